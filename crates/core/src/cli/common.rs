@@ -1,0 +1,121 @@
+//! What the shared options mean: which GPUs, which fields, which format.
+
+use std::time::Duration;
+
+use crate::gpu::GpuList;
+use crate::record::{Field, Format, Output, Writer};
+use crate::{Error, Result};
+
+pub struct Common {
+    /// `-i`
+    pub gpus: GpuList,
+    /// `--timeout`
+    pub timeout: Duration,
+    /// `-f`, if it named one of the tool's own formats.
+    pub own_format: Option<&'static str>,
+    pub(super) format: Option<Format>,
+    pub(super) fields: Fields,
+    pub(super) header: bool,
+}
+
+/// `-o`
+#[derive(Debug, PartialEq)]
+pub(super) enum Fields {
+    DefaultAnd(Vec<String>),
+    Only(Vec<String>),
+    All,
+}
+
+impl Fields {
+    pub(super) fn parse(text: &str) -> Result<Self, String> {
+        let list = text.strip_prefix('+');
+        let names = list.unwrap_or(text).split(',').map(str::trim);
+        let names: Vec<String> = names.map(String::from).collect();
+        match list {
+            _ if names.iter().any(String::is_empty) => Err("a field's name is empty".into()),
+            _ if names == ["all"] => Ok(Self::All),
+            Some(_) => Ok(Self::DefaultAnd(names)),
+            None => Ok(Self::Only(names)),
+        }
+    }
+}
+
+impl Default for Common {
+    fn default() -> Self {
+        Self {
+            gpus: GpuList::default(),
+            timeout: Duration::from_secs(60),
+            own_format: None,
+            format: None,
+            fields: Fields::DefaultAnd(Vec::new()),
+            header: true,
+        }
+    }
+}
+
+impl Common {
+    /// The names that `-o` gave.
+    pub fn named_fields(&self) -> &[String] {
+        match &self.fields {
+            Fields::DefaultAnd(names) | Fields::Only(names) => names,
+            Fields::All => &[],
+        }
+    }
+
+    /// Whether `-o` asks for its fields and no others.
+    pub fn only_named_fields(&self) -> bool {
+        matches!(self.fields, Fields::Only(_))
+    }
+
+    /// The fields to print. `implied` are those that the tool's other options
+    /// add to its defaults.
+    pub fn fields<'t, G>(
+        &self,
+        table: &'t [Field<G>],
+        implied: &[&str],
+    ) -> Result<Vec<&'t Field<G>>> {
+        let unasked = |field: &&Field<G>| match self.fields {
+            Fields::DefaultAnd(_) => field.default || implied.contains(&field.name),
+            Fields::Only(_) => false,
+            Fields::All => true,
+        };
+        let mut chosen: Vec<_> = table.iter().filter(unasked).collect();
+        for name in self.named_fields() {
+            let field = table
+                .iter()
+                .find(|field| field.name.eq_ignore_ascii_case(name))
+                .ok_or_else(|| {
+                    Error::usage(format!(
+                        "--fields '{name}': no such field; see --list-fields"
+                    ))
+                })?;
+            if !chosen.iter().any(|other| other.name == field.name) {
+                chosen.push(field);
+            }
+        }
+        Ok(chosen)
+    }
+
+    /// The shared format that the options ask for; `None` leaves it to the tool.
+    pub fn format(&self) -> Option<Format> {
+        let bare = self.only_named_fields() && self.own_format.is_none();
+        self.format.or(bare.then_some(Format::Bare))
+    }
+
+    pub fn writer(&self, output: Output) -> Writer {
+        Writer::new(self.format().unwrap_or(Format::Logfmt), self.header, output)
+    }
+
+    /// Refuses `-o` and `-f` beside an option that has a layout of its own.
+    pub fn refuse_layout_with(&self, option: &str) -> Result<()> {
+        let own = self
+            .own_format
+            .filter(|name| option != format!("-f {name}"));
+        let other = match (self.format, own) {
+            _ if self.fields != Fields::DefaultAnd(Vec::new()) => "--fields",
+            (None, None) => return Ok(()),
+            _ => "--format",
+        };
+        Err(Error::usage(format!("{option} does not go with {other}")))
+    }
+}

@@ -1,0 +1,115 @@
+//! Calls into libcuda, typed by cudarc's declarations.
+//!
+//! cudarc's own entry points are not called. They prefer `libcuda.so`, which may
+//! be a toolkit's stub; they panic on a missing symbol; and they return an enum,
+//! which is undefined behaviour for a code that it does not list.
+
+use std::sync::OnceLock;
+
+use cudarc::driver::sys::CUresult;
+use libloading::Library;
+
+use crate::Error;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Failure {
+    NoLibrary,
+    NoSymbol(&'static str),
+    Code(u32),
+}
+
+impl Failure {
+    pub fn is(self, result: CUresult) -> bool {
+        self == Self::Code(result as u32)
+    }
+}
+
+impl From<Failure> for Error {
+    fn from(failure: Failure) -> Self {
+        use CUresult::*;
+        let is = |result| failure.is(result);
+        match failure {
+            Failure::NoLibrary => Self::unavailable(
+                "cannot load libcuda.so.1; install the NVIDIA driver's compute libraries",
+            ),
+            Failure::NoSymbol(name) => {
+                Self::unavailable(format!("the driver lacks {name}; upgrade it"))
+            }
+            _ if is(CUDA_ERROR_STUB_LIBRARY) => Self::unavailable(
+                "libcuda.so.1 is a CUDA toolkit's stub, not the driver; \
+                 take the stubs folder out of LD_LIBRARY_PATH",
+            ),
+            _ if is(CUDA_ERROR_NO_DEVICE) => Self::unavailable("CUDA finds no GPU; see nvidia-smi"),
+            _ if is(CUDA_ERROR_SYSTEM_DRIVER_MISMATCH) => {
+                Self::unavailable(crate::driver::MISMATCH)
+            }
+            _ if is(CUDA_ERROR_SYSTEM_NOT_READY) => {
+                Self::unavailable("CUDA is not ready; start nvidia-fabricmanager")
+            }
+            _ if is(CUDA_ERROR_OUT_OF_MEMORY) => Self::no_memory("not enough GPU memory"),
+            _ if is(CUDA_ERROR_DEVICE_UNAVAILABLE) => Self::failed(
+                "its compute mode admits no further process; see gpu-info -o compute_mode",
+            ),
+            _ if is(CUDA_ERROR_JIT_COMPILER_NOT_FOUND) => Self::unavailable(
+                "cannot load libnvidia-ptxjitcompiler.so.1; install the whole driver",
+            ),
+            Failure::Code(code) => Self::failed(format!("CUDA error {code}; see dmesg")),
+        }
+    }
+}
+
+static LIBRARY: OnceLock<Option<Library>> = OnceLock::new();
+
+pub fn is_loaded() -> bool {
+    LIBRARY.get().is_some()
+}
+
+/// A function type of cudarc's, and the same with a plain integer result.
+pub trait Declared {
+    type Raw: Copy;
+}
+
+macro_rules! declared {
+    () => {};
+    ($first:ident $($rest:ident)*) => {
+        impl<$first, $($rest),*> Declared for unsafe fn($first, $($rest),*) -> CUresult {
+            type Raw = unsafe extern "C" fn($first, $($rest),*) -> u32;
+        }
+        declared!($($rest)*);
+    };
+}
+declared!(A B C D E F G H I J K);
+
+/// # Safety
+/// `name` must be the C function that `_declaration` declares.
+pub unsafe fn lookup<F: Declared>(_declaration: F, name: &'static str) -> Result<F::Raw, Failure> {
+    // SAFETY: the driver's library is made to be loaded at run time. It is never
+    // unloaded, so the pointer stays valid; the caller vouches for its type.
+    unsafe {
+        let library = LIBRARY.get_or_init(|| Library::new("libcuda.so.1").ok());
+        let library = library.as_ref().ok_or(Failure::NoLibrary)?;
+        let symbol = library.get::<F::Raw>(name.as_bytes());
+        symbol.map(|f| *f).map_err(|_| Failure::NoSymbol(name))
+    }
+}
+
+/// `call!(cuInit(0))` gives a `Result<(), Failure>`. It is as unsafe as the C function.
+macro_rules! call {
+    ($name:ident $(as $symbol:literal)? ($($arg:expr),+)) => {
+        $crate::driver::cuda::api::lookup(
+            {
+                let declaration: unsafe fn($(call!(@any $arg)),+) -> _ = cudarc::driver::sys::$name;
+                declaration
+            },
+            call!(@symbol $name $($symbol)?),
+        )
+        .and_then(|function| match function($($arg),+) {
+            0 => Ok(()),
+            code => Err($crate::driver::cuda::api::Failure::Code(code)),
+        })
+    };
+    (@any $arg:expr) => { _ };
+    (@symbol $name:ident) => { stringify!($name) };
+    (@symbol $name:ident $symbol:literal) => { $symbol };
+}
+pub(super) use call;

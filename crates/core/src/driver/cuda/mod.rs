@@ -1,0 +1,165 @@
+//! CUDA's driver API. Nothing in this file creates a context.
+
+mod api;
+mod attribute;
+mod context;
+mod kernel;
+
+use std::env;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use cudarc::driver::sys::{CUdevice, CUresult, CUuuid};
+
+use self::api::{Failure, call};
+pub use self::attribute::Attribute;
+pub use self::context::Context;
+pub use self::kernel::Spinner;
+use crate::gpu::{Capability, PciAddress, Uuid};
+use crate::units::Bytes;
+use crate::{Error, Result};
+
+pub const VISIBLE_DEVICES: &str = "CUDA_VISIBLE_DEVICES";
+
+static CONFINED: AtomicBool = AtomicBool::new(false);
+
+/// Has CUDA start only these devices, unless the user has chosen or CUDA runs
+/// already. That leaves the other GPUs alone, and is the only way to reach a
+/// given MIG device.
+pub fn confine(uuids: &[&Uuid]) {
+    if uuids.is_empty() || api::is_loaded() || env::var_os(VISIBLE_DEVICES).is_some() {
+        return;
+    }
+    let list: Vec<String> = uuids.iter().map(ToString::to_string).collect();
+    // SAFETY: this runs on the main thread between two batches of driver calls.
+    // Any other thread of ours is stuck in the kernel, not in getenv.
+    unsafe { env::set_var(VISIBLE_DEVICES, list.join(",")) };
+    CONFINED.store(true, Ordering::Relaxed);
+}
+
+pub fn is_confined() -> bool {
+    CONFINED.load(Ordering::Relaxed)
+}
+
+#[derive(Clone, Copy)]
+pub struct Device {
+    pub ordinal: u32,
+    handle: CUdevice,
+    uuid: [u8; 16],
+}
+
+fn start() -> Result<&'static [Device], Failure> {
+    static DEVICES: OnceLock<Result<Vec<Device>, Failure>> = OnceLock::new();
+    let list = || {
+        let mut count = 0;
+        // SAFETY: the pointer is to a live integer.
+        let started =
+            unsafe { call!(cuInit(0)).and_then(|()| call!(cuDeviceGetCount(&mut count))) };
+        match started {
+            Err(failure) if failure.is(CUresult::CUDA_ERROR_NO_DEVICE) => Ok(Vec::new()),
+            Err(failure) => Err(failure),
+            Ok(()) => (0..count).map(Device::open).collect(),
+        }
+    };
+    DEVICES
+        .get_or_init(list)
+        .as_deref()
+        .map_err(|&failure| failure)
+}
+
+/// The devices that CUDA lets this process see, in its own order.
+pub fn devices() -> Result<&'static [Device]> {
+    start().map_err(|failure| {
+        Error::unavailable(format!("cannot start CUDA: {}", Error::from(failure)))
+    })
+}
+
+pub fn is_missing() -> bool {
+    matches!(start(), Err(Failure::NoLibrary))
+}
+
+pub fn version() -> Result<i32> {
+    let mut version = 0;
+    // SAFETY: the pointer is to a live integer.
+    unsafe { call!(cuDriverGetVersion(&mut version)) }?;
+    Ok(version)
+}
+
+impl Device {
+    fn open(ordinal: i32) -> Result<Self, Failure> {
+        let mut handle = 0;
+        let mut uuid = CUuuid { bytes: [0; 16] };
+        // SAFETY: the pointers are to live values, and both UUID calls have one signature.
+        unsafe {
+            call!(cuDeviceGet(&mut handle, ordinal))?;
+            // Only the newer call tells a MIG device from its GPU.
+            match call!(cuDeviceGetUuid_v2(&mut uuid, handle)) {
+                Err(Failure::NoSymbol(_)) => {
+                    call!(cuDeviceGetUuid_v2 as "cuDeviceGetUuid"(&mut uuid, handle))
+                }
+                result => result,
+            }?;
+        }
+        Ok(Self {
+            ordinal: ordinal.unsigned_abs(),
+            handle,
+            uuid: uuid.bytes.map(|byte| u8::from_ne_bytes(byte.to_ne_bytes())),
+        })
+    }
+
+    pub fn uuid(&self) -> Uuid {
+        Uuid::from_bytes(self.uuid)
+    }
+
+    /// `None` for an attribute that is newer than the driver.
+    pub fn attribute(&self, attribute: Attribute) -> Result<Option<u32>> {
+        let mut value = 0;
+        // SAFETY: the pointer is to a live integer.
+        match unsafe {
+            call!(cuDeviceGetAttribute(
+                &mut value,
+                attribute.id(),
+                self.handle
+            ))
+        } {
+            Ok(()) => Ok(value.try_into().ok()),
+            Err(failure) if failure.is(CUresult::CUDA_ERROR_INVALID_VALUE) => Ok(None),
+            Err(failure) if failure.is(CUresult::CUDA_ERROR_NOT_SUPPORTED) => Ok(None),
+            Err(failure) => Err(failure.into()),
+        }
+    }
+
+    pub fn name(&self) -> Result<String> {
+        let mut name = [0u8; 256];
+        // SAFETY: the buffer holds as many bytes as the call is told.
+        unsafe { call!(cuDeviceGetName(name.as_mut_ptr().cast(), 256, self.handle)) }?;
+        Ok(super::text(&name))
+    }
+
+    pub fn total_memory(&self) -> Result<Bytes> {
+        let mut bytes = 0;
+        // SAFETY: the pointer is to a live integer.
+        unsafe { call!(cuDeviceTotalMem_v2(&mut bytes, self.handle)) }?;
+        Ok(Bytes(bytes as u64))
+    }
+
+    pub fn capability(&self) -> Result<Option<Capability>> {
+        let major = self.attribute(Attribute::Major)?;
+        let both = major.zip(self.attribute(Attribute::Minor)?);
+        Ok(both.and_then(|(major, minor)| Capability::new(major, minor)))
+    }
+
+    pub fn pci(&self) -> Result<Option<PciAddress>> {
+        let domain = self.attribute(Attribute::PciDomain)?;
+        let bus = self.attribute(Attribute::PciBus)?;
+        let all = domain.zip(bus).zip(self.attribute(Attribute::PciDevice)?);
+        Ok(all.map(|((domain, bus), device)| PciAddress::new(domain, bus, device)))
+    }
+
+    pub fn can_access(&self, peer: &Self) -> Result<bool> {
+        let mut can = 0;
+        // SAFETY: the pointer is to a live integer.
+        unsafe { call!(cuDeviceCanAccessPeer(&mut can, self.handle, peer.handle)) }?;
+        Ok(can != 0)
+    }
+}

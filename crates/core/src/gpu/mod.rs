@@ -1,0 +1,315 @@
+//! A GPU, joined across NVML, CUDA and OpenCL by UUID or PCI address, never by index.
+//!
+//! Each fact loads only the library that it needs. `Ok(None)` is a fact that this
+//! GPU does not offer; `Err` is a failure. Any method may hang in the driver,
+//! so tools call them through [`task`](crate::task).
+
+mod capability;
+mod faults;
+mod id;
+mod list;
+mod machine;
+mod select;
+
+pub use capability::Capability;
+pub use faults::Faults;
+pub use id::{Label, PciAddress, Uuid};
+pub use list::GpuList;
+pub use select::{Needs, select};
+
+pub use crate::driver::cuda::{Attribute, Context, Spinner};
+use crate::driver::{cuda, nvml, opencl};
+use crate::units::Bytes;
+use crate::{Error, Result};
+
+/// A whole GPU, a MIG device, or a device that only OpenCL knows.
+#[derive(Clone)]
+pub struct Gpu {
+    label: Label,
+    uuid: Option<Uuid>,
+    /// Of the whole GPU, where NVML found this one.
+    board_uuid: Option<Uuid>,
+    mig_mode: Option<bool>,
+    home: Home,
+}
+
+/// The library that found a GPU.
+#[derive(Clone)]
+enum Home {
+    Nvml(nvml::Device),
+    Cuda(cuda::Device),
+    OpenCl(opencl::Device),
+}
+
+/// A library that can be asked for the SM count.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Library {
+    Nvml,
+    Cuda,
+    OpenCl,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Memory {
+    pub total: Option<Bytes>,
+    /// The total less what the driver keeps. CUDA calls this the total.
+    pub allocatable: Option<Bytes>,
+    pub used: Option<Bytes>,
+    pub free: Option<Bytes>,
+}
+
+impl Gpu {
+    pub fn label(&self) -> Label {
+        self.label
+    }
+
+    pub fn uuid(&self) -> Option<&Uuid> {
+        self.uuid.as_ref()
+    }
+
+    /// `None` for a GPU that has no MIG.
+    pub fn mig_mode(&self) -> Option<bool> {
+        self.mig_mode
+    }
+
+    fn is_split(&self) -> bool {
+        self.mig_mode == Some(true)
+    }
+
+    /// False for a GPU in MIG mode that has no MIG device: nothing can run on it.
+    pub fn is_usable(&self) -> bool {
+        !self.is_split() || matches!(self.label, Label::Mig(..))
+    }
+
+    pub(crate) fn check_usable(&self) -> Result<()> {
+        if !self.is_usable() {
+            return Err(Error::unavailable(
+                "in MIG mode, with no MIG device for this process; see nvidia-smi mig -lgi",
+            ));
+        }
+        Ok(())
+    }
+
+    pub(crate) fn nvml(&self) -> Option<&nvml::Device> {
+        match &self.home {
+            Home::Nvml(device) => Some(device),
+            _ => None,
+        }
+    }
+
+    /// `None` for another vendor's device, and for those MIG devices that CUDA
+    /// does not show to this process.
+    fn cuda(&self) -> Result<Option<cuda::Device>> {
+        match self.home {
+            Home::Cuda(device) => Ok(Some(device)),
+            Home::OpenCl(_) => Ok(None),
+            Home::Nvml(_) => {
+                let pci = if self.uuid.is_none() {
+                    self.pci()?
+                } else {
+                    None
+                };
+                let same = |device: &&cuda::Device| match &self.uuid {
+                    Some(uuid) => device.uuid() == *uuid,
+                    None => pci.is_some() && device.pci() == Ok(pci),
+                };
+                match cuda::devices()?.iter().find(same) {
+                    None if !self.is_split() => Err(Error::unavailable(
+                        "CUDA does not list this GPU; see nvidia-smi and dmesg",
+                    )),
+                    device => Ok(device.copied()),
+                }
+            }
+        }
+    }
+
+    fn need_cuda(&self) -> Result<cuda::Device> {
+        self.check_usable()?;
+        self.cuda()?.ok_or_else(|| {
+            Error::unavailable(match self.home {
+                Home::OpenCl(_) => "not a CUDA device",
+                _ => "CUDA gives a process one MIG device; name this one alone",
+            })
+        })
+    }
+
+    fn is(&self, device: &opencl::Device) -> bool {
+        match device.uuid().zip(self.uuid()) {
+            Some((theirs, ours)) => theirs == *ours,
+            None => !self.is_split() && device.pci().is_some_and(|pci| self.pci() == Ok(Some(pci))),
+        }
+    }
+
+    pub fn name(&self) -> Result<Option<String>> {
+        match &self.home {
+            Home::Nvml(device) => device.name(),
+            Home::Cuda(device) => device.name().map(Some),
+            Home::OpenCl(device) => Ok(device.name()),
+        }
+    }
+
+    pub fn vendor(&self) -> Option<String> {
+        match &self.home {
+            Home::OpenCl(device) => device.vendor(),
+            _ => Some("NVIDIA".into()),
+        }
+    }
+
+    pub fn pci(&self) -> Result<Option<PciAddress>> {
+        match &self.home {
+            Home::Nvml(device) => device.pci(),
+            Home::Cuda(device) => device.pci(),
+            Home::OpenCl(device) => Ok(device.pci()),
+        }
+    }
+
+    pub fn capability(&self) -> Result<Option<Capability>> {
+        match &self.home {
+            Home::Nvml(device) => match device.capability()? {
+                None => self.cuda()?.map_or(Ok(None), |device| device.capability()),
+                capability => Ok(capability),
+            },
+            Home::Cuda(device) => device.capability(),
+            Home::OpenCl(device) => Ok(device.capability()),
+        }
+    }
+
+    pub fn driver_version(&self) -> Result<Option<String>> {
+        match &self.home {
+            Home::Nvml(_) => nvml::driver_version(),
+            Home::Cuda(_) => Ok(None),
+            Home::OpenCl(device) => Ok(device.driver_version()),
+        }
+    }
+
+    /// The newest CUDA that the driver runs, such as `13.0`.
+    pub fn cuda_version(&self) -> Result<Option<String>> {
+        let version = match &self.home {
+            Home::Nvml(_) => nvml::cuda_version()?,
+            Home::Cuda(_) => Some(cuda::version()?),
+            Home::OpenCl(_) => None,
+        };
+        let version = version.filter(|&version| version > 0);
+        Ok(version.map(|version| format!("{}.{}", version / 1000, version % 1000 / 10)))
+    }
+
+    /// Known only to a tool that has selected with [`Needs::all_of_cuda`].
+    pub fn cuda_ordinal(&self) -> Result<Option<u32>> {
+        let device = if cuda::is_confined() {
+            None
+        } else {
+            self.cuda()?
+        };
+        Ok(device.map(|device| device.ordinal))
+    }
+
+    /// The figures that can be had without starting CUDA.
+    pub fn memory(&self) -> Result<Memory> {
+        let total = match &self.home {
+            Home::Nvml(device) => return device.memory(),
+            Home::Cuda(device) => Some(device.total_memory()?),
+            Home::OpenCl(device) => device.memory(),
+        };
+        Ok(Memory {
+            total,
+            allocatable: total,
+            ..Memory::default()
+        })
+    }
+
+    /// CUDA's total, which stands in where NVML has no figures, as on GB10.
+    pub fn cuda_memory(&self) -> Result<Option<Bytes>> {
+        self.cuda()?.map(|device| device.total_memory()).transpose()
+    }
+
+    pub fn attribute(&self, attribute: Attribute) -> Result<Option<u32>> {
+        if let Home::OpenCl(device) = &self.home {
+            return Ok(device.attribute(attribute));
+        }
+        let mut device = self.cuda()?;
+        if device.is_none() && attribute.follows_from_capability() {
+            let capability = Ok(self.capability()?);
+            let mut siblings = cuda::devices()?.iter();
+            device = siblings
+                .find(|other| other.capability() == capability)
+                .copied();
+        }
+        device.map_or(Ok(None), |device| device.attribute(attribute))
+    }
+
+    /// The SM count, from the quickest library that is sure of it.
+    pub fn sms(&self) -> Result<u32> {
+        self.check_usable()?;
+        match &self.home {
+            Home::Nvml(device) => device
+                .sms()?
+                .map_or_else(|| self.sms_from(Library::Cuda), Ok),
+            Home::Cuda(_) => self.sms_from(Library::Cuda),
+            Home::OpenCl(_) => self.sms_from(Library::OpenCl),
+        }
+    }
+
+    pub fn sms_from(&self, library: Library) -> Result<u32> {
+        self.check_usable()?;
+        let (sms, why) = match (library, &self.home) {
+            (Library::Nvml, _) => (
+                self.nvml().map_or(Ok(None), nvml::Device::sms)?,
+                "NVML has no sure SM count for it; use --source cuda",
+            ),
+            (Library::Cuda, _) => (
+                self.need_cuda()?.attribute(Attribute::Sms)?,
+                "CUDA has no SM count for it",
+            ),
+            (Library::OpenCl, Home::OpenCl(device)) => (
+                device.attribute(Attribute::Sms),
+                "OpenCL has no count of its compute units",
+            ),
+            (Library::OpenCl, _) => {
+                let device = opencl::devices()?.iter().find(|device| self.is(device));
+                (
+                    device.and_then(|device| device.attribute(Attribute::Sms)),
+                    "OpenCL does not list it; see clinfo -l",
+                )
+            }
+        };
+        sms.filter(|&sms| sms > 0)
+            .ok_or_else(|| Error::unavailable(why))
+    }
+
+    /// FP32 cores, given the SM count.
+    pub fn cores(&self, sms: u32) -> Result<Option<u64>> {
+        let per_sm = self.capability()?.and_then(Capability::cores_per_sm);
+        Ok(per_sm.map(|cores| u64::from(cores) * u64::from(sms)))
+    }
+
+    /// How many threads can be resident at once: at most, or in blocks of `block`.
+    pub fn threads(&self, sms: u32, block: Option<u32>) -> Result<Option<u64>> {
+        let most = self.attribute(Attribute::ThreadsPerSm)?;
+        let per_sm = match block {
+            None => most,
+            Some(block) => {
+                let warp = self.attribute(Attribute::WarpSize)?;
+                let blocks = self.attribute(Attribute::BlocksPerSm)?;
+                most.zip(warp)
+                    .zip(blocks)
+                    .and_then(|((most, warp), blocks)| {
+                        // A block takes up whole warps.
+                        let fitting = most.checked_div(block.checked_next_multiple_of(warp)?)?;
+                        Some(fitting.min(blocks) * block)
+                    })
+            }
+        };
+        Ok(per_sm.map(|threads| u64::from(threads) * u64::from(sms)))
+    }
+
+    /// Whether kernels on this GPU can address the memory of `peer`.
+    pub fn can_access(&self, peer: &Self) -> Result<bool> {
+        let both = self.cuda()?.zip(peer.cuda()?);
+        both.map_or(Ok(false), |(ours, theirs)| ours.can_access(&theirs))
+    }
+
+    /// Makes this process a user of the GPU. No query does that.
+    pub fn open_context(&self) -> Result<Context> {
+        Context::open(self.need_cuda()?)
+    }
+}

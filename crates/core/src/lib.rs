@@ -1,0 +1,16 @@
+//! What the gputools share. Data flows one way through it:
+//! [`cli`] options → chosen [`gpu`]s → readings → one [`record`] writer.
+
+pub mod activity;
+pub mod cli;
+#[allow(unsafe_code)]
+mod driver;
+mod error;
+pub mod gpu;
+#[allow(unsafe_code)]
+pub mod os;
+pub mod record;
+pub mod task;
+pub mod units;
+
+pub use error::{Error, Result, Status};

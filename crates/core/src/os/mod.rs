@@ -1,0 +1,13 @@
+//! The process's dealings with Linux: how it reports, waits and ends.
+
+mod child;
+mod process;
+mod signal;
+mod terminal;
+mod wait;
+
+pub use child::run_command;
+pub use process::{exit_like, has_reported, hostname, main, report, warn};
+pub use signal::{catch_signals, signalled};
+pub use terminal::{in_foreground, terminal_width};
+pub use wait::{Process, Wake, Watch, readable_within, wait};

@@ -1,0 +1,86 @@
+//! Messages on standard error, and the exit status.
+
+use std::fmt::Display;
+use std::io::{self, Write};
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use super::signal;
+use crate::record::printable;
+use crate::{Error, Result, Status};
+
+static NAME: OnceLock<&str> = OnceLock::new();
+static FAILED: AtomicBool = AtomicBool::new(false);
+
+/// The whole life of a tool: runs it, reports its error, and ends the process.
+pub fn main(name: &'static str, run: fn() -> Result<()>) -> ! {
+    NAME.get_or_init(|| name);
+    let mut status = Status::Done;
+    if let Err(error) = run() {
+        warn(&error);
+        status = error.status();
+    }
+    if status == Status::Done && has_reported() {
+        status = Status::Failed;
+    }
+    if let Some(signal) = signal::pending() {
+        signal::die_of(signal);
+    }
+    exit(status as i32)
+}
+
+/// Ends this process the way that a command ended.
+pub fn exit_like(status: ExitStatus) -> ! {
+    if let Some(signal) = status.signal() {
+        let none = libc::rlimit {
+            rlim_cur: 0,
+            rlim_max: 0,
+        };
+        // SAFETY: the pointer is valid for the call. A core dump of ours would
+        // only overwrite the command's.
+        unsafe { libc::setrlimit(libc::RLIMIT_CORE, &none) };
+        signal::die_of(signal);
+        exit(128 + signal);
+    }
+    exit(status.code().unwrap_or(Status::Failed as i32))
+}
+
+/// Skips the libraries' exit handlers, which would wait for a call that hangs.
+/// No output is lost: records do not pass through the standard library's buffer.
+fn exit(code: i32) -> ! {
+    signal_hook::low_level::exit(code)
+}
+
+/// Writes one line on standard error. The exit status stays as it is.
+pub fn warn(message: impl Display) {
+    let message = message.to_string();
+    if !message.is_empty() {
+        let name = NAME.get().unwrap_or(&"gputools");
+        let line = format!("{name}: {}\n", printable(&message));
+        // There is nowhere left to report a failure of this.
+        drop(io::stderr().write_all(line.as_bytes()));
+    }
+}
+
+/// Reports a failure that the tool outlives. It can no longer end with status 0.
+pub fn report(error: &Error) {
+    FAILED.store(true, Ordering::Relaxed);
+    warn(error);
+}
+
+pub fn has_reported() -> bool {
+    FAILED.load(Ordering::Relaxed)
+}
+
+pub fn hostname() -> Option<&'static str> {
+    static HOST: OnceLock<Option<String>> = OnceLock::new();
+    let read = || {
+        let mut name = [0u8; 256];
+        // SAFETY: the buffer holds as many bytes as the call is told.
+        let status = unsafe { libc::gethostname(name.as_mut_ptr().cast(), name.len()) };
+        Some(crate::driver::text(&name)).filter(|name| status == 0 && !name.is_empty())
+    };
+    HOST.get_or_init(read).as_deref()
+}

@@ -1,0 +1,15 @@
+//! Records, as gputools-records(5) describes them: values, the tables that
+//! define a tool's fields, and the one writer.
+
+mod field;
+mod output;
+mod table;
+mod text;
+mod value;
+mod writer;
+
+pub use field::{Field, Getter, Pair, Query, Unit, gather, record};
+pub use output::Output;
+pub use text::{is_formula, is_literal, is_typeset_dash, printable};
+pub use value::Value;
+pub use writer::{Format, Writer};

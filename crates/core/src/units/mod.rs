@@ -1,0 +1,27 @@
+//! Quantities as users type them. A parser's error says why, and leaves naming
+//! the argument to its caller.
+
+mod duration;
+mod ratio;
+mod size;
+mod time;
+
+pub use duration::{FOREVER, parse_duration, show_duration};
+pub use ratio::Ratio;
+pub use size::Bytes;
+pub use time::Time;
+
+/// A whole number from 1 up.
+pub fn parse_count(text: &str) -> Result<u32, String> {
+    match text.parse() {
+        Ok(count) if count > 0 => Ok(count),
+        _ => Err(format!("not a whole number from 1 to {}", u32::MAX)),
+    }
+}
+
+/// Splits `1.5G` into `1.5` and `G`. `None` without a plain, unsigned number in front.
+fn split_number(text: &str) -> Option<(&str, &str)> {
+    let rest = text.trim_start_matches(|c: char| c.is_ascii_digit() || c == '.');
+    let number = text.strip_suffix(rest)?;
+    number.parse::<f64>().ok().map(|_| (number, rest))
+}

@@ -1,0 +1,43 @@
+//! Shares of a whole.
+
+use std::str::FromStr;
+
+use super::split_number;
+
+/// A share, with 1 for the whole. It is finite and not negative, but it may
+/// exceed 1: DCGM reports that on MIG.
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
+pub struct Ratio(f64);
+
+impl Ratio {
+    pub const WHOLE: Self = Self(1.0);
+
+    /// `None` for NaN, an infinity or a negative value.
+    pub fn new(value: f64) -> Option<Self> {
+        (value.is_finite() && value >= 0.0).then_some(Self(value.abs()))
+    }
+
+    pub fn from_percent(percent: f64) -> Option<Self> {
+        Self::new(percent / 100.0)
+    }
+
+    pub fn get(self) -> f64 {
+        self.0
+    }
+}
+
+impl FromStr for Ratio {
+    type Err = String;
+
+    /// `0.25` or `25%`: above zero, and at most the whole.
+    fn from_str(text: &str) -> Result<Self, String> {
+        let ratio = match split_number(text.trim()) {
+            Some((number, "")) => number.parse().ok().and_then(Self::new),
+            Some((number, "%")) => number.parse().ok().and_then(Self::from_percent),
+            _ => None,
+        };
+        ratio
+            .filter(|ratio| ratio.0 > 0.0 && ratio.0 <= 1.0)
+            .ok_or_else(|| "not a share above 0 and up to 100%".into())
+    }
+}

@@ -1,0 +1,35 @@
+//! Moments on the wall clock.
+
+use std::fmt;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+/// A moment from 1970 to 9999, shown as RFC 3339 in UTC with milliseconds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Time(u64);
+
+impl Time {
+    /// `None` if the clock is set outside the range.
+    pub fn now() -> Option<Self> {
+        Self(0).after(SystemTime::now().duration_since(UNIX_EPOCH).ok()?)
+    }
+
+    /// From milliseconds since 1970.
+    pub fn from_millis(millis: u64) -> Option<Self> {
+        const YEAR_10000: u64 = 253_402_300_800_000;
+        (millis < YEAR_10000).then_some(Self(millis))
+    }
+
+    pub fn millis(self) -> u64 {
+        self.0
+    }
+
+    pub fn after(self, span: Duration) -> Option<Self> {
+        Self::from_millis(self.0.checked_add(span.as_millis().try_into().ok()?)?)
+    }
+}
+
+impl fmt::Display for Time {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        humantime::format_rfc3339_millis(UNIX_EPOCH + Duration::from_millis(self.0)).fmt(f)
+    }
+}

@@ -1,0 +1,3 @@
+fn main() {
+    gputools_core::os::main("gpu-info", gputools_gpu_info::run)
+}

@@ -1,0 +1,3 @@
+fn main() {
+    gputools_core::os::main("sm-count", gputools_sm_count::run)
+}

@@ -1,0 +1,217 @@
+//! Taking the memory: on all GPUs, or on none.
+
+use std::time::{Duration, Instant};
+
+use gputools_core::gpu::{Attribute, Context, Faults, Gpu};
+use gputools_core::units::Bytes;
+use gputools_core::{Error, Result, Status, os, task};
+
+use crate::amount::Amount;
+
+/// One allocation of hundreds of gigabytes can time out in the driver.
+const CHUNK: u64 = 1 << 30;
+/// The driver rounds every allocation up to this.
+const PAGE: u64 = 2 << 20;
+const RETRY: Duration = Duration::from_millis(500);
+
+/// What is held on one GPU.
+#[derive(Clone)]
+pub struct Holding {
+    pub gpu: Gpu,
+    pub bytes: Bytes,
+    pub overhead: Option<Bytes>,
+    pub free: Bytes,
+}
+
+pub struct Hold {
+    pub holdings: Vec<Holding>,
+    contexts: Vec<Context>,
+    timeout: Duration,
+}
+
+impl Hold {
+    /// Holds nothing between two tries, so that two waiting runs cannot starve each other.
+    pub fn take(gpus: &[Gpu], amount: Amount, wait: Duration, timeout: Duration) -> Result<Self> {
+        let deadline = Instant::now().checked_add(wait);
+        let mut faults = Faults::default();
+        let sized = faults.on_each(gpus, timeout, move |gpu| {
+            Ok((size(&gpu, amount)?, shares(&gpu)?))
+        });
+        faults.refuse()?;
+        for (gpu, _) in sized.iter().filter(|(_, (_, shares))| *shares) {
+            let gpu = gpu.label();
+            os::warn(format_args!(
+                "GPU {gpu} has no memory of its own: this takes the system's"
+            ));
+        }
+        let wants: Vec<_> = sized
+            .into_iter()
+            .map(|(gpu, (want, _))| (gpu, want))
+            .collect();
+        loop {
+            let mut faults = Faults::default();
+            if let Some(hold) = Self::try_once(&wants, timeout, &mut faults) {
+                return Ok(hold);
+            }
+            if !faults.are_all(Status::NoMemory)
+                || deadline.is_some_and(|end| Instant::now() >= end)
+            {
+                faults.refuse()?;
+            }
+            let retry = Instant::now() + RETRY;
+            os::wait(Some(deadline.map_or(retry, |end| end.min(retry))), &[])?;
+        }
+    }
+
+    fn try_once(wants: &[(Gpu, Want)], timeout: Duration, faults: &mut Faults) -> Option<Self> {
+        let labels = || wants.iter().map(|(gpu, _)| gpu.label());
+        // Looking first costs no context, which would crowd the job that has the memory.
+        let looks = task::each(wants.to_vec(), timeout, |(gpu, want)| {
+            want.check(gpu.memory()?.free)
+        });
+        let passed = labels()
+            .zip(looks)
+            .filter_map(|(gpu, look)| faults.check(gpu, look));
+        if passed.count() < wants.len() {
+            return None;
+        }
+        let takes = task::each(wants.to_vec(), timeout, |(gpu, want)| want.take(gpu));
+        let taken = labels()
+            .zip(takes)
+            .filter_map(|(gpu, take)| faults.check(gpu, take));
+        let (holdings, contexts) = taken.unzip();
+        let hold = Self {
+            holdings,
+            contexts,
+            timeout,
+        };
+        if hold.holdings.len() < wants.len() {
+            hold.release(faults);
+            return None;
+        }
+        Some(hold)
+    }
+
+    pub fn release(self, faults: &mut Faults) {
+        let results = task::each(self.contexts, self.timeout, |context| {
+            drop(context);
+            Ok(())
+        });
+        for (holding, result) in self.holdings.iter().zip(results) {
+            faults.check(holding.gpu.label(), result);
+        }
+    }
+}
+
+fn shares(gpu: &Gpu) -> Result<bool> {
+    Ok(gpu
+        .attribute(Attribute::Integrated)?
+        .is_some_and(|flag| flag != 0))
+}
+
+/// An amount in bytes, for one GPU.
+#[derive(Clone, Copy)]
+enum Want {
+    Exactly(Bytes),
+    AllBut(Bytes),
+}
+
+/// Refuses what the GPU could not give even when empty: no wait would help.
+fn size(gpu: &Gpu, amount: Amount) -> Result<Want> {
+    let memory = gpu.memory()?;
+    let total = memory
+        .total
+        .map_or_else(|| gpu.cuda_memory(), |total| Ok(Some(total)))?;
+    let total = total.ok_or_else(|| Error::unavailable("its memory size is not known"))?;
+    let want = match amount {
+        Amount::Exactly(bytes) => Want::Exactly(bytes),
+        Amount::Share(share) => Want::Exactly(Bytes(1.max((total.0 as f64 * share.get()) as u64))),
+        Amount::AllBut(bytes) => Want::AllBut(bytes),
+    };
+    let most = memory.allocatable.unwrap_or(total);
+    want.check(Some(most))
+        .map_err(|_| want.shortage(memory.free.unwrap_or(most)))?;
+    Ok(want)
+}
+
+impl Want {
+    fn shortage(self, free: Bytes) -> Error {
+        Error::no_memory(match self {
+            Self::Exactly(bytes) => format!("not enough memory: {bytes} wanted, {free} free"),
+            Self::AllBut(Bytes(0)) => format!("not enough memory: all wanted, {free} free"),
+            Self::AllBut(left) => format!("not enough memory: all but {left} wanted, {free} free"),
+        })
+    }
+
+    fn check(self, free: Option<Bytes>) -> Result<()> {
+        let least = match self {
+            Self::Exactly(bytes) => bytes.0,
+            Self::AllBut(left) => left.0.saturating_add(PAGE),
+        };
+        free.filter(|free| free.0 < least)
+            .map_or(Ok(()), |free| Err(self.shortage(free)))
+    }
+
+    fn take(self, gpu: Gpu) -> Result<(Holding, Context)> {
+        let before = gpu.memory()?.free;
+        let explain = |free: Option<Bytes>, note: &str, error: Error| match free {
+            Some(free) if error.status() == Status::NoMemory => {
+                Error::no_memory(format!("{} {note}", self.shortage(free)))
+            }
+            _ => error,
+        };
+        let context = gpu.open_context();
+        let context =
+            context.map_err(|error| explain(before, "and no room for a CUDA context", error))?;
+        let free = context.free_memory()?;
+        let bytes = self.check(Some(free)).and_then(|()| match self {
+            Self::Exactly(bytes) => take_exactly(&context, bytes),
+            Self::AllBut(left) => take_all_but(&context, free, left),
+        });
+        let bytes = bytes.map_err(|error| explain(Some(free), "beside the CUDA context", error))?;
+        let after = gpu.memory()?.free;
+        let taken = before
+            .zip(after)
+            .map(|(before, after)| before.saturating_sub(after));
+        let holding = Holding {
+            overhead: taken
+                .and_then(|taken| taken.0.checked_sub(bytes.0))
+                .map(Bytes),
+            free: after.map_or_else(|| context.free_memory(), Ok)?,
+            bytes,
+            gpu,
+        };
+        Ok((holding, context))
+    }
+}
+
+fn take_exactly(context: &Context, bytes: Bytes) -> Result<Bytes> {
+    let mut rest = bytes.0;
+    while rest > 0 {
+        let chunk = rest.min(CHUNK);
+        context.allocate(Bytes(chunk))?;
+        rest -= chunk;
+    }
+    Ok(bytes)
+}
+
+/// Not all that CUDA calls free can be had, so the chunks shrink until none fits.
+fn take_all_but(context: &Context, free: Bytes, left: Bytes) -> Result<Bytes> {
+    let (mut taken, mut largest) = (0, CHUNK);
+    loop {
+        // Page tables take memory too, and other processes come and go.
+        let free = context
+            .free_memory()?
+            .min(free.saturating_sub(Bytes(taken)));
+        let chunk = free.saturating_sub(left).0.min(largest) / PAGE * PAGE;
+        match chunk {
+            0 if taken == 0 => return Err(Want::AllBut(left).shortage(free)),
+            0 => return Ok(Bytes(taken)),
+            _ => match context.allocate(Bytes(chunk)) {
+                Ok(()) => taken += chunk,
+                Err(error) if error.status() == Status::NoMemory => largest = chunk / 2,
+                Err(error) => return Err(error),
+            },
+        }
+    }
+}

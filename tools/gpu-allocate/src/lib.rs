@@ -1,0 +1,110 @@
+//! gpu-allocate: holds GPU memory for a time, or while a command runs.
+
+mod amount;
+mod countdown;
+mod fields;
+mod hold;
+mod options;
+
+use std::ffi::OsStr;
+use std::io::{self, IsTerminal};
+use std::os::unix::process::ExitStatusExt;
+use std::process::{Command, ExitStatus};
+
+use gputools_core::gpu::{self, Faults, Needs};
+use gputools_core::os::{self, Wake};
+use gputools_core::record::{Field, Output, Writer, record};
+use gputools_core::units::Time;
+use gputools_core::{Error, Result};
+
+use fields::{Event, FIELDS, Get, Row};
+use hold::{Hold, Holding};
+use options::{Options, Term};
+
+pub fn run() -> Result<()> {
+    let Options {
+        amount,
+        term,
+        wait,
+        common,
+    } = Options::read()?;
+    // Standard output belongs to the command, if there is one.
+    let output = match term {
+        Term::Time(_) => Some(Output::stdout()?),
+        Term::Command(..) => io::stderr()
+            .is_terminal()
+            .then(Output::stderr)
+            .transpose()?,
+    };
+    let mut log = Log {
+        fields: common.fields(FIELDS, &[])?,
+        writer: output.map(|output| common.writer(output)),
+    };
+    let mut faults = Faults::default();
+    let gpus = gpu::select(&common.gpus, Needs::default(), common.timeout, &mut faults)?;
+    faults.refuse()?;
+    let hold = Hold::take(&gpus, amount, wait, common.timeout)?;
+    match term {
+        Term::Time(duration) => {
+            os::catch_signals()?;
+            let until = Time::now().and_then(|now| now.after(duration));
+            log.print(&hold.holdings, Event::Held { until })?;
+            let wake = countdown::wait(duration)?;
+            log.release(
+                hold,
+                if wake == Wake::Signal {
+                    "signal"
+                } else {
+                    "time"
+                },
+            )
+        }
+        Term::Command(program, arguments) => {
+            log.print(&hold.holdings, Event::Held { until: None })?;
+            let mut command = Command::new(&program);
+            command.args(arguments);
+            let status = os::run_command(command).unwrap_or_else(|error| not_run(&program, &error));
+            // The command's status counts, even if the terminal has gone.
+            drop(log.release(hold, "command"));
+            os::exit_like(status)
+        }
+    }
+}
+
+/// Says why, and gives the status that a shell would.
+fn not_run(program: &OsStr, error: &io::Error) -> ExitStatus {
+    os::warn(Error::io(
+        format_args!("cannot run {}", program.display()),
+        error,
+    ));
+    let code = if error.kind() == io::ErrorKind::NotFound {
+        127
+    } else {
+        126
+    };
+    ExitStatus::from_raw(code << 8)
+}
+
+struct Log {
+    fields: Vec<&'static Field<Get>>,
+    writer: Option<Writer>,
+}
+
+impl Log {
+    fn print(&mut self, holdings: &[Holding], event: Event) -> Result<()> {
+        let Some(writer) = &mut self.writer else {
+            return Ok(());
+        };
+        for holding in holdings.iter().cloned() {
+            writer.write(&record(&self.fields, &Row { holding, event }))?;
+        }
+        writer.flush()
+    }
+
+    fn release(&mut self, hold: Hold, reason: &'static str) -> Result<()> {
+        let (holdings, mut faults) = (hold.holdings.clone(), Faults::default());
+        hold.release(&mut faults);
+        faults.refuse()?;
+        self.print(&holdings, Event::Released { reason })
+    }
+}

@@ -1,0 +1,81 @@
+//! The command line.
+
+use std::ffi::OsString;
+use std::time::Duration;
+
+use gputools_core::Result;
+use gputools_core::cli::{Arg, Args, Common, Tool};
+use gputools_core::units::parse_duration;
+
+use crate::amount::Amount;
+use crate::fields::FIELDS;
+
+const TOOL: Tool = Tool {
+    name: "gpu-allocate",
+    usage: "\
+Usage: gpu-allocate [OPTION]... GPUS SIZE DURATION
+       gpu-allocate [OPTION]... GPUS SIZE -- COMMAND...
+Hold SIZE of memory on each of GPUS, for DURATION or while COMMAND runs.
+SIZE is 512M, 2G, 50%, all, or all-24G to leave that much free.
+DURATION is 30, 10s, 5m, 1h30m or inf.
+
+      --wait TIME       try for this long, until the memory is free
+",
+    example: "gpu-allocate 0 512M 10s",
+    own_formats: &[],
+    gpu_option: false,
+};
+
+/// How long the memory is held.
+pub enum Term {
+    Time(Duration),
+    Command(OsString, Vec<OsString>),
+}
+
+pub struct Options {
+    pub amount: Amount,
+    pub term: Term,
+    pub wait: Duration,
+    pub common: Common,
+}
+
+impl Options {
+    pub fn read() -> Result<Self> {
+        let mut args = Args::new(&TOOL, FIELDS);
+        let (mut operands, mut command, mut wait) = (Vec::new(), None, Duration::ZERO);
+        while let Some(arg) = args.read()? {
+            match arg {
+                Arg::Option(option) if option == "--wait" => wait = args.value(parse_duration)?,
+                Arg::Option(_) => return Err(args.unknown_option()),
+                Arg::Operand(operand) => operands.push(operand),
+                Arg::Rest(rest) => command = Some(rest.into_iter()),
+            }
+        }
+        let (gpus, size, term) = match command {
+            Some(mut words) => {
+                let [gpus, size] = args.exactly(["GPUS", "SIZE"], operands)?;
+                let program = words
+                    .next()
+                    .ok_or_else(|| args.misuse("COMMAND is missing"))?;
+                (gpus, size, Term::Command(program, words.collect()))
+            }
+            None => {
+                let [gpus, size, duration] =
+                    args.exactly(["GPUS", "SIZE", "DURATION"], operands)?;
+                (
+                    gpus,
+                    size,
+                    Term::Time(Args::parse("DURATION", &duration, parse_duration)?),
+                )
+            }
+        };
+        let mut common = args.finish();
+        common.gpus = Args::parse("GPUS", &gpus, str::parse)?;
+        Ok(Self {
+            amount: Args::parse("SIZE", &size, str::parse)?,
+            term,
+            wait,
+            common,
+        })
+    }
+}

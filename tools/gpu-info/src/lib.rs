@@ -1,0 +1,87 @@
+//! gpu-info: what a GPU is.
+
+mod arch;
+mod devicequery;
+mod fields;
+mod list;
+
+use gputools_core::cli::{Args, Common, Tool, one_of};
+use gputools_core::gpu::{self, Faults, Gpu, Needs};
+use gputools_core::record::{Field, Output, Pair, gather};
+use gputools_core::{Result, task};
+
+use fields::{FIELDS, Get, Subject};
+
+const TOOL: Tool = Tool {
+    name: "gpu-info",
+    usage: "\
+Usage: gpu-info [OPTION]...
+Print what each GPU is: its model, architecture, memory and limits.
+
+      --arch STYLE      print only the compiler targets: nvcc|cmake|torch
+",
+    example: "gpu-info -o name,memory_free",
+    own_formats: &["list", "devicequery"],
+    gpu_option: true,
+};
+
+pub fn run() -> Result<()> {
+    let mut args = Args::new(&TOOL, FIELDS);
+    let mut style = None;
+    while let Some(option) = args.read_option()? {
+        match option.as_str() {
+            "--arch" => style = Some(args.value(one_of(&arch::STYLES))?),
+            _ => return Err(args.unknown_option()),
+        }
+    }
+    let common = args.finish();
+    let mut output = Output::stdout()?;
+    if let Some(style) = style {
+        common.refuse_layout_with("--arch")?;
+        output.line(&arch::line(style, &common)?)?;
+    } else if common.own_format == Some("devicequery") {
+        common.refuse_layout_with("-f devicequery")?;
+        let records = describe(&common, &FIELDS.iter().collect::<Vec<_>>())?;
+        devicequery::print(records, common.timeout, &mut output)?;
+    } else {
+        // To number one GPU, CUDA has to start them all, which -i is meant to avoid.
+        let implied: &[&str] = if common.gpus.is_all() {
+            &["cuda_ordinal"]
+        } else {
+            &[]
+        };
+        let fields = common.fields(FIELDS, implied)?;
+        let records = describe(&common, &fields)?;
+        if common.format().is_some() {
+            let mut writer = common.writer(output);
+            records
+                .iter()
+                .try_for_each(|(_, record)| writer.write(record))?;
+            return writer.flush();
+        }
+        list::print(&fields, &records, &mut output)?;
+    }
+    output.flush()
+}
+
+type Described = (Gpu, Vec<Pair<'static>>);
+
+fn describe(common: &Common, fields: &[&'static Field<Get>]) -> Result<Vec<Described>> {
+    let mut faults = Faults::default();
+    let needs = Needs {
+        any_vendor: true,
+        all_of_cuda: fields.iter().any(|field| field.name == "cuda_ordinal"),
+    };
+    let gpus = gpu::select(&common.gpus, needs, common.timeout, &mut faults)?;
+    // Read before any GPU starts CUDA, which takes a few MiB of its own.
+    let subjects = faults.on_each(&gpus, common.timeout, |gpu| {
+        let memory = gpu.memory();
+        Ok(Subject { gpu, memory })
+    });
+    let (gpus, subjects): (Vec<_>, Vec<_>) = subjects.into_iter().unzip();
+    let fields = fields.to_vec();
+    let records = task::each(subjects, common.timeout, move |it| Ok(gather(&fields, &it)));
+    let passed = |(gpu, record): (Gpu, _)| faults.check(gpu.label(), record).map(|r| (gpu, r));
+    let records = gpus.into_iter().zip(records).filter_map(passed).collect();
+    faults.settle_partial(records)
+}

@@ -1,0 +1,3 @@
+pub fn run() -> gputools_core::Result<()> {
+    Ok(())
+}

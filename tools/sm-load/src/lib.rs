@@ -1,0 +1,80 @@
+//! sm-load: a known load, to check a monitor against.
+
+mod fields;
+mod options;
+mod pace;
+
+use std::time::Duration;
+
+use gputools_core::gpu::{self, Faults, Gpu, Needs, Spinner};
+use gputools_core::os::{self, Wake};
+use gputools_core::record::{Output, record};
+use gputools_core::units::Time;
+use gputools_core::{Error, Result, task};
+
+use fields::{FIELDS, Row};
+use options::{Options, Sms};
+use pace::Pace;
+
+pub fn run() -> Result<()> {
+    let Options {
+        sms,
+        duty,
+        duration,
+        common,
+    } = Options::read()?;
+    let fields = common.fields(FIELDS, &[])?;
+    let mut writer = common.writer(Output::stdout()?);
+    let mut print = |row: &Row| {
+        writer
+            .write(&record(&fields, row))
+            .and_then(|()| writer.flush())
+    };
+
+    let mut faults = Faults::default();
+    let gpus = gpu::select(&common.gpus, Needs::default(), common.timeout, &mut faults)?;
+    faults.refuse()?;
+    let [gpu] = gpus.try_into().map_err(|gpus: Vec<Gpu>| {
+        let (list, count) = (&common.gpus, gpus.len());
+        Error::usage(format!(
+            "GPU '{list}': that is {count} devices; run one sm-load for each"
+        ))
+    })?;
+    let name = format!("GPU {}", gpu.label());
+    let about = |error: Error| error.about(&name);
+
+    let chosen = gpu.clone();
+    let (sms, spinner) =
+        task::within(common.timeout, move || prepare(&chosen, sms)).map_err(about)?;
+    if !spinner.is_exact() {
+        os::warn(format_args!(
+            "{name}: two blocks may share an SM here, so fewer SMs may be busy"
+        ));
+    }
+    os::catch_signals()?;
+    let pace = Pace::start(spinner, duty, duration, common.timeout).map_err(about)?;
+    let mut row = Row {
+        gpu,
+        sms,
+        duty,
+        until: Time::now().and_then(|now| now.after(duration)),
+        reason: None,
+    };
+    print(&row)?;
+    let wake = pace.run().map_err(about)?;
+    row.reason = Some(if wake == Wake::Signal {
+        "signal"
+    } else {
+        "time"
+    });
+    print(&row)
+}
+
+fn prepare(gpu: &Gpu, sms: Sms) -> Result<(u32, Spinner)> {
+    let sms = sms.out_of(gpu.sms()?)?;
+    let mut spinner = Spinner::new(gpu.open_context()?, sms)?;
+    // The first launch is slow, and shows whether the kernel runs at all.
+    spinner.queue(Duration::ZERO)?;
+    spinner.drain()?;
+    Ok((sms, spinner))
+}

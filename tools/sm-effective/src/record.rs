@@ -1,0 +1,237 @@
+//! A line taken apart into keys and values, whatever layout it had.
+
+use std::ops::Range;
+
+use gputools_core::record::{Value, is_literal};
+
+/// The keys that mean something here. All others are passed through.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Key {
+    Time,
+    Host,
+    Gpu,
+    Uuid,
+    Window,
+    Sms,
+    Active,
+    Effective,
+    Event,
+}
+
+impl Key {
+    const NAMES: [(&str, Self); 9] = [
+        ("time", Self::Time),
+        ("host", Self::Host),
+        ("gpu", Self::Gpu),
+        ("uuid", Self::Uuid),
+        ("window", Self::Window),
+        ("sms", Self::Sms),
+        ("active", Self::Active),
+        ("effective", Self::Effective),
+        ("event", Self::Event),
+    ];
+
+    /// In any letter case.
+    pub fn named(name: &str) -> Option<Self> {
+        let mut names = Self::NAMES.iter();
+        names
+            .find(|(own, _)| own.eq_ignore_ascii_case(name))
+            .map(|&(_, key)| key)
+    }
+
+    /// The keys of sm-active's default record, without a search.
+    #[inline]
+    pub fn usual(name: &[u8]) -> Option<Self> {
+        match name {
+            b"time" => Some(Self::Time),
+            b"host" => Some(Self::Host),
+            b"gpu" => Some(Self::Gpu),
+            b"window" => Some(Self::Window),
+            b"sms" => Some(Self::Sms),
+            b"active" => Some(Self::Active),
+            _ => None,
+        }
+    }
+
+    pub fn name(self) -> &'static str {
+        Self::NAMES.get(self as usize).map_or("", |&(name, _)| name)
+    }
+}
+
+/// How a value was written.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Form {
+    /// Unquoted: `NA`, a number or a word.
+    Plain,
+    /// Text, whatever it looks like.
+    Quoted,
+    /// An array or an object.
+    Json,
+}
+
+#[derive(Clone, Copy)]
+pub struct Cell<'a> {
+    pub text: &'a str,
+    pub form: Form,
+}
+
+impl<'a> Cell<'a> {
+    pub fn is_na(self) -> bool {
+        self.form == Form::Plain && self.text == "NA"
+    }
+
+    pub fn value(self) -> Value<'a> {
+        match (self.form, is_literal(self.text)) {
+            _ if self.is_na() => Value::Missing,
+            (Form::Plain, true) | (Form::Json, _) => Value::Literal(self.text),
+            (Form::Quoted, true) => Value::Quoted(self.text),
+            (_, false) => self.text.into(),
+        }
+    }
+}
+
+#[derive(Clone)]
+struct Entry {
+    key: Option<Key>,
+    name: Range<usize>,
+    value: Range<usize>,
+    form: Form,
+}
+
+/// One is filled again for every line, so that reading allocates nothing.
+#[derive(Default)]
+pub struct Record {
+    /// What the entries point into.
+    text: String,
+    entries: Vec<Entry>,
+    /// For each [`Key`], its entry's position.
+    positions: [Option<u16>; Key::NAMES.len()],
+    /// The length of the line at the start of `text`, if that is logfmt as we would write it.
+    tidy_line: Option<usize>,
+    fault: Option<String>,
+}
+
+impl Record {
+    const MOST_KEYS: usize = 1000;
+
+    #[inline]
+    pub fn clear(&mut self) {
+        self.text.clear();
+        self.entries.clear();
+        self.positions = Default::default();
+        self.tidy_line = None;
+        self.fault = None;
+    }
+
+    /// Starts over with a line whose parts [`push_part`](Self::push_part) will point to.
+    #[inline]
+    pub fn begin_tidy(&mut self, line: &str) {
+        self.clear();
+        self.text.push_str(line);
+        self.tidy_line = Some(line.len());
+    }
+
+    #[inline]
+    pub fn push_part(
+        &mut self,
+        key: Option<Key>,
+        name: Range<usize>,
+        value: Range<usize>,
+        form: Form,
+    ) {
+        let twice = match key.and_then(|key| self.positions.get_mut(key as usize)) {
+            Some(position) => position.replace(self.entries.len() as u16).is_some(),
+            None => self.has_foreign(self.part(&name)),
+        };
+        if twice || self.entries.len() >= Self::MOST_KEYS {
+            self.refuse(&name, twice);
+        } else {
+            self.entries.push(Entry {
+                key,
+                name,
+                value,
+                form,
+            });
+        }
+    }
+
+    fn has_foreign(&self, name: &str) -> bool {
+        self.fault.is_none()
+            && self
+                .entries
+                .iter()
+                .any(|entry| self.part(&entry.name) == name)
+    }
+
+    #[cold]
+    fn refuse(&mut self, name: &Range<usize>, twice: bool) {
+        if self.fault.is_none() {
+            self.fault = Some(match twice {
+                true => format!(
+                    "{} comes twice; two lines may have run together",
+                    crate::complaints::excerpt(self.part(name))
+                ),
+                false => format!("more than {} keys", Self::MOST_KEYS),
+            });
+        }
+    }
+
+    pub fn push(&mut self, name: &str, value: &str, form: Form) {
+        let key = Key::named(name);
+        let [name, value] = [key.map_or(name, |key| key.name()), value].map(|part| {
+            let start = self.text.len();
+            self.text.push_str(part);
+            start..self.text.len()
+        });
+        self.tidy_line = None;
+        self.push_part(key, name, value, form);
+    }
+
+    /// Adds a value that a layout has worked out.
+    pub fn set(&mut self, key: Key, value: &str) {
+        self.push(key.name(), value, Form::Quoted);
+    }
+
+    /// Why the keys make no record.
+    pub fn fault(&self) -> Option<&str> {
+        self.fault.as_deref()
+    }
+
+    #[inline]
+    fn part(&self, range: &Range<usize>) -> &str {
+        self.text.get(range.clone()).unwrap_or_default()
+    }
+
+    #[inline]
+    fn cell(&self, entry: &Entry) -> Cell<'_> {
+        Cell {
+            text: self.part(&entry.value),
+            form: entry.form,
+        }
+    }
+
+    #[inline]
+    pub fn get(&self, key: Key) -> Option<Cell<'_>> {
+        let position = (*self.positions.get(key as usize)?)?;
+        self.entries
+            .get(usize::from(position))
+            .map(|entry| self.cell(entry))
+    }
+
+    #[inline]
+    pub fn has(&self, key: Key) -> bool {
+        self.positions
+            .get(key as usize)
+            .is_some_and(Option::is_some)
+    }
+
+    pub fn pairs(&self) -> impl Iterator<Item = (&str, Option<Key>, Cell<'_>)> {
+        let entries = self.entries.iter();
+        entries.map(|entry| (self.part(&entry.name), entry.key, self.cell(entry)))
+    }
+
+    #[inline]
+    pub fn tidy_line(&self) -> Option<&str> {
+        self.text.get(..self.tidy_line?)
+    }
+}

@@ -1,0 +1,123 @@
+//! Each GPU's latest reading, in Prometheus's text format.
+
+use gputools_core::Result;
+use gputools_core::record::{Output, Value, printable};
+use gputools_core::units::Time;
+
+use super::Sink;
+use super::series::{Id, Series};
+use crate::input::Lull;
+use crate::layout::Rejection;
+use crate::reading::Reading;
+use crate::record::Key;
+
+/// The name, the help and the source of each metric.
+const METRICS: [(&str, &str, Key); 3] = [
+    (
+        "gputools_sm_active_ratio",
+        "Share of the SMs' time that had work.",
+        Key::Active,
+    ),
+    (
+        "gputools_sm_effective",
+        "SMs in use: the active ratio times the SM count.",
+        Key::Effective,
+    ),
+    ("gputools_sm_count", "SMs that the GPU has.", Key::Sms),
+];
+
+#[derive(Default)]
+struct Sample {
+    time: Option<Time>,
+    /// One for each metric. A missing reading has no line.
+    values: [Option<Value<'static>>; METRICS.len()],
+}
+
+#[derive(Default)]
+pub struct Latest(Series<Sample>);
+
+impl Latest {
+    pub fn put(&mut self, reading: &Reading<'_>) -> Result<(), Rejection> {
+        let sample = self.0.entry(&reading.place, None)?;
+        if reading.time.is_none() || reading.time >= sample.time {
+            sample.time = reading.time;
+            sample.values = METRICS.map(|(.., key)| match reading.value(key) {
+                Value::Count(count) => Some(Value::Count(count)),
+                Value::Decimal(number, decimals) => Some(Value::Decimal(number, decimals)),
+                _ => None,
+            });
+        }
+        Ok(())
+    }
+
+    pub fn lines(&mut self) -> Vec<String> {
+        let mut gpus: Vec<_> = self.0.iter_mut().collect();
+        gpus.sort_by(|(a, _), (b, _)| a.order(b));
+        let mut lines = Vec::new();
+        for (index, (name, help, _)) in METRICS.iter().enumerate().filter(|_| !gpus.is_empty()) {
+            // promtool keeps the suffix _count for histograms, unless the metric is untyped.
+            let kind = if name.ends_with("_count") {
+                "untyped"
+            } else {
+                "gauge"
+            };
+            lines.extend([
+                format!("# HELP {name} {help}"),
+                format!("# TYPE {name} {kind}"),
+            ]);
+            lines.extend(gpus.iter().filter_map(|(id, sample)| {
+                let value = sample.values.get(index)?.as_ref()?;
+                Some(format!("{name}{} {value}", labels(id)))
+            }));
+        }
+        lines
+    }
+}
+
+fn labels(id: &Id) -> String {
+    let all = [("host", &*id.host), ("gpu", &id.gpu), ("uuid", &id.uuid)];
+    let label = |(name, text): (&str, &str)| {
+        // The format can escape a newline, but no other control character.
+        let lines = text
+            .split('\n')
+            .map(|line| printable(line).replace('\\', r"\\").replace('"', "\\\""));
+        (!text.is_empty()).then(|| format!("{name}=\"{}\"", lines.collect::<Vec<_>>().join(r"\n")))
+    };
+    let labels: Vec<String> = all.into_iter().filter_map(label).collect();
+    if labels.is_empty() {
+        String::new()
+    } else {
+        format!("{{{}}}", labels.join(","))
+    }
+}
+
+/// `-f prometheus`
+pub struct Printer {
+    latest: Latest,
+    output: Output,
+}
+
+impl Printer {
+    pub fn new(output: Output) -> Self {
+        let latest = Latest::default();
+        Self { latest, output }
+    }
+}
+
+impl Sink for Printer {
+    fn put(&mut self, reading: &Reading<'_>) -> Result<(), Rejection> {
+        self.latest.put(reading)
+    }
+
+    fn pause(&mut self, _: Lull<'_>) -> Result<()> {
+        Ok(())
+    }
+
+    fn finish(&mut self) -> Result<()> {
+        self.latest
+            .lines()
+            .iter()
+            .try_for_each(|line| self.output.line(line))?;
+        self.output.flush()
+    }
+}

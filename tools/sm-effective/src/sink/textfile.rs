@@ -1,0 +1,97 @@
+//! `--textfile`: the latest readings in a file for node_exporter.
+
+use std::fs::{self, File};
+use std::hash::{BuildHasher, RandomState};
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use gputools_core::{Error, Result};
+
+use super::Sink;
+use super::prometheus::Latest;
+use crate::input::Lull;
+use crate::layout::Rejection;
+use crate::reading::Reading;
+
+/// A burst of lines is written once, but no reading waits longer than a second.
+const LULL: Duration = Duration::from_millis(10);
+const LONGEST_DELAY: Duration = Duration::from_secs(1);
+
+pub struct Textfile {
+    path: PathBuf,
+    latest: Latest,
+    changed: bool,
+    written: Instant,
+}
+
+impl Textfile {
+    pub fn new(path: &Path) -> Result<Self> {
+        let name = format!("--textfile '{}'", path.display());
+        // A link keeps pointing to the file.
+        let path = path.canonicalize().unwrap_or_else(|_| path.into());
+        if let Ok(metadata) = path.metadata()
+            && !(metadata.is_file()
+                && holds_metrics(&path).map_err(|error| Error::io(&name, &error))?)
+        {
+            return Err(
+                Error::usage("it is not a file of metrics, and is not replaced").about(name),
+            );
+        }
+        Ok(Self {
+            path,
+            latest: Latest::default(),
+            changed: false,
+            written: Instant::now(),
+        })
+    }
+
+    /// A reader sees the old file or the new one. node_exporter reads only `*.prom`.
+    fn replace(&mut self) -> io::Result<()> {
+        let mut draft = self.path.clone().into_os_string();
+        draft.push(format!(".{:016x}.tmp", RandomState::new().hash_one(())));
+        let mut file = File::create_new(&draft)?;
+        let text = self.latest.lines().join("\n") + "\n";
+        let mode = self.path.metadata().map(|old| old.permissions());
+        let written = file
+            .write_all(text.as_bytes())
+            .and_then(|()| mode.map_or(Ok(()), |mode| file.set_permissions(mode)))
+            .and_then(|()| fs::rename(&draft, &self.path));
+        written.inspect_err(|_| drop(fs::remove_file(&draft)))
+    }
+}
+
+/// `--textfile gpu.log` is an easy slip, and must not cost the log.
+fn holds_metrics(path: &Path) -> io::Result<bool> {
+    let mut first = Vec::new();
+    BufReader::new(File::open(path)?.take(100)).read_until(b'\n', &mut first)?;
+    let by_name = path
+        .extension()
+        .is_some_and(|extension| extension == "prom");
+    Ok(by_name || first.is_empty() || first.starts_with(b"# HELP gputools_"))
+}
+
+impl Sink for Textfile {
+    fn put(&mut self, reading: &Reading<'_>) -> Result<(), Rejection> {
+        self.changed = true;
+        self.latest.put(reading)
+    }
+
+    fn pause(&mut self, lull: Lull<'_>) -> Result<()> {
+        match self.changed && (self.written.elapsed() >= LONGEST_DELAY || lull(LULL)) {
+            true => self.finish(),
+            false => Ok(()),
+        }
+    }
+
+    fn finish(&mut self) -> Result<()> {
+        if std::mem::take(&mut self.changed) {
+            let result = self.replace();
+            result.map_err(|error| {
+                Error::io(format_args!("cannot write {}", self.path.display()), &error)
+            })?;
+            self.written = Instant::now();
+        }
+        Ok(())
+    }
+}

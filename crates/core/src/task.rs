@@ -1,37 +1,67 @@
 //! Driver calls run on a thread of their own, so that a hung one can be left behind.
 
-use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
+use std::any::Any;
+use std::marker::PhantomData;
+use std::sync::{Arc, Condvar, Mutex};
 use std::thread;
 use std::time::Duration;
 
 use crate::units::show_duration;
 use crate::{Error, Result};
 
-pub(crate) struct Task<T>(Receiver<T>);
+/// Results travel boxed: a thread and a channel for each type would take a
+/// fifth of every binary.
+type Boxed = Box<dyn Any + Send>;
+
+#[derive(Default)]
+struct Slot {
+    result: Mutex<Option<Boxed>>,
+    filled: Condvar,
+}
+
+impl Slot {
+    fn filled_by(work: Box<dyn FnOnce() -> Boxed + Send>) -> Result<Arc<Self>> {
+        let slot = Arc::new(Self::default());
+        let theirs = Arc::clone(&slot);
+        let fill = move || {
+            let result = work();
+            drop(theirs.result.lock().map(|mut slot| *slot = Some(result)));
+            theirs.filled.notify_one();
+        };
+        let started = thread::Builder::new().spawn(fill);
+        started.map_err(|error| Error::io("cannot start a thread", &error))?;
+        Ok(slot)
+    }
+
+    fn take(&self, patience: &mut Duration) -> Option<Boxed> {
+        // Counted in slices, not against the clock: time spent under SIGSTOP is
+        // not the driver's fault.
+        const SLICE: Duration = Duration::from_millis(250);
+        let mut result = self.result.lock().ok()?;
+        while result.is_none() && !patience.is_zero() {
+            let slice = SLICE.min(*patience);
+            let (woken, wait) = self.filled.wait_timeout(result, slice).ok()?;
+            result = woken;
+            if wait.timed_out() {
+                *patience -= slice;
+            }
+        }
+        result.take()
+    }
+}
+
+pub(crate) struct Task<T>(Arc<Slot>, PhantomData<T>);
 
 impl<T: Send + 'static> Task<T> {
     pub(crate) fn spawn(work: impl FnOnce() -> T + Send + 'static) -> Result<Self> {
-        let (sender, receiver) = mpsc::sync_channel(1);
-        thread::Builder::new()
-            .spawn(move || drop(sender.send(work())))
-            .map_err(|error| Error::io("cannot start a thread", &error))?;
-        Ok(Self(receiver))
+        let slot = Slot::filled_by(Box::new(|| Box::new(work())))?;
+        Ok(Self(slot, PhantomData))
     }
 
     /// The result, or `None` once `patience` is used up. Tasks that started
     /// together share one patience.
     pub(crate) fn wait(&self, patience: &mut Duration) -> Option<T> {
-        // Counted in slices, not against the clock: time spent under SIGSTOP is
-        // not the driver's fault.
-        const SLICE: Duration = Duration::from_millis(250);
-        loop {
-            let slice = SLICE.min(*patience);
-            match self.0.recv_timeout(slice) {
-                Ok(result) => return Some(result),
-                Err(RecvTimeoutError::Timeout) if !slice.is_zero() => *patience -= slice,
-                Err(_) => return None,
-            }
-        }
+        self.0.take(patience)?.downcast().ok().map(|result| *result)
     }
 }
 

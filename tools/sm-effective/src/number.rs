@@ -4,29 +4,27 @@ use std::borrow::Cow;
 
 use gputools_core::record::is_typeset_dash;
 
-/// The value of `digits[.digits]`, and its count of decimals. It is exact, and
-/// several times as fast as the general parser.
-#[inline]
-pub fn plain(text: &str) -> Option<(f64, usize)> {
-    const POWERS: [f64; 10] = [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9];
-    let bytes = text.as_bytes();
-    if bytes.len() > 15
-        || matches!(
-            bytes,
-            [] | [b'0', b'0'..=b'9', ..] | [b'.', ..] | [.., b'.']
-        )
-    {
+/// The value of digits of which exactly `DECIMALS` follow a point. It is exact,
+/// and several times as fast as the general parser.
+#[inline(always)]
+pub fn fixed<const DECIMALS: usize>(text: &[u8]) -> Option<f64> {
+    let (whole, fraction) = text.split_last_chunk::<DECIMALS>()?;
+    let whole = if DECIMALS > 0 {
+        whole.strip_suffix(b".")?
+    } else {
+        whole
+    };
+    if whole.len() > 9 || matches!(whole, [] | [b'0', _, ..]) {
         return None;
     }
-    let (mut digits, mut decimals) = (0i64, 0);
-    for (index, &byte) in bytes.iter().enumerate() {
-        match byte {
-            b'0'..=b'9' => digits = digits * 10 + i64::from(byte - b'0'),
-            b'.' if decimals == 0 => decimals = bytes.len() - index - 1,
-            _ => return None,
-        }
-    }
-    Some((digits as f64 / POWERS.get(decimals)?, decimals))
+    let append = |sum: i64, byte: &u8| {
+        byte.is_ascii_digit()
+            .then(|| sum * 10 + i64::from(byte - b'0'))
+    };
+    let digits = fraction
+        .iter()
+        .try_fold(whole.iter().try_fold(0, append)?, append)?;
+    Some(digits as f64 / 10i64.pow(DECIMALS as u32) as f64)
 }
 
 /// A finite number, with a decimal point or comma.
@@ -79,10 +77,10 @@ mod tests {
     fn the_quick_parser_agrees_with_the_general_one() {
         for digits in (0..200_000).step_by(7) {
             let text = format!("{}.{:05}", digits / 100_000, digits % 100_000);
-            assert_eq!(plain(&text), Some((text.parse().unwrap(), 5)));
+            assert_eq!(fixed::<5>(text.as_bytes()), text.parse().ok());
         }
-        for text in ["", ".", "1.", "1..2", "1.2.3", "00.5", "-1", "1e3", "nan"] {
-            assert_eq!(plain(text), None, "{text}");
+        for text in ["", ".", "1.", "1..2", "1.25", "00.5", "-1.0", "1e3", "nan"] {
+            assert_eq!(fixed::<1>(text.as_bytes()), None, "{text}");
         }
     }
 }

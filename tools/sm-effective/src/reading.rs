@@ -8,7 +8,7 @@ use gputools_core::units::{Ratio, Time};
 use crate::clock::{self, Clock};
 use crate::complaints::excerpt;
 use crate::number;
-use crate::record::{Key, Record};
+use crate::record::{Cell, Key, Record};
 
 #[rustfmt::skip]
 pub const FIELDS: &[Field<Key>] = &[
@@ -33,7 +33,7 @@ pub struct Place<'a> {
 }
 
 impl<'a> Place<'a> {
-    #[inline]
+    #[inline(always)]
     pub fn of(record: &'a Record) -> Self {
         let text = |key| {
             record
@@ -78,15 +78,12 @@ impl<'a> Reading<'a> {
     #[inline]
     pub fn of(record: &'a Record, clock: &mut Clock) -> Result<Self, String> {
         let mut values = Values { record, tidy: true };
-        let decimal = |text, decimals, most| {
-            let (value, found) = number::plain(text)?;
-            (found == decimals && value <= most).then_some(value)
-        };
-        let window_as_ours = |text| decimal(text, 3, LONGEST_WINDOW).filter(|&window| window > 0.0);
+        let our_active = |text| number::fixed::<5>(text).filter(|&ratio| ratio <= 1.0);
+        let our_window = |text| number::fixed::<3>(text).filter(|&window| window > 0.0);
         Ok(Self {
-            active: values.get(Key::Active, |text| decimal(text, 5, 1.0), active)?,
+            active: values.get(Key::Active, our_active, active)?,
             time: values.get(Key::Time, |text| clock.own(text), clock::parse)?,
-            window: values.get(Key::Window, window_as_ours, window)?,
+            window: values.get(Key::Window, our_window, window)?,
             sms: values.sms()?,
             tidy: values.tidy,
             place: Place::of(record),
@@ -129,36 +126,40 @@ struct Values<'a> {
 
 impl<'a> Values<'a> {
     /// Tries our own spelling first, which is quick, and then all others.
-    #[inline]
+    #[inline(always)]
     fn get<T>(
         &mut self,
         key: Key,
-        ours: impl FnOnce(&'a str) -> Option<T>,
-        others: fn(&str) -> Result<T, &'static str>,
+        ours: impl FnOnce(&'a [u8]) -> Option<T>,
+        others: Parser<T>,
     ) -> Result<Option<T>, String> {
-        let Some(cell) = self.record.get(key) else {
-            return Ok(None);
-        };
-        if let Some(value) = ours(cell.text) {
-            return Ok(Some(value));
+        match self.record.bytes(key).map(ours) {
+            Some(None) => self.respelt(key, others),
+            value => Ok(value.flatten()),
         }
-        self.tidy &= cell.is_na();
-        if number::is_missing(cell.text) {
-            return Ok(None);
-        }
-        let explain = |why| format!("{} {}: {why}", key.name(), excerpt(cell.text));
-        others(cell.text).map(Some).map_err(explain)
     }
 
-    #[inline]
+    #[cold]
+    fn respelt<T>(&mut self, key: Key, parse: Parser<T>) -> Result<Option<T>, String> {
+        let cell = self.record.get(key);
+        self.tidy &= cell.is_some_and(Cell::is_na);
+        let text = cell
+            .map(|cell| cell.text)
+            .filter(|text| !number::is_missing(text));
+        let read =
+            |text| parse(text).map_err(|why| format!("{} {}: {why}", key.name(), excerpt(text)));
+        text.map(read).transpose()
+    }
+
+    #[inline(always)]
     fn sms(&mut self) -> Result<Option<u32>, String> {
-        let ours = |text| match number::plain(text)? {
-            (count, 0) if (1.0..=f64::from(MOST_SMS)).contains(&count) => Some(count as u32),
-            _ => None,
-        };
-        self.get(Key::Sms, ours, sms)
+        let ours = |text| number::fixed::<0>(text).map(|count| count as u32);
+        let sane = |count: &u32| (1..=MOST_SMS).contains(count);
+        self.get(Key::Sms, |text| ours(text).filter(sane), sms)
     }
 }
+
+type Parser<T> = fn(&str) -> Result<T, &'static str>;
 
 const LONGEST_WINDOW: f64 = 1e9;
 

@@ -76,6 +76,7 @@ pub struct Cell<'a> {
 }
 
 impl<'a> Cell<'a> {
+    #[inline]
     pub fn is_na(self) -> bool {
         self.form == Form::Plain && self.text == "NA"
     }
@@ -108,6 +109,7 @@ pub struct Record {
     positions: [Option<u16>; Key::NAMES.len()],
     /// The length of the line at the start of `text`, if that is logfmt as we would write it.
     tidy_line: Option<usize>,
+    any_digit_in_names: bool,
     fault: Option<String>,
 }
 
@@ -128,7 +130,33 @@ impl Record {
     pub fn begin_tidy(&mut self, line: &str) {
         self.clear();
         self.text.push_str(line);
-        self.tidy_line = Some(line.len());
+    }
+
+    /// Takes a line that differs from the last tidy one in digits only, as most
+    /// lines of a log do. Its keys and values are where they were.
+    #[inline]
+    pub fn refill(&mut self, line: &str) -> bool {
+        if self.tidy_line != Some(line.len()) || self.fault.is_some() || self.any_digit_in_names {
+            return false;
+        }
+        let (old, new) = (self.text.as_bytes(), line.as_bytes());
+        let mut words = old.as_chunks().0.iter().zip(new.as_chunks().0);
+        let ends = old.last_chunk().zip(new.last_chunk());
+        let same = words.all(alike_but_for_digits) && ends.is_some_and(alike_but_for_digits);
+        if same {
+            self.text.clear();
+            self.text.push_str(line);
+        }
+        same
+    }
+
+    /// Ends what [`begin_tidy`](Self::begin_tidy) began.
+    #[inline]
+    pub fn end_tidy(&mut self) {
+        let foreign = self.entries.iter().filter(|entry| entry.key.is_none());
+        let mut names = foreign.flat_map(|entry| self.part(&entry.name).bytes());
+        self.any_digit_in_names = names.any(|byte| byte.is_ascii_digit());
+        self.tidy_line = Some(self.text.len());
     }
 
     #[inline]
@@ -193,6 +221,7 @@ impl Record {
     }
 
     /// Why the keys make no record.
+    #[inline]
     pub fn fault(&self) -> Option<&str> {
         self.fault.as_deref()
     }
@@ -218,6 +247,15 @@ impl Record {
             .map(|entry| self.cell(entry))
     }
 
+    /// The value without a look at its characters, for the parsers of numbers.
+    #[inline]
+    pub fn bytes(&self, key: Key) -> Option<&[u8]> {
+        let position = (*self.positions.get(key as usize)?)?;
+        self.text
+            .as_bytes()
+            .get(self.entries.get(usize::from(position))?.value.clone())
+    }
+
     #[inline]
     pub fn has(&self, key: Key) -> bool {
         self.positions
@@ -233,5 +271,29 @@ impl Record {
     #[inline]
     pub fn tidy_line(&self) -> Option<&str> {
         self.text.get(..self.tidy_line?)
+    }
+}
+
+#[inline(always)]
+fn alike_but_for_digits((old, new): (&[u8; 8], &[u8; 8])) -> bool {
+    const ONES: u64 = u64::MAX / 255;
+    // Sets the top bit of each byte that is at least `least`.
+    let from = |word: u64, least: u64| ((word & (ONES * 0x7f)) + ONES * (0x80 - least)) | word;
+    let no_digit = |word| from(word ^ (ONES * u64::from(b'0')), 10);
+    let (old, new) = (u64::from_ne_bytes(*old), u64::from_ne_bytes(*new));
+    old == new || from(old ^ new, 1) & (no_digit(old) | no_digit(new)) & (ONES * 0x80) == 0
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_digit_may_turn_into_another() {
+        for (old, new) in (0..=255u8).flat_map(|old| (0..=255u8).map(move |new| (old, new))) {
+            let words = [old, new].map(|byte| [b'=', b'7', 0xff, byte, b'/', b':', b'a', b' ']);
+            let expected = old == new || old.is_ascii_digit() && new.is_ascii_digit();
+            assert_eq!(alike_but_for_digits((&words[0], &words[1])), expected);
+        }
     }
 }

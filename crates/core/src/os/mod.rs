@@ -5,9 +5,11 @@ mod process;
 mod signal;
 mod terminal;
 mod wait;
+mod zone;
 
 pub use child::run_command;
 pub use process::{exit_like, has_reported, hostname, main, report, warn};
 pub use signal::{catch_signals, signalled};
 pub use terminal::{in_foreground, terminal_width};
 pub use wait::{Process, Wake, Watch, readable_within, wait};
+pub use zone::local_moments;

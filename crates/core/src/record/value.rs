@@ -27,6 +27,7 @@ pub enum Value<'a> {
 
 impl Value<'_> {
     /// A figure in SMs.
+    #[inline]
     pub fn sms(sms: f64) -> Self {
         Self::Decimal(sms, 2)
     }
@@ -36,11 +37,12 @@ impl Value<'_> {
     }
 
     /// Appends the value as it reads, with no quoting.
+    #[inline]
     pub fn append_to(&self, out: &mut String) {
         match self {
             Self::Absent | Self::Missing => out.push_str("NA"),
             Self::Flag(flag) => out.push_str(if *flag { "yes" } else { "no" }),
-            Self::Count(count) => append_scaled(out, *count, 0),
+            Self::Count(count) => drop(write!(out, "{count}")),
             Self::Decimal(number, decimals) => append_decimal(out, *number, *decimals),
             Self::Time(time) => drop(write!(out, "{time}")),
             Self::Text(text) => out.push_str(text),
@@ -58,33 +60,34 @@ impl Value<'_> {
 }
 
 /// Several times as fast as `{:.2}`, which would take most of a filter's time.
+#[inline]
 fn append_decimal(out: &mut String, number: f64, decimals: u8) {
-    let scaled = number * 10u64.saturating_pow(decimals.into()) as f64;
-    if decimals < 10 && (0.0..1e15).contains(&scaled) {
-        append_scaled(out, (scaled + 0.5) as u64, decimals.into());
-    } else {
-        let _ = write!(out, "{number:.*}", usize::from(decimals));
+    const SCALES: [f64; 6] = [1e0, 1e1, 1e2, 1e3, 1e4, 1e5];
+    match SCALES
+        .get(usize::from(decimals))
+        .map(|scale| number * scale)
+    {
+        Some(scaled @ 0.0..4e9) => append_scaled(out, (scaled + 0.5) as u32, decimals),
+        _ => drop(write!(out, "{number:.*}", usize::from(decimals))),
     }
 }
 
 /// Appends `scaled` with a point before its last `decimals` digits.
-fn append_scaled(out: &mut String, mut scaled: u64, decimals: usize) {
-    let mut digits = [0u8; 21];
-    let mut used = 0;
-    for digit in &mut digits {
-        if used == decimals && decimals > 0 {
-            *digit = b'.';
-        } else {
-            *digit = b'0' + (scaled % 10) as u8;
-            scaled /= 10;
-        }
-        used += 1;
-        if scaled == 0 && used > decimals && *digit != b'.' {
-            break;
-        }
+#[inline]
+fn append_scaled(out: &mut String, mut scaled: u32, decimals: u8) {
+    // Four bits for each digit, with the first digit lowest.
+    let (mut digits, mut count) = (0u64, 0);
+    while scaled > 0 || count <= decimals {
+        digits = digits << 4 | u64::from(scaled % 10);
+        scaled /= 10;
+        count += 1;
     }
-    for digit in digits.iter().take(used).rev() {
-        out.push(char::from(digit & 0x7f));
+    for left in (1..=count).rev() {
+        if left == decimals {
+            out.push('.');
+        }
+        out.push(char::from(b'0' | (digits & 15) as u8));
+        digits >>= 4;
     }
 }
 

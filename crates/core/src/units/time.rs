@@ -14,11 +14,21 @@ impl Time {
     }
 
     /// From milliseconds since 1970.
+    #[inline]
     pub fn from_millis(millis: u64) -> Option<Self> {
         const YEAR_10000: u64 = 253_402_300_800_000;
         (millis < YEAR_10000).then_some(Self(millis))
     }
 
+    /// `2026-12-25T10:23:17`, with a space for the `T`, decimals or a `Z`.
+    pub fn from_utc(text: &str) -> Option<Self> {
+        // humantime slices by bytes.
+        let time =
+            humantime::parse_rfc3339_weak(Some(text).filter(|text| text.is_ascii())?).ok()?;
+        Self(0).after(time.duration_since(UNIX_EPOCH).ok()?)
+    }
+
+    #[inline]
     pub fn millis(self) -> u64 {
         self.0
     }

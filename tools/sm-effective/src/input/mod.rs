@@ -40,6 +40,7 @@ pub struct Input {
     pub name: String,
     file: File,
     metadata: Metadata,
+    chunk: Vec<u8>,
     /// Set by the first signal.
     deadline: Option<Instant>,
 }
@@ -67,6 +68,7 @@ impl Input {
             name,
             file,
             metadata,
+            chunk: vec![0; CHUNK],
             deadline: None,
         })
     }
@@ -120,13 +122,12 @@ impl Input {
         if !self.await_input(lines)? {
             return Ok(Fill::Interrupted);
         }
-        let kept = raw.len();
-        raw.resize(kept + CHUNK, 0);
-        let result = self.file.read(raw.get_mut(kept..).unwrap_or_default());
-        raw.truncate(kept + result.as_ref().map_or(0, |&count| count));
-        Ok(match result {
+        Ok(match self.file.read(&mut self.chunk) {
             Ok(0) => Fill::End,
-            Ok(_) => Fill::More,
+            Ok(count) => {
+                raw.extend(self.chunk.get(..count).unwrap_or_default());
+                Fill::More
+            }
             Err(error) => match error.kind() {
                 io::ErrorKind::Interrupted | io::ErrorKind::WouldBlock => Fill::More,
                 _ => Fill::Failed(Error::io(&self.name, &error)),

@@ -11,6 +11,10 @@ use crate::record::{Form, Key, Record};
 /// spaces. Nearly every line is, and this is where a long log's time goes.
 #[inline]
 pub fn read_tidy(line: &str, record: &mut Record) -> bool {
+    record.refill(line) || split_tidy(line, record)
+}
+
+fn split_tidy(line: &str, record: &mut Record) -> bool {
     let bytes = line.as_bytes();
     record.begin_tidy(line);
     let mut start = 0;
@@ -31,11 +35,13 @@ pub fn read_tidy(line: &str, record: &mut Record) -> bool {
         }
         record.push_part(key, start..equals, equals + 1..end, Form::Plain);
         match bytes.get(end) {
-            None => return true,
+            None => break,
             Some(b' ') => start = end + 1,
             Some(_) => return false,
         }
     }
+    record.end_tidy();
+    true
 }
 
 /// The first `=`, `"`, space, control or non-ASCII byte from `at` on. It looks at eight at a time.

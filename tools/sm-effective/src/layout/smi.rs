@@ -1,18 +1,16 @@
 //! `nvidia-smi dmon --gpm-metrics 2`.
 
+use gputools_core::os;
 use gputools_core::units::Time;
-use jiff::civil::DateTime;
-use jiff::tz::TimeZone;
 
 use super::{Rows, Verdict};
+use crate::complaints;
 use crate::number::{self, is_digits, untypeset};
 use crate::record::{Key, Record};
-use crate::{clock, complaints};
 
 struct Columns {
     names: Vec<String>,
     separator: Option<char>,
-    zone: Option<TimeZone>,
     latest: Option<Time>,
 }
 
@@ -51,7 +49,6 @@ pub fn header(line: &str, _: Key, _: &mut Record) -> Option<Verdict> {
         Verdict::Header(Box::new(Columns {
             names: names.into_iter().map(String::from).collect(),
             separator,
-            zone: None,
             latest: None,
         }))
     })
@@ -91,7 +88,9 @@ impl Rows for Columns {
         if let Some((date, time)) = cell("date").zip(cell("time")) {
             let Some(time) = self.local(date, time) else {
                 let text = complaints::excerpt(&format!("{date} {time}"));
-                return Some(Verdict::Bad(format!("{text}: not a date and a time")));
+                return Some(Verdict::Bad(format!(
+                    "{text}: not a date and a time in this time zone"
+                )));
             };
             record.set(Key::Time, &time.to_string());
         }
@@ -109,16 +108,12 @@ impl Rows for Columns {
 impl Columns {
     /// The hour that comes twice in autumn is told by the row before.
     fn local(&mut self, date: &str, time: &str) -> Option<Time> {
-        let civil = DateTime::from_parts(date.parse().ok()?, time.parse().ok()?);
-        let both = self
-            .zone
-            .get_or_insert_with(TimeZone::system)
-            .to_ambiguous_timestamp(civil);
-        let earlier = clock::from_timestamp(both.compatible().ok()?);
-        self.latest = match earlier < self.latest {
-            true => clock::from_timestamp(both.later().ok()?),
-            false => earlier,
-        };
+        let date = date.replace('-', "");
+        let (year, month, day) = (date.get(..4)?, date.get(4..6)?, date.get(6..)?);
+        let moments =
+            os::local_moments(Time::from_utc(&format!("{year}-{month}-{day} {time:0>8}"))?);
+        let in_order = moments.iter().find(|&&moment| Some(moment) >= self.latest);
+        self.latest = in_order.or(moments.first()).copied();
         self.latest
     }
 }

@@ -77,7 +77,10 @@ impl Sink for Filter<'_> {
             Some(line) => self.writer.output().line_with(|out| {
                 out.push_str(line);
                 out.push_str(" effective=");
-                reading.value(Key::Effective).append_to(out);
+                reading
+                    .effective()
+                    .map_or(Value::Missing, Value::sms)
+                    .append_to(out);
             }),
             None => self.write(reading),
         };

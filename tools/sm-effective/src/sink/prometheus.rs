@@ -52,7 +52,7 @@ impl Latest {
 
     pub fn lines(&mut self) -> Vec<String> {
         let mut gpus: Vec<_> = self.0.iter_mut().collect();
-        gpus.sort_by(|(a, _), (b, _)| a.order(b));
+        gpus.sort_unstable_by(|(a, _), (b, _)| a.order(b));
         let mut lines = Vec::new();
         for (index, (name, help, _)) in METRICS.iter().enumerate().filter(|_| !gpus.is_empty()) {
             // promtool keeps the suffix _count for histograms, unless the metric is untyped.

@@ -73,7 +73,7 @@ impl Row {
 fn tidy(mut rows: Vec<Row>) -> Vec<Row> {
     /// Under one number; more than this is no GPU that was swapped now and then.
     const MOST_CANDIDATES: usize = 16;
-    rows.sort_by(|a, b| a.period.cmp(&b.period).then_with(|| a.id.order(&b.id)));
+    rows.sort_unstable_by(|a, b| a.period.cmp(&b.period).then_with(|| a.id.order(&b.id)));
     let mut kept: Vec<Row> = Vec::new();
     // From the last on, so that those which say more come first.
     for row in rows.into_iter().rev() {

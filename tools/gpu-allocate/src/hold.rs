@@ -1,5 +1,6 @@
 //! Taking the memory: on all GPUs, or on none.
 
+use std::sync::Once;
 use std::time::{Duration, Instant};
 
 use gputools_core::gpu::{Attribute, Context, Faults, Gpu};
@@ -34,20 +35,8 @@ impl Hold {
     pub fn take(gpus: &[Gpu], amount: Amount, wait: Duration, timeout: Duration) -> Result<Self> {
         let deadline = Instant::now().checked_add(wait);
         let mut faults = Faults::default();
-        let sized = faults.on_each(gpus, timeout, move |gpu| {
-            Ok((size(&gpu, amount)?, shares(&gpu)?))
-        });
+        let wants = faults.on_each(gpus, timeout, move |gpu| size(&gpu, amount));
         faults.refuse()?;
-        for (gpu, _) in sized.iter().filter(|(_, (_, shares))| *shares) {
-            let gpu = gpu.label();
-            os::warn(format_args!(
-                "GPU {gpu} has no memory of its own: this takes the system's"
-            ));
-        }
-        let wants: Vec<_> = sized
-            .into_iter()
-            .map(|(gpu, (want, _))| (gpu, want))
-            .collect();
         loop {
             let mut faults = Faults::default();
             if let Some(hold) = Self::try_once(&wants, timeout, &mut faults) {
@@ -67,15 +56,17 @@ impl Hold {
         let labels = || wants.iter().map(|(gpu, _)| gpu.label());
         // Looking first costs no context, which would crowd the job that has the memory.
         let looks = task::each(wants.to_vec(), timeout, |(gpu, want)| {
-            want.check(gpu.memory()?.free)
+            let free = gpu.memory()?.free;
+            want.check(free).map(|()| (gpu, want, free))
         });
         let passed = labels()
             .zip(looks)
             .filter_map(|(gpu, look)| faults.check(gpu, look));
-        if passed.count() < wants.len() {
+        let passed: Vec<_> = passed.collect();
+        if passed.len() < wants.len() {
             return None;
         }
-        let takes = task::each(wants.to_vec(), timeout, |(gpu, want)| want.take(gpu));
+        let takes = task::each(passed, timeout, |(gpu, want, free)| want.take(gpu, free));
         let taken = labels()
             .zip(takes)
             .filter_map(|(gpu, take)| faults.check(gpu, take));
@@ -103,10 +94,21 @@ impl Hold {
     }
 }
 
-fn shares(gpu: &Gpu) -> Result<bool> {
-    Ok(gpu
+/// Such a machine has one GPU, so once is enough, however many tries it takes.
+fn warn_if_integrated(gpu: &Gpu) -> Result<()> {
+    static WARNED: Once = Once::new();
+    if gpu
         .attribute(Attribute::Integrated)?
-        .is_some_and(|flag| flag != 0))
+        .is_some_and(|flag| flag != 0)
+    {
+        let gpu = gpu.label();
+        WARNED.call_once(|| {
+            os::warn(format_args!(
+                "GPU {gpu} has no memory of its own: this takes system memory"
+            ))
+        });
+    }
+    Ok(())
 }
 
 /// An amount in bytes, for one GPU.
@@ -152,8 +154,9 @@ impl Want {
             .map_or(Ok(()), |free| Err(self.shortage(free)))
     }
 
-    fn take(self, gpu: Gpu) -> Result<(Holding, Context)> {
-        let before = gpu.memory()?.free;
+    /// `before` is what was free before CUDA started, which is part of the overhead.
+    fn take(self, gpu: Gpu, before: Option<Bytes>) -> Result<(Holding, Context)> {
+        warn_if_integrated(&gpu)?;
         let explain = |free: Option<Bytes>, note: &str, error: Error| match free {
             Some(free) if error.status() == Status::NoMemory => {
                 Error::no_memory(format!("{} {note}", self.shortage(free)))

@@ -1,5 +1,6 @@
 //! `-f devicequery`: the layout of NVIDIA's deviceQuery sample, for the scripts that grep it.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use gputools_core::gpu::Gpu;
@@ -10,7 +11,7 @@ use crate::Described;
 
 /// `{field}` is a field's value, and `{field:style}` one of the spellings in [`spell`].
 const DEVICE: &str = r#"
-Device {cuda_ordinal}: "{name}"
+Device {device}: "{name}"
   CUDA Driver Version / Runtime Version          {cuda_version} / NA
   CUDA Capability Major/Minor version number:    {compute_capability}
   Total amount of global memory:                 {memory_allocatable:MiB} MBytes ({memory_allocatable} bytes)
@@ -48,13 +49,8 @@ Device {cuda_ordinal}: "{name}"
      < {compute_mode:long} >"#;
 
 /// Like deviceQuery, this goes by CUDA's numbers and order.
-pub fn print(mut records: Vec<Described>, timeout: Duration, output: &mut Output) -> Result<()> {
-    let ordinal = |(_, record): &Described| match field(record, "cuda_ordinal") {
-        Value::Count(ordinal) => Some(*ordinal),
-        _ => None,
-    };
-    records.retain(|described| ordinal(described).is_some());
-    records.sort_by_key(ordinal);
+pub fn print(records: Vec<Described>, timeout: Duration, output: &mut Output) -> Result<()> {
+    let records = task::within(timeout, move || in_cudas_order(records))?;
     let Some((_, first)) = records.first() else {
         return Err(Error::unavailable(
             "-f devicequery: CUDA lists none of these GPUs",
@@ -75,7 +71,7 @@ pub fn print(mut records: Vec<Described>, timeout: Duration, output: &mut Output
         .flat_map(|from| records.iter().map(move |to| (from, to)));
     for (((_, from), (_, to)), access) in pairs.zip(access) {
         if let Some(access) = access {
-            let [from, to] = [from, to].map(|record| fill("{name} (GPU{cuda_ordinal})", record));
+            let [from, to] = [from, to].map(|record| fill("{name} (GPU{device})", record));
             let access = spell(&access.into(), "");
             output.line(&format!("> Peer access from {from} -> {to} : {access}"))?;
         }
@@ -86,6 +82,17 @@ pub fn print(mut records: Vec<Described>, timeout: Duration, output: &mut Output
         fill("{cuda_version}", first),
         if os::has_reported() { "FAIL" } else { "PASS" }
     ))
+}
+
+fn in_cudas_order(records: Vec<Described>) -> Result<Vec<Described>> {
+    let mut numbered = BTreeMap::new();
+    for (gpu, mut record) in records {
+        if let Some(ordinal) = gpu.own_cuda_ordinal()? {
+            record.push(("device", ordinal.into()));
+            numbered.insert(ordinal, (gpu, record));
+        }
+    }
+    Ok(numbered.into_values().collect())
 }
 
 /// For each ordered pair; `None` for a GPU and itself.

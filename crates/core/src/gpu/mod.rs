@@ -193,14 +193,18 @@ impl Gpu {
         Ok(version.map(|version| format!("{}.{}", version / 1000, version % 1000 / 10)))
     }
 
-    /// Known only to a tool that has selected with [`Needs::all_of_cuda`].
+    /// The number that other programs know it by. That is known only to a tool
+    /// that has selected with [`Needs::all_of_cuda`].
     pub fn cuda_ordinal(&self) -> Result<Option<u32>> {
-        let device = if cuda::is_confined() {
-            None
-        } else {
-            self.cuda()?
-        };
-        Ok(device.map(|device| device.ordinal))
+        match cuda::is_confined() {
+            true => Ok(None),
+            false => self.own_cuda_ordinal(),
+        }
+    }
+
+    /// Its number among the devices that CUDA shows to this process.
+    pub fn own_cuda_ordinal(&self) -> Result<Option<u32>> {
+        Ok(self.cuda()?.map(|device| device.ordinal))
     }
 
     /// The figures that can be had without starting CUDA.

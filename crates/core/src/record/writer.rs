@@ -92,7 +92,7 @@ impl Writer {
             )));
         }
         if self.header && columns.len() > known {
-            let names: Vec<Value<'_>> = columns.iter().map(|name| name.as_str().into()).collect();
+            let names: Vec<Value<'_>> = columns.iter().map(|name| heading(name)).collect();
             self.row(names.iter())?;
         }
         let result = self.row(columns.iter().map(|column| {
@@ -108,6 +108,16 @@ impl Writer {
             Format::Table => self.table.push(values, &mut self.output),
             _ => self.output.line_with(|out| join(out, values, ',', csv)),
         }
+    }
+}
+
+/// Unquoted, an odd name could make a header pass for a prompt or a row.
+fn heading(name: &str) -> Value<'_> {
+    match name.starts_with(char::is_alphabetic)
+        && name.chars().all(|c| c.is_alphanumeric() || c == '_')
+    {
+        true => name.into(),
+        false => Value::Quoted(name),
     }
 }
 

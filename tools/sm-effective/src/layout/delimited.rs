@@ -19,12 +19,18 @@ struct Columns {
 }
 
 pub fn header(line: &str, wanted: Key, _: &mut Record) -> Option<Verdict> {
+    if let Err(Verdict::Unclosed) = split(line, ",") {
+        return Some(Verdict::Unclosed);
+    }
     let columns = SEPARATORS.into_iter().find_map(|separator| {
-        let names: Vec<String> = split(line, separator)
-            .ok()?
-            .into_iter()
-            .map(|(name, _)| name.into())
-            .collect();
+        let cells = split(line, separator).ok()?;
+        let is_data = |(name, form): &(Cow<'_, str>, Form)| {
+            *form == Form::Plain && (name.contains('=') || number::share(name).is_some())
+        };
+        if cells.iter().any(is_data) {
+            return None;
+        }
+        let names: Vec<String> = cells.into_iter().map(|(name, _)| name.into()).collect();
         let keys = names
             .iter()
             .filter(|name| Key::named(name).is_some())
@@ -32,13 +38,9 @@ pub fn header(line: &str, wanted: Key, _: &mut Record) -> Option<Verdict> {
         let wanted = names
             .iter()
             .position(|name| Key::named(name) == Some(wanted));
-        let is_header = match separator {
-            // A title could be "GPU active report".
-            " " => keys == names.len(),
-            _ => keys > 1 || wanted.is_some(),
-        };
-        let has_figures = names.iter().any(|name| number::share(name).is_some());
-        (is_header && !has_figures && (keys > 1 || wanted.is_some())).then_some(Columns {
+        // A title could be "GPU active report".
+        let is_prose = separator == " " && keys < names.len();
+        (!is_prose && (keys > 1 || wanted.is_some())).then_some(Columns {
             separator,
             names,
             wanted,
@@ -78,12 +80,19 @@ impl Rows for Columns {
             let why = format!("{}: not a number", crate::complaints::excerpt(&wanted.0));
             return (found > 1).then_some(Verdict::Bad(why));
         }
+        // A row of units.
+        if wanted.0 != "NA" && !line.contains(|c: char| c.is_ascii_digit()) {
+            return (found > 1).then_some(Verdict::Skip);
+        }
         for (name, (cell, form)) in self.names.iter().zip(&mut cells) {
-            let decimal_comma = cell
-                .split_once(',')
-                .is_some_and(|(a, b)| is_digits(a) && is_digits(b));
-            if *form == Form::Plain && decimal_comma && Key::named(name).is_none() {
-                *cell = cell.replace(',', ".").into();
+            let parts = cell.split_once([',', '.']);
+            let parts =
+                parts.filter(|&(a, b)| *form == Form::Plain && is_digits(a) && is_digits(b));
+            // A spreadsheet's decimal comma, and its 0.0 for GPU 0.
+            match (Key::named(name), parts) {
+                (None, Some((whole, fraction))) => *cell = format!("{whole}.{fraction}").into(),
+                (Some(Key::Gpu), Some((whole, "0" | "00"))) => *cell = whole.to_owned().into(),
+                _ => {}
             }
             match (name.as_str(), cell.as_ref(), *form) {
                 ("", ..) => {}

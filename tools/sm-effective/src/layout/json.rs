@@ -10,7 +10,11 @@ use crate::record::{Form, Key, Record};
 
 pub fn read(line: &str, wanted: Key, record: &mut Record) -> Option<Verdict> {
     let (before, object) = line.split_at_checked(line.find('{')?)?;
-    if before.contains(['=', '"', ',']) || !object.get(1..)?.trim_start().starts_with('"') {
+    if before
+        .get(prefix::least_length(line)..)?
+        .contains(['=', '"', ','])
+        || !object.get(1..)?.trim_start().starts_with('"')
+    {
         return None;
     }
     let mut parser = serde_json::Deserializer::from_str(object);

@@ -70,7 +70,8 @@ pub fn read(line: &str, wanted: Key, record: &mut Record) -> Option<Verdict> {
     let (before, pairs) = split_prefix(line)?;
     let result = read_pairs(pairs, record);
     // Else it is some other line that has an equals sign.
-    let ours = record.pairs().any(|(_, key, _)| key.is_some()) || line.contains("active=");
+    let ours = record.pairs().any(|(_, key, _)| key.is_some())
+        || line.contains("active=") && !line.starts_with('"');
     prefix::add_host(before, record);
     ours.then(|| result.map_or_else(Verdict::Bad, |()| keyed(record, wanted)))
 }
@@ -79,17 +80,14 @@ fn split_prefix(line: &str) -> Option<(&str, &str)> {
     if line.trim_start().starts_with('"') {
         return Some(("", line));
     }
-    // RFC 5424 has pairs of its own, in brackets.
-    let skipped = line
-        .starts_with('<')
-        .then(|| line.find("] "))
-        .flatten()
-        .unwrap_or(0);
+    let skipped = prefix::least_length(line);
     let equals = skipped + line.get(skipped..)?.find('=')?;
     let before = line
         .get(..equals)?
         .trim_end_matches(|c: char| !c.is_whitespace() && c != ':');
-    line.split_at_checked(before.len())
+    // Else it is a row of CSV, with an equals sign in a cell.
+    let is_prefix = !before.get(skipped..)?.contains('"');
+    line.split_at_checked(before.len()).filter(|_| is_prefix)
 }
 
 fn read_pairs(mut rest: &str, record: &mut Record) -> Result<(), String> {
@@ -117,7 +115,7 @@ fn read_pairs(mut rest: &str, record: &mut Record) -> Result<(), String> {
 fn word(text: &str, ends: fn(char) -> bool) -> Option<(Cow<'_, str>, Form, &str)> {
     if !text.starts_with('"') {
         let (word, rest) = text.split_at_checked(text.find(ends).unwrap_or(text.len()))?;
-        return (!word.contains('\0')).then(|| (untypeset(word), Form::Plain, rest));
+        return (!word.contains(char::is_control)).then(|| (untypeset(word), Form::Plain, rest));
     }
     let mut strings = serde_json::Deserializer::from_str(text).into_iter::<String>();
     let word = strings.next()?.ok()?;

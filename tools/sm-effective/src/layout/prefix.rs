@@ -12,6 +12,14 @@ pub fn add_host(prefix: &str, record: &mut Record) {
     }
 }
 
+/// How much of the line is certainly prefix: RFC 5424 has pairs and quotes of its own, in brackets.
+pub fn least_length(line: &str) -> usize {
+    line.starts_with('<')
+        .then(|| line.find("] "))
+        .flatten()
+        .unwrap_or(0)
+}
+
 fn host(prefix: &str) -> Option<String> {
     let words: Vec<&str> = prefix.split_whitespace().collect();
     let is_name = |word: &str| !word.contains(':') && word.contains(char::is_alphabetic);

@@ -9,8 +9,8 @@ pub fn is_comment(line: &str) -> bool {
 }
 
 pub fn read(line: &str, _: Key, _: &mut Record) -> Option<Verdict> {
-    /// dcgmi's last words, and Excel's note of its separator.
-    const HARMLESS: [&str; 2] = ["dmon was stopped", "sep="];
+    /// dcgmi's last words, Excel's note of its separator, a fence and a comment.
+    const HARMLESS: [&str; 4] = ["dmon was stopped", "sep=", "```", "// "];
     /// How dcgmi and nvidia-smi begin an error, which they print on standard output.
     const ERRORS: [&str; 7] = [
         "error ",

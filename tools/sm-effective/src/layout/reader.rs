@@ -1,8 +1,10 @@
 //! Finds each line's layout, and hands on the records.
 
+use std::time::{Duration, Instant};
+
 use gputools_core::{Error, Result};
 
-use super::{LAYOUTS, Rows, Verdict, bare, logfmt, prose};
+use super::{LAYOUTS, Rows, Verdict, bare, delimited, logfmt, prose};
 use crate::complaints::{Complaints, excerpt};
 use crate::input::{Input, LONGEST_LINE, Line, Lines, Lull};
 use crate::record::{Key, Record};
@@ -63,6 +65,7 @@ struct Reader<'a, C> {
 struct Unclosed {
     number: u64,
     text: String,
+    since: Instant,
 }
 
 impl<C: Consumer> Lines for Reader<'_, C> {
@@ -82,7 +85,15 @@ impl<C: Consumer> Lines for Reader<'_, C> {
     }
 
     fn pause(&mut self, lull: Lull<'_>) -> Result<()> {
-        self.consumer.pause(lull)
+        /// A stray quote must not hold up a live pipeline.
+        const PATIENCE: Duration = Duration::from_secs(2);
+        self.consumer.pause(lull)?;
+        let overdue =
+            |unclosed: &mut Unclosed| lull(PATIENCE.saturating_sub(unclosed.since.elapsed()));
+        match self.unclosed.take_if(overdue) {
+            Some(unclosed) => self.give_up(&unclosed).and_then(|()| self.pause(lull)),
+            None => Ok(()),
+        }
     }
 }
 
@@ -101,12 +112,20 @@ impl<C: Consumer> Reader<'_, C> {
         if matches!(as_row, Some(Verdict::Record | Verdict::Skip)) {
             return as_row;
         }
-        let other = LAYOUTS.iter().find_map(|layout| {
+        let mut other = None;
+        for layout in LAYOUTS {
             record.clear();
-            layout(text, C::WANTED, record)
-        });
+            match layout(text, C::WANTED, record) {
+                None => {}
+                // A later layout may yet make sense of it.
+                doubt @ Some(Verdict::Bad(_) | Verdict::Unclosed) => other = other.or(doubt),
+                Some(Verdict::Record) => return Some(Verdict::Record),
+                _ if matches!(as_row, Some(Verdict::Unclosed)) => break,
+                verdict => return verdict,
+            }
+        }
         match (other, as_row) {
-            (None | Some(Verdict::Bad(_)), Some(Verdict::Unclosed)) => Some(Verdict::Unclosed),
+            (_, Some(Verdict::Unclosed)) => Some(Verdict::Unclosed),
             // A row that is cut short must not pass for a bare number.
             (None, None) => {
                 record.clear();
@@ -135,6 +154,7 @@ impl<C: Consumer> Reader<'_, C> {
                 self.unclosed = Some(Unclosed {
                     number: line.number,
                     text: format!("{}{}", line.text, line.end),
+                    since: Instant::now(),
                 });
             }
             Some(Verdict::Bad(why)) => self.bad(line.number, &why),
@@ -202,11 +222,20 @@ impl<C: Consumer> Reader<'_, C> {
         let closes = line.text.matches('"').count() % 2 == 1;
         if closes {
             self.record.clear();
+            let (text, number) = (unclosed.text.as_str(), unclosed.number);
             let rows = self.rows.as_mut();
-            if let Some(Verdict::Record) =
-                rows.and_then(|rows| rows.read(&unclosed.text, &mut self.record))
-            {
-                return self.deliver(unclosed.number);
+            let row = rows.and_then(|rows| rows.read(text, &mut self.record));
+            let row = row.filter(|verdict| matches!(verdict, Verdict::Record));
+            let verdict = row.or_else(|| delimited::header(text, C::WANTED, &mut self.record));
+            if matches!(verdict, Some(Verdict::Record | Verdict::Header(_))) {
+                return self.act(
+                    Line {
+                        number,
+                        text,
+                        ..line
+                    },
+                    verdict,
+                );
             }
         }
         unclosed.text.push(line.end);

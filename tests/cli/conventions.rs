@@ -1,0 +1,155 @@
+//! What all tools have in common: options, formats, streams and statuses.
+
+use crate::support::{Machine, NEEDING_A_GPU, TOOLS};
+
+#[test]
+fn help_and_version_need_no_driver() {
+    let machine = Machine::without_driver();
+    for tool in TOOLS {
+        let help = machine.run(&format!("{tool} --help")).ok();
+        assert!(help.starts_with(&format!("Usage: {tool} ")) && help.contains("Example:"));
+        assert!(help.lines().all(|line| line.len() <= 80), "{help}");
+        machine.run(&format!("{tool} -h")).gives(&help);
+        let version = format!("{tool} (gputools) {}", env!("CARGO_PKG_VERSION"));
+        machine.run(&format!("{tool} -V")).gives(&version);
+        assert!(
+            machine
+                .run(&format!("{tool} --list-fields"))
+                .ok()
+                .contains("\ngpu ")
+        );
+    }
+}
+
+#[test]
+fn no_driver_is_one_line_and_status_3() {
+    let machine = Machine::without_driver();
+    for command in NEEDING_A_GPU.into_iter().chain([
+        "sm-count",
+        "gpu-info",
+        "gpu-info --arch nvcc",
+        "sm-active",
+    ]) {
+        machine.run(command).fails(3, "no NVIDIA driver");
+    }
+}
+
+#[test]
+fn wrong_usage_is_named_before_any_driver_call() {
+    let machine = Machine::new("h100");
+    for tool in TOOLS {
+        machine
+            .run(&format!("{tool} --bogus"))
+            .fails(2, "unknown option --bogus");
+        machine
+            .run(&format!("{tool} -f xml"))
+            .fails(2, "-f 'xml': choose from logfmt");
+        machine
+            .run(&format!("{tool} -o"))
+            .fails(2, "-o needs a value");
+        machine
+            .run(&format!("{tool} --timeout 0"))
+            .fails(2, "--timeout '0'");
+        machine
+            .run(&format!("{tool} --timeout $'\\xff'"))
+            .fails(2, "not UTF-8");
+    }
+    machine
+        .run("sm-count -o sms,bogus")
+        .fails(2, "'bogus': no such field");
+    machine
+        .run("sm-count extra")
+        .fails(2, "unexpected argument 'extra'");
+    machine.run("sm-count --measure=yes").fails(2, "--measure");
+    assert_eq!(machine.calls(), "");
+}
+
+#[test]
+fn fields_and_formats() {
+    let machine = Machine::new("mixed");
+    let gives = |options: &str, expected| {
+        machine
+            .run(&format!("sm-count -i 0,1 {options}"))
+            .gives(expected)
+    };
+    gives("", "gpu=0 sms=40\ngpu=1 sms=132");
+    gives("-o sms,gpu", "40\t0\n132\t1");
+    gives("-o sms -f logfmt", "sms=40\nsms=132");
+    gives(
+        "-o +cores",
+        "gpu=0 sms=40 cores=2560\ngpu=1 sms=132 cores=16896",
+    );
+    gives("-f csv", "gpu,sms\n0,40\n1,132");
+    gives("-f csv -n", "0,40\n1,132");
+    gives("-f table", "gpu  sms\n0     40\n1    132");
+    gives(
+        "-f json -o gpu,sms,block",
+        "{\"gpu\":\"0\",\"sms\":40,\"block\":null}\n{\"gpu\":\"1\",\"sms\":132,\"block\":null}",
+    );
+}
+
+#[test]
+fn a_drivers_text_stays_text() {
+    let machine = Machine::new("h100").with("0 name==A1 \"x\",\t\u{1b}[2J");
+    let gives = |format: &str, expected| {
+        machine
+            .run(&format!("sm-count -o name {format}"))
+            .gives(expected)
+    };
+    gives("", r#"=A1 "x",\t\u001b[2J"#);
+    gives("-f logfmt", r#"name="=A1 \"x\",\t\u001b[2J""#);
+    gives("-f json", r#"{"name":"=A1 \"x\",\t\u001b[2J"}"#);
+    gives("-f table -n", r#"=A1 "x",\t\u001b[2J"#);
+    gives("-f csv -n", "\"'=A1 \"\"x\"\",\t\u{1b}[2J\"");
+    assert!(
+        !machine
+            .run("gpu-info; gpu-info -f devicequery")
+            .ok()
+            .contains('\u{1b}')
+    );
+}
+
+#[test]
+fn a_full_disk_is_an_error() {
+    let machine = Machine::new("h100");
+    for command in NEEDING_A_GPU.into_iter().chain(["sm-count --help"]) {
+        machine
+            .run(&format!("{command} >/dev/full"))
+            .fails(1, "No space left");
+    }
+}
+
+#[test]
+fn a_closed_pipe_is_quiet() {
+    let machine = Machine::new("h100");
+    for command in NEEDING_A_GPU {
+        machine
+            .run(&format!("exec 3> >(:); wait $!; {command} >&3"))
+            .gives("");
+    }
+}
+
+#[test]
+fn crons_empty_environment_and_a_foreign_locale_change_nothing() {
+    let machine = Machine::new("h100");
+    for variables in ["", "LC_ALL=de_DE.UTF-8 TZ=Asia/Tokyo"] {
+        let bare = format!("env -i LD_LIBRARY_PATH=$PWD {variables}");
+        let script = format!(
+            "{bare} $(type -p sm-active) -d 100ms -c 1 <&- | {bare} $(type -p sm-effective) -o effective"
+        );
+        machine.run(&script).gives("33.00");
+    }
+}
+
+#[test]
+fn queries_create_no_context() {
+    let machine = Machine::new("mixed");
+    machine
+        .run("gpu-info; gpu-info -f devicequery; sm-count -o all; sm-active -d 100ms -c 1 -o all")
+        .ok();
+    let calls = machine.calls();
+    assert!(
+        calls.contains("cuDeviceGetAttribute") && !calls.contains("Ctx"),
+        "{calls}"
+    );
+}

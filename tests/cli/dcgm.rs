@@ -1,0 +1,157 @@
+//! sm-active's DCGM source.
+
+use crate::support::Machine;
+
+const ONE_ROUND: &str = "sm-active -d 100ms -c 1";
+
+#[test]
+fn each_gpu_gets_the_right_source_and_its_own_figure() {
+    Machine::new("mixed")
+        .run(&format!(
+            "{ONE_ROUND} -o +source | sm-effective -o gpu,source,effective"
+        ))
+        .gives(
+            "0\tdcgm\t4.00\n1\tgpm\t33.00\n2\tdcgm\t54.00\n3\tgpm\t51.00\n\
+         4\tdcgm\t81.00\n5\tdcgm\t0.00\n6\tgpm\t114.00\n7\tgpm\t29.60",
+        );
+}
+
+#[test]
+fn both_sources_give_the_same_record() {
+    let machine = Machine::new("h100");
+    let fields = "-o gpu,sms,active,uuid,occupancy,tensor,dram,busy,memory_used";
+    let gpm = machine.run(&format!("{ONE_ROUND} {fields}")).ok();
+    assert!(!machine.calls().contains("dcgm"));
+    machine
+        .run(&format!("{ONE_ROUND} {fields} --source dcgm"))
+        .gives(&gpm);
+}
+
+#[test]
+fn another_clients_old_values_do_not_count() {
+    let machine = Machine::new("mixed").with("2 old=0.9");
+    machine
+        .run("sm-active -i 2 -d 100ms -c 2 -o active")
+        .gives("0.50000\n0.50000");
+}
+
+#[test]
+fn active_is_the_mean_over_the_window() {
+    let machine = Machine::new("mixed").with("2 swing=0.5");
+    let mean: f64 = machine
+        .run("sm-active -i 2 -d 2s -c 1 -o active")
+        .ok()
+        .trim()
+        .parse()
+        .unwrap();
+    assert!((mean - 0.5).abs() < 0.04, "{mean}");
+}
+
+#[test]
+fn addresses() {
+    let machine = Machine::new("mixed");
+    for (option, expected) in [
+        ("", "127.0.0.1:5555 socket=0"),
+        ("--dcgm localhost:7000", "localhost:7000 socket=0"),
+        ("--dcgm /run/dcgm.sock", "/run/dcgm.sock socket=1"),
+        ("--dcgm unix:///run/dcgm.sock", "/run/dcgm.sock socket=1"),
+    ] {
+        machine.run(&format!("{ONE_ROUND} -i 0 {option}")).ok();
+        assert!(
+            machine.calls().contains(&format!("address {expected}\n")),
+            "{option}"
+        );
+    }
+    for address in ["''", "host:", "host:99999", "http://host"] {
+        machine
+            .run(&format!("sm-active --dcgm {address}"))
+            .fails(2, "not HOST:PORT");
+    }
+}
+
+#[test]
+fn an_older_libdcgm_serves() {
+    let machine = Machine::new("mixed");
+    machine
+        .run(&format!(
+            "mv libdcgm.so.4 libdcgm.so.2; : >libdcgm.so.4; {ONE_ROUND} -i 0 -o active"
+        ))
+        .gives("0.10000");
+}
+
+#[test]
+fn nothing_is_left_in_the_engine() {
+    let machine = Machine::new("mixed");
+    for ending in [
+        ONE_ROUND,
+        "sm-active -d 100ms | head -1",
+        "sm-active -d 100ms >/dev/full",
+    ] {
+        machine.run(ending);
+        assert!(machine.calls().contains("groups left 0\n"), "{ending}");
+    }
+    let live = machine.start("sm-active -d 100ms");
+    live.line();
+    live.signal("TERM");
+    live.finish().dies_of(15);
+    assert!(machine.calls().contains("groups left 0\n"));
+}
+
+#[test]
+fn each_error_becomes_advice() {
+    let machine = Machine::new("mixed");
+    for (code, advice) in [
+        (-29, "run nv-hostengine as root"),
+        (-33, "no profiling module"),
+        (-37, "a profiler holds"),
+        (-999, "see its log"),
+    ] {
+        machine.set(&format!("0 fail=dcgmWatch:{code}"));
+        machine.run("sm-active -i 0").fails(3, advice);
+        assert!(machine.calls().contains("groups left 0\n"));
+    }
+    let output = machine
+        .run(&format!("{ONE_ROUND} -i 0,2 -o gpu,active"))
+        .says(1, "GPU 0: ");
+    assert_eq!(output, "2\t0.50000\n");
+    machine.set("2 in_dcgm=false");
+    machine.run("sm-active -i 2").fails(3, "does not list it");
+    machine.set("machine engine=0");
+    machine
+        .run("sm-active -i 4")
+        .fails(3, "start nv-hostengine");
+}
+
+#[test]
+fn an_engine_with_only_blanks_gives_na() {
+    let machine = Machine::new("mixed").with("0 active=");
+    assert_eq!(
+        machine
+            .run(&format!("{ONE_ROUND} -i 0 -o active"))
+            .says(1, "has no value"),
+        "NA\n"
+    );
+}
+
+#[test]
+fn a_restart_gives_na_and_one_message_and_then_recovers() {
+    let machine = Machine::new("mixed");
+    let live = machine.start("sm-active -i 1,2 -d 100ms -o gpu,active");
+    let mut lines = live.until("2\t0.50000");
+    machine.set("machine engine=0");
+    lines.extend(live.until("2\tNA"));
+    machine.set("machine engine=2");
+    lines.extend(live.until("2\t0.50000"));
+    live.signal("TERM");
+    let errors = live.finish().dies_of(15).stderr;
+    assert!(
+        errors.lines().count() == 1 && errors.contains("GPU 2: no connection"),
+        "{errors}"
+    );
+    assert!(
+        lines
+            .iter()
+            .all(|line| ["1\t0.25000", "2\t0.50000", "2\tNA"].contains(&line.as_str())),
+        "{lines:?}"
+    );
+}

@@ -1,0 +1,24 @@
+//! Black-box tests of the shipped binaries. A case is a shell command on a
+//! fake machine, and what it must print. Those marked `ignore` need other programs.
+
+#![allow(
+    clippy::unwrap_used,
+    clippy::expect_used,
+    clippy::panic,
+    clippy::indexing_slicing,
+    clippy::string_slice
+)]
+
+mod conventions;
+mod dcgm;
+mod faults;
+mod gpu_allocate;
+mod gpu_info;
+mod mig;
+mod naming;
+mod sm_active;
+mod sm_count;
+mod sm_effective;
+mod sm_load;
+mod support;
+mod unattended;

@@ -1,0 +1,119 @@
+//! MIG in every tool.
+
+use crate::support::{Machine, field};
+
+#[test]
+fn a_split_gpu_stands_for_its_devices() {
+    let machine = Machine::new("mig");
+    let gives = |list: &str, expected| {
+        machine
+            .run(&format!("sm-count -i {list} -o gpu,sms | xargs"))
+            .gives(expected)
+    };
+    gives("all", "0:0 60 0:3 16 1:0 42 1:1 14 1:2 14 2 132");
+    for name in ["0", "GPU-ab00", "10:00.0"] {
+        gives(name, "0:0 60 0:3 16");
+    }
+    gives("0:3", "0:3 16");
+    gives("MIG-ab0004", "0:3 16");
+    machine.run("sm-count -i 0:1").fails(3, "no GPU 0:1");
+}
+
+#[test]
+fn each_device_has_its_own_activity_from_either_source() {
+    let machine = Machine::new("mig");
+    let expected = "0:0 30.00 0:3 4.00 1:0 21.00 1:1 14.00 1:2 7.00 2 33.00";
+    let gives = |options: &str| {
+        let script =
+            format!("sm-active -d 100ms -c 1 {options} | sm-effective -o gpu,effective | xargs");
+        machine.run(&script).gives(expected);
+    };
+    gives("");
+    gives("--source dcgm");
+    machine.set("0:0 fail=nvmlGpmSampleGet:2\n0:3 fail=nvmlGpmSampleGet:2");
+    gives("");
+}
+
+#[test]
+fn gpu_info_gives_each_devices_own_figures() {
+    let machine = Machine::new("mig");
+    let fields = "gpu,mig_mode,sms,cores,threads,memory_total";
+    let expected = "0:0,yes,60,7680,122880,42144366592\n0:3,yes,16,2048,32768,10468982784";
+    machine
+        .run(&format!("gpu-info -i 0 -f csv -n -o {fields}"))
+        .gives(expected);
+    assert!(machine.run("gpu-info").ok().contains("\n1:2  sms "));
+    machine
+        .run("gpu-info -i 0:3 -f devicequery | grep ^Device")
+        .gives("Device 0: \"NVIDIA H100 80GB HBM3 MIG 1g.10gb\"");
+    machine.run("gpu-info --arch cmake").gives("80;90");
+}
+
+#[test]
+fn work_lands_on_the_named_device() {
+    let machine = Machine::new("mig");
+    let held = machine.run("gpu-allocate 0:3 50% 1ms").ok();
+    assert_eq!(field(&held, "bytes"), (9984u64 << 19).to_string());
+    machine
+        .run("sm-load 0:3 all 10ms; gpu-allocate 2 1G 1ms")
+        .ok();
+    assert!(machine.calls().contains("spin 0:3 blocks=16"));
+    machine
+        .run("sm-count -i 1:1 --measure -o measured")
+        .gives("28672");
+    machine.run("sm-load 0 1 1").fails(2, "that is 2 devices");
+    machine
+        .run("gpu-allocate 0 1G 1")
+        .fails(3, "CUDA gives a process one MIG device");
+}
+
+#[test]
+fn a_container_or_a_job_sees_its_one_device() {
+    let script = "sm-active -d 100ms -c 1 | sm-effective -o gpu,sms,effective";
+    let container =
+        Machine::new("mig").with("0:0 fail=nvml:4\n1 fail=nvml:4 cuda=-1\n2 fail=nvml:4 cuda=-1");
+    container.run(script).gives("0:3\t16\t4.00");
+    container
+        .run("echo 0.5 | sm-effective -o effective")
+        .gives("8.00");
+    container
+        .run("gpu-allocate 0 1G 1ms -o gpu")
+        .gives("0:3\n0:3");
+    Machine::new("mig")
+        .run(&format!("CUDA_VISIBLE_DEVICES=MIG-ab0101 {script}"))
+        .gives("1:0\t42\t21.00");
+}
+
+#[test]
+fn a_split_gpu_with_no_device_has_no_sms() {
+    let machine = Machine::new("h100").with("0 mig=1");
+    for command in ["sm-count", "sm-active", "sm-load 0 1 1"] {
+        machine.run(command).fails(3, "no MIG device");
+    }
+    machine.run("gpu-info -o mig_mode,sms").gives("yes\tNA");
+}
+
+#[test]
+fn a_mig_row_is_never_multiplied_by_a_whole_gpus_count() {
+    let machine = Machine::new("h100");
+    let exporter = r#"DCGM_FI_PROF_SM_ACTIVE{gpu="0",UUID="GPU-ab000000-0000-0000-0000-000000000000",GPU_I_ID="3"} 0.5"#;
+    for input in [
+        "#Entity   SMACT\nGPU-I 0   0.500",
+        exporter,
+        "gpu=0:1 active=0.5",
+    ] {
+        machine
+            .feed(input, "sm-effective")
+            .fails(3, "no MIG device goes by that name");
+        machine
+            .feed(input, "sm-effective --counts <(sm-count -o +uuid)")
+            .fails(3, "no SM count");
+    }
+    let split = Machine::new("mig");
+    split
+        .feed("gpu=0:3 active=0.5", "sm-effective -o effective")
+        .gives("8.00");
+    split
+        .feed("gpu=0 active=0.5", "sm-effective")
+        .fails(3, "no SM count for GPU 0");
+}

@@ -1,0 +1,108 @@
+//! Runs from cron, with nobody watching.
+
+use std::fs;
+
+use crate::support::{Live, Machine, field};
+
+/// Preloads libfaketime without its wrapper, so that the tool keeps the shell's process id.
+const FAKETIME: &str = "LD_PRELOAD=$(faketime -m -f +0 printenv LD_PRELOAD)";
+
+#[test]
+fn fifty_runs_append_only_whole_lines() {
+    let machine = Machine::new("mixed");
+    let run = "sm-active -i 1,6 -d 100ms -c 4 -o +uuid,name >>log";
+    machine
+        .run(&format!("for _ in $(seq 50); do {run} & done; wait"))
+        .gives("");
+    machine
+        .run("sm-effective --summary -o gpu,samples,missing,mean log")
+        .gives("1\t200\t0\t33.00\n6\t200\t0\t114.00");
+}
+
+#[test]
+fn a_line_that_does_not_fit_on_the_disk_is_taken_back() {
+    let machine = Machine::new("h100").file("log", "#".repeat(999) + "\n");
+    machine
+        .run("trap '' XFSZ; ulimit -f 1; sm-active -d 100ms -c 1 >>log")
+        .fails(1, "cannot write the output");
+    assert_eq!(machine.read("log").len(), 1000);
+}
+
+#[test]
+#[ignore = "needs faketime"]
+fn a_step_of_the_wall_clock_spoils_no_reading() {
+    for source in ["gpm", "dcgm"] {
+        let machine = Machine::new("h100").file("offset", "+0");
+        let clock = "FAKETIME_TIMESTAMP_FILE=$PWD/offset FAKETIME_NO_CACHE=1 FAKETIME_DONT_FAKE_MONOTONIC=1";
+        let live = machine.start(&format!(
+            "{FAKETIME} {clock} exec sm-active -d 100ms --source {source}"
+        ));
+        let mut last = live.line();
+        for (offset, forwards) in [("-1h", false), ("+1h", true)] {
+            fs::write(machine.path("next"), offset).unwrap();
+            fs::rename(machine.path("next"), machine.path("offset")).unwrap();
+            let hour = |line: &str| field(line, "time")[..13].to_owned();
+            let before = hour(&last);
+            let mut good = 0;
+            while good < 3 {
+                last = live.line();
+                assert!(
+                    ["0.25000", "NA"].contains(&field(&last, "active")),
+                    "{last}"
+                );
+                assert!(
+                    field(&last, "window").parse::<f64>().unwrap() < 600.0,
+                    "{last}"
+                );
+                let stepped = hour(&last) != before && (hour(&last) > before) == forwards;
+                good += usize::from(stepped && field(&last, "active") != "NA");
+            }
+        }
+    }
+}
+
+/// Resident kilobytes, open files and threads: the least of several looks, as a round takes some of each.
+fn footprint(live: &Live) -> [usize; 3] {
+    let look = |_| {
+        live.line();
+        let path = |name| format!("/proc/{}/{name}", live.pid());
+        let status = fs::read_to_string(path("status")).unwrap();
+        let resident = status
+            .split("VmRSS:")
+            .nth(1)
+            .unwrap()
+            .split_whitespace()
+            .next()
+            .unwrap();
+        let count = |name| fs::read_dir(path(name)).unwrap().count();
+        [resident.parse().unwrap(), count("fd"), count("task")]
+    };
+    (0..200)
+        .map(look)
+        .reduce(|a, b| [0, 1, 2].map(|at| a[at].min(b[at])))
+        .unwrap()
+}
+
+#[test]
+#[ignore = "needs faketime"]
+fn memory_and_open_files_stay_flat_over_100_000_rounds() {
+    std::thread::scope(|scope| {
+        for source in ["gpm", "dcgm"] {
+            scope.spawn(move || {
+                let machine = Machine::new("h100");
+                let command =
+                    format!("sm-active -d 100ms -o active --timeout inf --source {source}");
+                let live = machine.start(&format!("{FAKETIME} FAKETIME='+0 x500' exec {command}"));
+                let valued = |rounds| (0..rounds).filter(|_| live.line() == "0.25000").count();
+                valued(2000);
+                let early = footprint(&live);
+                assert!(valued(100_000) > 90_000);
+                let late = footprint(&live);
+                assert!(
+                    late[0] < early[0] + 512 && late[1] <= early[1] + 2 && late[2] <= early[2] + 2,
+                    "{source}: {early:?} {late:?}"
+                );
+            });
+        }
+    });
+}

@@ -5,10 +5,10 @@ mod devicequery;
 mod fields;
 mod list;
 
+use gputools_core::Result;
 use gputools_core::cli::{Args, Common, Tool, one_of};
 use gputools_core::gpu::{self, Faults, Gpu, Needs};
 use gputools_core::record::{Field, Output, Pair, gather};
-use gputools_core::{Result, task};
 
 use fields::{FIELDS, Get, Subject};
 
@@ -73,15 +73,11 @@ fn describe(common: &Common, fields: &[&'static Field<Get>]) -> Result<Vec<Descr
         all_of_cuda: fields.iter().any(|field| field.name == "cuda_ordinal"),
     };
     let gpus = gpu::select(&common.gpus, needs, common.timeout, &mut faults)?;
-    // Read before any GPU starts CUDA, which takes a few MiB of its own.
-    let subjects = faults.on_each(&gpus, common.timeout, |gpu| {
-        let memory = gpu.memory();
-        Ok(Subject { gpu, memory })
-    });
-    let (gpus, subjects): (Vec<_>, Vec<_>) = subjects.into_iter().unzip();
     let fields = fields.to_vec();
-    let records = task::each(subjects, common.timeout, move |it| Ok(gather(&fields, &it)));
-    let passed = |(gpu, record): (Gpu, _)| faults.check(gpu.label(), record).map(|r| (gpu, r));
-    let records = gpus.into_iter().zip(records).filter_map(passed).collect();
+    let records = faults.on_each(&gpus, common.timeout, move |gpu| {
+        // Read before CUDA starts, which takes a few MiB of its own.
+        let memory = gpu.memory();
+        Ok(gather(&fields, &Subject { gpu, memory }))
+    });
     faults.settle_partial(records)
 }

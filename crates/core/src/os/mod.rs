@@ -13,3 +13,8 @@ pub use signal::{catch_signals, signalled};
 pub use terminal::{in_foreground, terminal_width};
 pub use wait::{Process, Wake, Watch, readable_within, wait};
 pub use zone::local_moments;
+
+// With the unwinder linked in, libc is the only library that a tool has to load.
+#[cfg(target_env = "gnu")]
+#[link(name = "gcc_eh", kind = "static", modifiers = "-bundle")]
+unsafe extern "C" {}

@@ -54,3 +54,13 @@ pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
     }
     panic!("never happened: {what}");
 }
+
+pub fn manual(page: &str) -> String {
+    std::fs::read_to_string(format!("{ROOT}/man/{page}")).unwrap()
+}
+
+/// A page's literal blocks, as a reader sees them.
+pub fn examples(page: &str) -> impl Iterator<Item = String> {
+    let blocks = page.split(".Bd -literal -offset 2n\n").skip(1);
+    blocks.map(|block| block.split(".Ed\n").next().unwrap().replace("\\e", "\\"))
+}

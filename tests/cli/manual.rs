@@ -1,0 +1,195 @@
+//! Keeps `--help`, `--list-fields`, the completions and the man pages in agreement.
+
+use std::collections::BTreeSet;
+use std::fs;
+
+use crate::support::{Machine, ROOT, TOOLS, manual};
+
+type Words = BTreeSet<String>;
+
+fn words(text: &str) -> Words {
+    text.split_whitespace().map(String::from).collect()
+}
+
+fn section<'a>(page: &'a str, name: &str) -> &'a str {
+    let rest = page.split_once(&format!(".Sh {name}\n")).unwrap().1;
+    rest.split(".Sh ").next().unwrap()
+}
+
+/// Each option's names, and the choices for its value.
+fn options_in_help(machine: &Machine, tool: &str) -> Vec<(Vec<String>, Words)> {
+    let help = machine.run(&format!("{tool} --help")).ok();
+    let option = |line: &str| {
+        let names = line[..24]
+            .split([' ', ','])
+            .filter(|word| word.starts_with('-'));
+        let choices = line.rsplit(' ').next().filter(|word| word.contains('|'));
+        (
+            names.map(String::from).collect(),
+            words(&choices.unwrap_or("").replace('|', " ")),
+        )
+    };
+    help.lines()
+        .filter(|line| line.trim_start().starts_with('-'))
+        .map(option)
+        .collect()
+}
+
+fn fields(machine: &Machine, tool: &str) -> Words {
+    words(
+        &machine
+            .run(&format!("{tool} --list-fields | cut -d' ' -f1"))
+            .ok(),
+    )
+}
+
+#[test]
+fn each_page_has_the_options_and_choices_of_the_help_and_the_tool_takes_them() {
+    let machine = Machine::without_driver();
+    for tool in TOOLS {
+        let page = manual(&format!("{tool}.1"));
+        let items: Vec<&str> = section(&page, "DESCRIPTION")
+            .split(".It Fl ")
+            .skip(1)
+            .collect();
+        let options = options_in_help(&machine, tool);
+        assert_eq!(items.len(), options.len(), "{tool}");
+        for (item, (names, choices)) in items.iter().zip(options) {
+            let heading = item
+                .split(['\n'])
+                .next()
+                .unwrap()
+                .split(" Ar ")
+                .next()
+                .unwrap();
+            assert_eq!(
+                heading
+                    .split(" , Fl ")
+                    .map(|name| format!("-{name}"))
+                    .collect::<Vec<_>>(),
+                names
+            );
+            for choice in &choices {
+                assert!(
+                    item.contains(&format!("Cm {choice}")),
+                    "{tool} {names:?} {choice}"
+                );
+                machine
+                    .run(&format!("{tool} {} {choice} -V", names[0]))
+                    .ok();
+            }
+            for name in &names {
+                assert!(
+                    !machine
+                        .run(&format!("{tool} {name}"))
+                        .stderr
+                        .contains("unknown option")
+                );
+            }
+        }
+    }
+}
+
+#[test]
+fn each_page_defines_exactly_the_fields_of_its_tool() {
+    let machine = Machine::without_driver();
+    for tool in TOOLS {
+        let page = manual(&format!("{tool}.1"));
+        let items = section(&page, "OUTPUT")
+            .lines()
+            .filter_map(|line| line.strip_prefix(".It Cm "));
+        let defined: Words = items
+            .flat_map(|item| item.split(" , "))
+            .map(String::from)
+            .collect();
+        assert_eq!(defined, fields(&machine, tool), "{tool}");
+    }
+}
+
+#[test]
+fn bash_completes_options_choices_and_fields() {
+    let machine = Machine::new("mixed");
+    let complete = |tool: &str, previous: &str, word: &str| {
+        let script = format!(
+            ". $ROOT/tools/completions/gputools.bash; complete -p {tool} >/dev/null; COMP_WORDS=({tool} {previous} '{word}'); \
+             COMP_CWORD=2; _gputools {tool} '{word}' {previous}; echo ${{COMPREPLY[@]}}"
+        );
+        words(&machine.run(&script).ok())
+    };
+    for tool in TOOLS {
+        let options = options_in_help(&machine, tool);
+        let long: Words = options
+            .iter()
+            .map(|(names, _)| names[names.len() - 1].clone())
+            .collect();
+        assert_eq!(complete(tool, "-n", "--"), long);
+        for (names, choices) in options.iter().filter(|(_, choices)| !choices.is_empty()) {
+            assert_eq!(complete(tool, &names[0], ""), *choices);
+        }
+        assert_eq!(
+            complete(tool, "-o", ""),
+            &fields(&machine, tool) | &words("all")
+        );
+    }
+    assert_eq!(
+        complete("sm-active", "-o", "+uuid,t"),
+        words("+uuid,time +uuid,tensor")
+    );
+    assert_eq!(complete("sm-count", "-i", ""), words("all 0 1 2 3 4 5 6 7"));
+}
+
+#[test]
+#[ignore = "needs zsh"]
+fn zsh_completes_options_choices_and_fields() {
+    let machine = Machine::without_driver();
+    for tool in TOOLS {
+        let setup = format!(
+            "service={tool} words=({tool} -) CURRENT=2; _arguments() {{ print -rl -- $@ }}"
+        );
+        let specs = machine
+            .run(&format!(
+                "zsh -fc '{setup}; () {{ . $ROOT/tools/completions/_gputools }}'"
+            ))
+            .ok();
+        for (names, choices) in options_in_help(&machine, tool) {
+            for name in names {
+                let spec = specs
+                    .lines()
+                    .find(|spec| spec.split(['[', '+', '=']).next() == Some(&name))
+                    .unwrap();
+                let action = words(
+                    &spec
+                        .rsplit(':')
+                        .next()
+                        .unwrap()
+                        .replace(['(', ')', '}'], " "),
+                );
+                assert!(action.is_superset(&choices), "{spec}");
+                assert!(
+                    name != "-o" || action.is_superset(&fields(&machine, tool)),
+                    "{spec}"
+                );
+            }
+        }
+    }
+}
+
+/// An example that shows output must print exactly that, on a fake H100 if it needs a GPU.
+#[test]
+fn the_examples_print_what_they_show() {
+    let mut checked = 0;
+    for entry in fs::read_dir(format!("{ROOT}/man")).unwrap() {
+        let page = manual(entry.unwrap().file_name().to_str().unwrap());
+        for block in crate::support::examples(&page).filter(|block| block.starts_with("$ ")) {
+            let (commands, output): (Vec<&str>, Vec<&str>) =
+                block.lines().partition(|line| line.starts_with(['$', ' ']));
+            if !output.is_empty() {
+                let script: Vec<&str> = commands.iter().map(|line| &line[2..]).collect();
+                let script = format!("cp $ROOT/tests/logs/h200.log .\n{}", script.join("\n"));
+                Machine::new("h100").run(&script).gives(&output.join("\n"));
+                checked += 1;
+            }
+        }
+    }
+    assert!(checked >= 8, "{checked}");
+}

@@ -43,6 +43,15 @@ fn counts_in_any_format_match_on_uuid_or_on_host_and_gpu() {
 }
 
 #[test]
+fn counts_that_disagree_do_not_fall_back_on_this_machine() {
+    let machine =
+        Machine::new("mixed").file("counts", "host=a gpu=0 sms=132\nhost=b gpu=0 sms=108");
+    machine
+        .feed("gpu=0 active=1", "sm-effective --counts counts")
+        .fails(3, "several lines of --counts");
+}
+
+#[test]
 fn a_faulty_counts_file_stops_the_run() {
     for (counts, words) in [
         (

@@ -155,6 +155,20 @@ fn a_row_that_is_cut_short_is_no_bare_number() {
 }
 
 #[test]
+fn a_last_line_that_was_cut_off_is_no_smaller_figure() {
+    let log = record(0, "a", 0, "0.25000").repeat(2);
+    for cut in 2..8 {
+        let output = filter(&log[..log.len() - cut], "-o effective").says(1, "stdin:2: ");
+        assert_eq!(output, "33.00\n");
+    }
+    filter(
+        "gpu=0 active=0.25\ngpu=0 active=0.5",
+        "--sms 4 -o effective",
+    )
+    .gives("1.00\n2.00");
+}
+
+#[test]
 fn a_stray_quote_costs_only_its_line() {
     let input = "note,active\r\n\"open,0.1\r\nb,0.2\r\nc,nan\r\n\"d\",0.4\r\n";
     let outcome = filter(input, "--sms 10 -o note,effective");

@@ -63,6 +63,12 @@ fn prefixes_are_dropped_but_give_a_missing_host() {
         ("1798194197.5 ", "NA"),
         ("Dec 25 10:23:17 node1: ", "node1"),
         ("node1: ", "node1"),
+        ("10.0.0.1: ", "10.0.0.1"),
+        ("node1: Dec 25 10:23:17 ", "node1"),
+        ("node1: gpu.log:", "node1"),
+        ("[node1] ", "node1"),
+        ("node1\t", "node1"),
+        ("node1  | ", "node1"),
         (" 3: ", "task3"),
         ("node1.log:12:", "node1.log"),
         ("12:", "NA"),
@@ -100,7 +106,7 @@ fn bare_numbers() {
     .gives("33.00 33.00 132.00 0.00 NA 66.00 33.00 33.00 16.50");
     filter("0.25", "--sms 132").gives("sms=132 active=0.25000 effective=33.00");
     filter("25", "--sms 132").fails(1, "stdin:1: '25' is ambiguous");
-    filter("0\t0.25", "--sms 132").fails(1, "columns need a header");
+    filter("0\t0.25", "--sms 132").fails(1, "columns need their header");
 }
 
 #[test]
@@ -198,6 +204,22 @@ host=b gpu=1:gi3 sms=100 active=0.50000 uuid=GPU-2 effective=50.00"#,
 }
 
 #[test]
+fn a_gpu_that_pods_share_is_read_once_in_each_scrape() {
+    let scrape = |pods: &[&str], value| {
+        let line =
+            |pod: &&str| format!("DCGM_FI_PROF_SM_ACTIVE{{gpu=\"0\",pod=\"{pod}\"}} {value}\n");
+        "# TYPE DCGM_FI_PROF_SM_ACTIVE gauge\n".to_owned()
+            + &pods.iter().map(line).collect::<String>()
+    };
+    let input = [
+        scrape(&["a", "b", "c"], 0.9),
+        scrape(&["b"], 0.9),
+        scrape(&[""], 0.1),
+    ];
+    filter(input.concat(), PAIRS).gives("0,90.00\n0,90.00\n0,10.00");
+}
+
+#[test]
 fn the_wrong_figure_is_refused_with_the_way_to_the_right_one() {
     for (input, words) in [
         (
@@ -214,8 +236,26 @@ fn the_wrong_figure_is_refused_with_the_way_to_the_right_one() {
         ),
         (
             "time,gpu,busy\n2026-12-25T10:00:00Z,0,1",
-            "no column of readings",
+            "lacks the column",
         ),
+        (
+            "utilization.gpu [%]\n100 %\n100 %",
+            "utilization.gpu is not SM activity",
+        ),
+        (
+            "n1: gpu,sms,active\nn1: 0,100,0.1\nn2: gpu,sms,active\nn2: 0,100,0.7",
+            "behind a prefix",
+        ),
+        ("n1: gpu  sms  active\nn1: 0    100  0.1", "behind a prefix"),
+        (
+            "n1: #Entity   SMACT\nn1: GPU 0     0.250",
+            "behind a prefix",
+        ),
+        (
+            "#Entity SMACT #Entity SMACT\nGPU 0 0.250 GPU 0 0.750",
+            "two SMACT columns",
+        ),
+        ("GPU 0     0.250", "columns need their header"),
         ("gpu=0 sms=132", "no key 'active'"),
         (
             "#Entity   SMACT\nID\nError setting watches. Result: -33",
@@ -247,7 +287,7 @@ fn layouts_may_follow_each_other() {
 fn gpu_picks_records() {
     let input = "gpu=0 active=0.1\ngpu=1:2 active=0.2\ngpu=2 uuid=GPU-abc active=0.3\n";
     filter(input, &format!("{PAIRS} -i 1,GPU-ab")).gives("1:2,20.00\n2,30.00");
-    filter(input, "--sms 1 -i 5").fails(1, "none is of GPU 5");
+    filter(input, "--sms 1 -i 5").fails(1, "none has a gpu or uuid of 5");
     filter(input, "-i cuda:0").fails(2, "by number or UUID");
 }
 

@@ -68,6 +68,22 @@ fn files_that_name_no_host_are_not_merged_in_silence() {
 }
 
 #[test]
+fn nor_are_captures_under_titles() {
+    let capture = |title| format!("==> {title} <==\n#Entity   SMACT\nGPU 0     0.500\n");
+    filter(capture("a") + &capture("b"), "--sms 4 --summary")
+        .says(0, "stdin:1 and stdin:4 name no host");
+}
+
+#[test]
+fn other_words_for_host_keep_machines_apart() {
+    filter(
+        "Node,gpu,active\na,0,0\nb,0,1",
+        "--sms 4 --summary -o host,mean",
+    )
+    .gives("a\t0.00\nb\t4.00");
+}
+
+#[test]
 fn every_sorts_periods_of_utc_time() {
     let input = [
         (3600, "b", "1"),

@@ -14,8 +14,6 @@ use crate::reading::{self, Place};
 use crate::record::{Key, Record};
 use crate::sink::series;
 
-const ADVICE: &str = "give --sms or --counts";
-
 /// The saved output of sm-count.
 #[derive(Default)]
 pub struct Saved {
@@ -47,7 +45,22 @@ impl Saved {
         }
     }
 
-    pub fn find(&self, place: &Place<'_>, listed: &GpuList) -> Option<u32> {
+    /// `None` leaves the count to this machine.
+    pub fn find(&self, place: &Place<'_>, listed: &GpuList) -> Result<Option<u32>> {
+        let sms = self.look_up(place, listed);
+        let by_number_alone = place.host.is_empty() && place.own_uuid().is_none();
+        if sms.is_none()
+            && by_number_alone
+            && (place.gpu.is_empty() || self.by_number.contains_key(place.gpu))
+        {
+            return Err(Error::unavailable(
+                "no SM count: several lines of --counts fit a reading that names no host, and they differ; keep only its machine's, and name a GPU with -i",
+            ));
+        }
+        Ok(sms)
+    }
+
+    fn look_up(&self, place: &Place<'_>, listed: &GpuList) -> Option<u32> {
         let uuid = place.own_uuid().map(str::to_ascii_lowercase);
         if let Some(&sms) = uuid.as_ref().and_then(|uuid| self.by_uuid.get(uuid)) {
             return Some(sms);
@@ -151,7 +164,11 @@ impl<'a> Local<'a> {
             };
             let why = error.to_string();
             let why = why.split(';').next().unwrap_or_default();
-            Error::unavailable(format!("no SM count{subject}: {why}; {ADVICE}"))
+            let advice = match place.is_mig() {
+                true => "give --counts a line with that gpu and its sms",
+                false => "give --sms or --counts",
+            };
+            Error::unavailable(format!("no SM count{subject}: {why}; {advice}"))
         })
     }
 
@@ -179,7 +196,7 @@ impl<'a> Local<'a> {
         agreed(counts.iter().copied().map(Some)).ok_or_else(|| {
             Error::unavailable(match counts.is_empty() {
                 true if place.is_mig() => "no MIG device goes by that name here",
-                true => "this machine has no such GPU",
+                true => "this process sees no such GPU, or it is split by MIG",
                 false => "this machine's GPUs differ, and -i names none",
             })
         })

@@ -43,7 +43,9 @@ pub struct Flow<'a> {
     clock: Clock,
     /// The current input's name, and whether it is a regular file.
     input: (String, bool),
-    /// The first input that had a reading of no host and no UUID.
+    /// The input's name, or the place of the latest title in it.
+    section: String,
+    /// The first section that had a reading of no host and no UUID.
     nameless: Option<String>,
     said: Said,
     pub tally: Tally,
@@ -59,6 +61,7 @@ impl<'a> Flow<'a> {
             local: Local::new(&options.common),
             clock: Clock::default(),
             input: Default::default(),
+            section: String::new(),
             nameless: None,
             said: Said::default(),
             tally: Tally::default(),
@@ -67,6 +70,7 @@ impl<'a> Flow<'a> {
 
     pub fn begin(&mut self, input: &Input) {
         self.input = (input.name.clone(), input.is_regular());
+        self.section(input.name.clone());
     }
 
     pub fn finish(&mut self) -> Result<()> {
@@ -83,10 +87,8 @@ impl<'a> Flow<'a> {
     }
 
     fn count(&mut self, place: &Place<'_>) -> Result<u32> {
-        if let Some(sms) = self
-            .saved
-            .as_ref()
-            .and_then(|saved| saved.find(place, &self.options.common.gpus))
+        if let Some(saved) = &self.saved
+            && let Some(sms) = saved.find(place, &self.options.common.gpus)?
         {
             return Ok(sms);
         }
@@ -94,7 +96,7 @@ impl<'a> Flow<'a> {
         if let ((name, true), None) = (&self.input, place.own_uuid()) {
             once(&mut self.said.local_counts, || {
                 format!(
-                    "{name} has no SM counts, so this machine's are used; --sms or --counts gives others"
+                    "{name} has no SM counts, so this machine's are used where --sms or --counts gives none"
                 )
             });
         }
@@ -103,7 +105,7 @@ impl<'a> Flow<'a> {
 
     #[cold]
     fn note_nameless(&mut self) {
-        let (name, _) = &self.input;
+        let name = &self.section;
         let first = self.nameless.get_or_insert_with(|| name.clone());
         if first != name && !matches!(self.options.mode, Mode::Filter) {
             once(&mut self.said.one_machine, || {
@@ -163,6 +165,10 @@ impl Consumer for Flow<'_> {
             None => self.tally.missing += 1,
         }
         Ok(())
+    }
+
+    fn section(&mut self, place: String) {
+        self.section = place;
     }
 
     fn pause(&mut self, lull: Lull<'_>) -> Result<()> {

@@ -74,7 +74,7 @@ fn judge(tally: &Tally, hint: Option<&str>, options: &Options) -> Result<()> {
         } => return Err(Error::quiet(Status::Unavailable)),
         _ if os::has_reported() || os::signalled() => return Ok(()),
         Tally { missing: 1.., .. } => "every one is NA".into(),
-        Tally { unlisted: 1.., .. } => format!("none is of GPU {}", options.common.gpus),
+        Tally { unlisted: 1.., .. } => format!("none has a gpu or uuid of {}", options.common.gpus),
         _ => hint
             .unwrap_or("see sm-effective(1) for what it reads")
             .into(),

@@ -30,11 +30,11 @@ pub fn fixed<const DECIMALS: usize>(text: &[u8]) -> Option<f64> {
 /// A finite number, with a decimal point or comma.
 pub fn any(text: &str) -> Option<f64> {
     let text = untypeset(text.trim()).replacen(',', ".", 1);
-    // 00.5 is two lines that have run together.
-    let padded = matches!(text.as_bytes(), [b'0', b'0'..=b'9', ..]);
+    // 00.5 is two lines that have run together, and 0. is one that was cut short.
+    let damaged = matches!(text.as_bytes(), [b'0', b'0'..=b'9', ..] | [.., b'.']);
     text.parse()
         .ok()
-        .filter(|number: &f64| number.is_finite() && !padded)
+        .filter(|number: &f64| number.is_finite() && !damaged)
 }
 
 /// `0.25` or `25%`.

@@ -42,7 +42,11 @@ impl<'a> Place<'a> {
                 .map_or("", |cell| cell.text)
         };
         Self {
-            host: text(Key::Host),
+            host: if record.has(Key::Host) {
+                text(Key::Host)
+            } else {
+                other_host(record)
+            },
             gpu: text(Key::Gpu),
             uuid: text(Key::Uuid),
         }
@@ -60,6 +64,20 @@ impl<'a> Place<'a> {
             .is_some_and(|start| start.eq_ignore_ascii_case("MIG-"));
         Some(self.uuid).filter(|uuid| !uuid.is_empty() && (of_mig || !self.is_mig()))
     }
+}
+
+/// Other tools' words for `host`. The key is passed through as it is, but keeps machines apart.
+#[cold]
+fn other_host(record: &Record) -> &str {
+    let is_host = |name: &str| {
+        ["hostname", "node", "nodename"]
+            .iter()
+            .any(|own| own.eq_ignore_ascii_case(name))
+    };
+    let found = record
+        .pairs()
+        .find(|(name, _, cell)| is_host(name) && !cell.is_na());
+    found.map_or("", |(.., cell)| cell.text)
 }
 
 pub struct Reading<'a> {

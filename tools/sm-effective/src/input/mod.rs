@@ -34,6 +34,8 @@ pub trait Lines {
     fn line(&mut self, line: Line<'_>) -> Result<()>;
     /// Called before waiting for more.
     fn pause(&mut self, lull: Lull<'_>) -> Result<()>;
+    /// Called before a last line that has no line end.
+    fn unfinished(&mut self);
 }
 
 pub struct Input {
@@ -105,8 +107,13 @@ impl Input {
             if let Some(encoding) = &encoding {
                 encoding.decode(&mut raw, &mut text);
             }
-            text.extend(ended.then_some(b'\n'));
-            if !splitter.split(&mut text, lines)? {
+            let mut fits = splitter.split(&mut text, lines)?;
+            if fits && ended && !text.is_empty() {
+                lines.unfinished();
+                text.push(b'\n');
+                fits = splitter.split(&mut text, lines)?;
+            }
+            if !fits {
                 let place = format!("{}:{}", self.name, splitter.lines + 1);
                 break Error::failed("a line of more than 1 MiB; this is not a log").about(place);
             }

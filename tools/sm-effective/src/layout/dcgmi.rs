@@ -1,6 +1,6 @@
 //! `dcgmi dmon`, from 2.1 to 4.6.
 
-use super::{Rows, Verdict};
+use super::{PREFIXED, Rows, Verdict, unusable};
 use crate::number::{self, is_digits, untypeset};
 use crate::record::{Key, Record};
 
@@ -26,12 +26,20 @@ fn words(line: &str) -> Vec<(usize, &str)> {
 }
 
 pub fn header(line: &str, _: Key, _: &mut Record) -> Option<Verdict> {
-    let line = untypeset(line.trim().starts_with('#').then_some(line.trim())?).to_ascii_uppercase();
+    let (before, _) = line.trim().split_once('#')?;
+    if !before.is_empty() {
+        return unusable(PREFIXED)
+            .filter(|_| line.contains("#Entity ") || line.contains("# Entity "));
+    }
+    let line = untypeset(line.trim()).to_ascii_uppercase();
     let (names, left_aligned) = match &words(&line)[..] {
         [(_, "#ENTITY"), names @ ..] => (names.to_vec(), true),
         [(_, "#"), (_, "ENTITY"), names @ ..] => (names.to_vec(), false),
         _ => return None,
     };
+    if names.iter().filter(|(_, name)| *name == "SMACT").count() > 1 {
+        return unusable("it has two SMACT columns; join captures with cat, not side by side");
+    }
     let names = names
         .into_iter()
         .map(|(start, name)| (start, name.into()))

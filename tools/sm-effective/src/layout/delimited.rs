@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use gputools_core::record::is_formula;
 
-use super::{Rows, Verdict};
+use super::{PREFIXED, Rows, Verdict, unusable};
 use crate::number::{self, is_digits, untypeset};
 use crate::record::{Form, Key, Record};
 
@@ -46,6 +46,11 @@ pub fn header(line: &str, wanted: Key, _: &mut Record) -> Option<Verdict> {
             wanted,
         })
     })?;
+    // The first column would be lost in the prefix, and with it perhaps the GPU.
+    let first = line.trim_start().split(columns.separator).next()?;
+    if first.contains(':') && !first.starts_with('"') {
+        return unusable(PREFIXED);
+    }
     Some(Verdict::Header(Box::new(columns)))
 }
 
@@ -72,7 +77,7 @@ impl Rows for Columns {
             return is_row.then(|| match self.names.iter().any(|name| name == "event") {
                 true => Verdict::Skip,
                 false => Verdict::Refused(
-                    "its header has no column of readings: active, or sms for --counts",
+                    "its header lacks the column that is needed: active in a log, sms in a file of counts",
                 ),
             });
         };

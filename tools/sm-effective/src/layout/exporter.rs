@@ -1,6 +1,6 @@
 //! dcgm-exporter's metrics, in Prometheus's text format.
 
-use super::Verdict;
+use super::{Rows, Verdict};
 use crate::number::untypeset;
 use crate::record::{Form, Key, Record};
 
@@ -11,6 +11,12 @@ const OTHER: Verdict = Verdict::Unwanted(
 
 pub fn read(line: &str, _: Key, record: &mut Record) -> Option<Verdict> {
     let line = line.trim();
+    let typed = line
+        .strip_prefix("# TYPE ")
+        .and_then(|rest| rest.split(' ').next());
+    if typed.is_some_and(|name| METRICS.contains(&name)) {
+        return Some(Verdict::Header(Box::new(Scrape::default())));
+    }
     if line.starts_with("# HELP ") || line.starts_with("# TYPE ") {
         return Some(OTHER);
     }
@@ -25,6 +31,36 @@ pub fn read(line: &str, _: Key, record: &mut Record) -> Option<Verdict> {
     }
     let is_metric = name.contains('_') && rest.starts_with(['{', ' ']) && parts(rest).is_some();
     is_metric.then_some(OTHER)
+}
+
+/// The lines of one scrape. A GPU that pods share has a line for each, all with one reading.
+#[derive(Default)]
+struct Scrape {
+    /// The last GPU, and the first pod that it came with.
+    last: Option<([String; 3], String)>,
+}
+
+impl Rows for Scrape {
+    fn read(&mut self, line: &str, record: &mut Record) -> Option<Verdict> {
+        read(line, Key::Active, record).filter(|verdict| matches!(verdict, Verdict::Record))?;
+        let text = |key| record.get(key).map_or("", |cell| cell.text).to_owned();
+        let gpu = [
+            text(Key::Host) + &text(Key::Gpu),
+            text(Key::Uuid),
+            text(Key::Active) + &text(Key::Time),
+        ];
+        let others = record.pairs().filter(|(_, key, _)| key.is_none());
+        let pod: String = others.map(|(.., cell)| cell.text).collect();
+        if self
+            .last
+            .as_ref()
+            .is_some_and(|last| last.0 == gpu && last.1 != pod)
+        {
+            return Some(Verdict::Skip);
+        }
+        self.last = Some((gpu, pod));
+        Some(Verdict::Record)
+    }
 }
 
 type Labels<'a> = Vec<(&'a str, String)>;

@@ -10,6 +10,7 @@ mod prefix;
 mod prose;
 mod reader;
 mod smi;
+mod width;
 
 pub use reader::{Consumer, Rejection, read};
 
@@ -52,6 +53,22 @@ const LAYOUTS: &[Layout] = &[
     logfmt::read,
     delimited::header,
 ];
+
+const PREFIXED: &str = "only logfmt and JSON are read behind a prefix; run sm-effective on each host, before the prefix is added";
+
+/// The rows under a header that cannot be used. None of them may pass for a bare number.
+struct Unusable(&'static str);
+
+impl Rows for Unusable {
+    fn read(&mut self, line: &str, _: &mut Record) -> Option<Verdict> {
+        let has_figures = line.contains(|c: char| c.is_ascii_digit());
+        has_figures.then_some(Verdict::Refused(self.0))
+    }
+}
+
+fn unusable(why: &'static str) -> Option<Verdict> {
+    Some(Verdict::Header(Box::new(Unusable(why))))
+}
 
 /// Judges a record that names its own keys.
 fn keyed(record: &Record, wanted: Key) -> Verdict {

@@ -22,7 +22,6 @@ pub fn least_length(line: &str) -> usize {
 
 fn host(prefix: &str) -> Option<String> {
     let words: Vec<&str> = prefix.split_whitespace().collect();
-    let is_name = |word: &str| !word.contains(':') && word.contains(char::is_alphabetic);
     match words[..] {
         // RFC 5424: <13>1 TIME HOST TAG ...
         [version, _, host, ..] if version.starts_with('<') && version.ends_with(">1") => {
@@ -30,16 +29,22 @@ fn host(prefix: &str) -> Option<String> {
         }
         // syslog: TIME HOST TAG:
         [.., _, host, tag] if tag.ends_with(':') && is_name(host) => Some(host.into()),
-        // srun: TASK:
-        [.., task] if prefix.ends_with(' ') && task.strip_suffix(':').is_some_and(is_digits) => {
-            Some(format!("task{}", task.trim_end_matches(':')))
-        }
-        // pdsh: HOST:, and grep: FILE: or FILE:LINE:
-        [.., label] if label.ends_with(':') => label
-            .split(':')
-            .next()
-            .filter(|name| !is_digits(name))
-            .map(String::from),
-        _ => None,
+        // The outermost of pdsh's HOST:, srun's TASK:, grep's FILE:, and [HOST] or HOST alone.
+        _ => words.iter().find_map(|word| match word.split_once(':') {
+            Some((task, "")) if is_digits(task) => {
+                prefix.ends_with(' ').then(|| format!("task{task}"))
+            }
+            Some((name, _)) if word.ends_with(':') && !is_digits(name) => Some(name.into()),
+            _ => is_name(word).then(|| word.trim_matches(['[', ']']).into()),
+        }),
     }
+}
+
+/// Not a part of a time.
+fn is_name(word: &str) -> bool {
+    const CALENDAR: &str =
+        "Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec Mon Tue Wed Thu Fri Sat Sun AM PM UTC";
+    !word.contains(':')
+        && word.contains(char::is_alphabetic)
+        && !CALENDAR.split(' ').any(|part| part == word)
 }

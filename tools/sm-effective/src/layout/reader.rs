@@ -4,9 +4,11 @@ use std::time::{Duration, Instant};
 
 use gputools_core::{Error, Result};
 
-use super::{LAYOUTS, Rows, Verdict, bare, delimited, logfmt, prose};
+use super::width::Width;
+use super::{LAYOUTS, PREFIXED, Rows, Verdict, bare, delimited, logfmt, prose};
 use crate::complaints::{Complaints, excerpt};
 use crate::input::{Input, LONGEST_LINE, Line, Lines, Lull};
+use crate::number;
 use crate::record::{Key, Record};
 
 pub enum Rejection {
@@ -22,6 +24,8 @@ pub trait Consumer {
     const WANTED: Key;
     fn record(&mut self, record: &Record) -> Result<(), Rejection>;
     fn pause(&mut self, lull: Lull<'_>) -> Result<()>;
+    /// A title at this place begins what may be another machine's capture.
+    fn section(&mut self, _place: String) {}
 }
 
 /// Reads a whole input. Returns a hint if it held readings of the wrong kind.
@@ -39,6 +43,7 @@ pub fn read(
         titles: Vec::new(),
         unclosed: None,
         hint: None,
+        width: Width::default(),
     };
     input.read(&mut reader)?;
     while let Some(unclosed) = reader.unclosed.take() {
@@ -59,6 +64,7 @@ struct Reader<'a, C> {
     titles: Vec<(u64, String)>,
     unclosed: Option<Unclosed>,
     hint: Option<&'static str>,
+    width: Width,
 }
 
 /// Lines since one that opened a quote.
@@ -82,6 +88,10 @@ impl<C: Consumer> Lines for Reader<'_, C> {
         let line = Line { text, ..line };
         let verdict = self.judge(text);
         self.act(line, verdict)
+    }
+
+    fn unfinished(&mut self) {
+        self.width.suspect_next();
     }
 
     fn pause(&mut self, lull: Lull<'_>) -> Result<()> {
@@ -140,6 +150,12 @@ impl<C: Consumer> Reader<'_, C> {
     #[inline]
     fn act(&mut self, line: Line<'_>, verdict: Option<Verdict>) -> Result<()> {
         match verdict {
+            Some(Verdict::Record) if self.width.is_cut(line.text, &self.record) => {
+                self.bad(
+                    line.number,
+                    "the last line has no end, and its figure seems cut short",
+                );
+            }
             Some(Verdict::Record) => return self.deliver(line.number),
             Some(Verdict::Skip) => {}
             Some(Verdict::Unwanted(hint)) => {
@@ -147,7 +163,9 @@ impl<C: Consumer> Reader<'_, C> {
                 self.hint = Some(hint);
             }
             Some(Verdict::Header(rows)) => {
-                self.titles.clear();
+                if let Some((number, _)) = self.titles.drain(..).next() {
+                    self.consumer.section(format!("{}:{number}", self.name));
+                }
                 self.rows = Some(rows);
             }
             Some(Verdict::Unclosed) => {
@@ -191,8 +209,12 @@ impl<C: Consumer> Reader<'_, C> {
                 "not text: binary, or UTF-16 joined to another encoding",
             );
         }
-        let why = match text.contains('\t') && self.rows.is_none() {
-            true => "columns need a header; write them with -f csv or -f logfmt",
+        let figures = text
+            .split([' ', '\t', ',', ';'])
+            .filter(|word| number::any(word).is_some());
+        let why = match figures.count() > 1 && self.rows.is_none() {
+            _ if text.contains("DCGM_FI_") || text.contains("smutil") => PREFIXED,
+            true => "columns need their header; from sm-active, write -f csv or -f logfmt",
             false => "not a reading in any known layout; see sm-effective(1)",
         };
         self.titles

@@ -3,7 +3,7 @@
 use gputools_core::os;
 use gputools_core::units::Time;
 
-use super::{Rows, Verdict};
+use super::{Rows, Verdict, unusable};
 use crate::complaints;
 use crate::number::{self, is_digits, untypeset};
 use crate::record::{Key, Record};
@@ -28,6 +28,12 @@ pub fn header(line: &str, _: Key, _: &mut Record) -> Option<Verdict> {
     const COLUMNS: [&str; 8] = [
         "smutil", "sm", "pwr", "mclk", "fb", "rxpci", "sbecc", "pviol",
     ];
+    if line
+        .split(',')
+        .any(|name| name.trim() == "utilization.gpu [%]")
+    {
+        return unusable("utilization.gpu is not SM activity; run nvidia-smi dmon --gpm-metrics 2");
+    }
     let line = line
         .trim_start()
         .trim_start_matches('"')

@@ -60,6 +60,9 @@ fn wrong_usage_is_named_before_any_driver_call() {
     machine
         .run("sm-count extra")
         .fails(2, "unexpected argument 'extra'");
+    machine
+        .run("sm-count -o sms,gpu,sms")
+        .fails(2, "named twice");
     machine.run("sm-count --measure=yes").fails(2, "--measure");
     assert_eq!(machine.calls(), "");
 }

@@ -155,3 +155,42 @@ fn a_restart_gives_na_and_one_message_and_then_recovers() {
         "{lines:?}"
     );
 }
+
+#[test]
+fn dcgm_serves_where_gpm_is_offered_but_refused() {
+    let machine = Machine::new("h100").with("0 fail=nvmlGpmSampleGet:3");
+    machine
+        .run(&format!("{ONE_ROUND} -o source,active"))
+        .gives("dcgm\t0.25000");
+}
+
+#[test]
+fn a_refused_gpu_does_not_cost_the_others_of_its_model() {
+    let machine = Machine::new("mixed").with("2 fail=dcgmWatch:-37");
+    let output = machine
+        .run(&format!("{ONE_ROUND} -i 2,4 -o gpu,active"))
+        .says(1, "GPU 2: ");
+    assert_eq!(output, "4\t0.75000\n");
+}
+
+#[test]
+fn a_gpu_that_returns_to_the_engine_late_is_watched_again() {
+    let machine = Machine::new("mixed");
+    let live = machine.start("sm-active -i 0,2 -d 100ms -o gpu,active");
+    live.until("2\t0.50000");
+    machine.set("machine engine=2\n2 in_dcgm=false");
+    live.until("0\tNA");
+    live.until("0\t0.10000");
+    assert_eq!(live.line(), "2\tNA");
+    machine.set("2 in_dcgm=true");
+    live.until("2\t0.50000");
+}
+
+#[test]
+fn a_restart_within_a_long_window_is_reported_and_costs_only_its_own_time() {
+    let machine = Machine::new("mixed");
+    let live = machine.start("sm-active -i 2 -d 10s -c 1 -o active");
+    std::thread::sleep(std::time::Duration::from_secs(4));
+    machine.set("machine engine=2");
+    assert_eq!(live.finish().says(1, "no connection"), "0.50000\n");
+}

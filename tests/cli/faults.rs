@@ -1,6 +1,6 @@
 //! Drivers that are broken, old or hung. None may cause a panic, a hang, a false 0 or status 0.
 
-use crate::support::{Machine, NEEDING_A_GPU};
+use crate::support::{Machine, NEEDING_A_GPU, eventually};
 
 #[test]
 fn a_driver_that_does_not_start_is_named_on_standard_error() {
@@ -109,13 +109,20 @@ fn free_memory_does_not_underflow() {
 
 #[test]
 fn a_lost_gpu_does_not_hide_the_others() {
-    let machine = Machine::new("mixed").with("2 fail=nvml:15 cuda=-1");
+    let machine = Machine::new("mixed").with("2 fail=:15");
     for command in ["sm-count", "gpu-info", "sm-active -d 100ms -c 1"] {
         let output = machine
             .run(&format!("{command} -o gpu | xargs"))
             .says(1, "GPU 2: the GPU is lost");
         assert_eq!(output, "0 1 3 4 5 6 7\n");
     }
+    assert_eq!(
+        machine.run("sm-count -o sms | xargs").says(1, "GPU 2"),
+        "40 132 170 108 82 114 148\n"
+    );
+    machine
+        .feed("gpu=2 active=1", "sm-effective")
+        .fails(3, "the GPU is lost");
     machine.run("sm-count -i 2").fails(1, "the GPU is lost");
     machine
         .run("gpu-allocate all 1M 1")
@@ -184,4 +191,35 @@ fn a_signal_ends_a_tool_whose_driver_hangs() {
     machine.set("0 hang=cu");
     live.signal("TERM");
     live.finish().dies_of(15);
+}
+
+#[test]
+fn an_na_after_a_passing_fault_is_never_silent() {
+    let machine = Machine::new("mixed").with("0 active=");
+    let live = machine.start("sm-active -i 0,1 -d 100ms -c 1 -o gpu,active");
+    // While DCGM warms up, GPM has been opened but its first window has not begun.
+    eventually("the watch", || {
+        machine.read("calls").contains("dcgmWatchFields")
+    });
+    machine.set("1 fail=nvmlGpmSampleGet:999\n0 active=0.5");
+    eventually("the sample", || {
+        machine.read("calls").contains("refused nvmlGpmSampleGet")
+    });
+    machine.set("1 fail=");
+    assert_eq!(live.finish().says(1, "GPU 1: "), "0\t0.50000\n1\tNA\n");
+}
+
+#[test]
+fn a_failing_extra_field_does_not_mask_an_outage() {
+    let machine = Machine::new("h100").with("0 fail=nvmlDeviceGetUtil:999");
+    let live = machine.start("sm-active -d 100ms -o active,busy");
+    live.until("0.25000\tNA");
+    machine.set("0 fail=nvml:15");
+    live.until("NA\tNA");
+    live.signal("TERM");
+    let errors = live.finish().stderr;
+    assert!(
+        errors.lines().count() == 2 && errors.contains("the GPU is lost"),
+        "{errors}"
+    );
 }

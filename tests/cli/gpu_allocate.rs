@@ -125,6 +125,36 @@ fn wait_holds_nothing_until_the_memory_is_free() {
 }
 
 #[test]
+fn wait_knows_that_a_context_needs_room() {
+    let machine = Machine::new("h100");
+    machine
+        .run("gpu-allocate --wait inf 0 81000M 1")
+        .fails(4, "beside the CUDA context");
+    machine.run("gpu-allocate --wait 0 0 1M 1ms").ok();
+    machine.set("0 used_mib=79031");
+    machine.calls();
+    let live = machine.start("gpu-allocate --wait inf 0 2G 1ms -o event");
+    eventually("the first try", || {
+        machine.read("calls").contains("CtxRelease_v2 0")
+    });
+    // Another context, while no more is free, would now end the run.
+    machine.set("0 fail=cuDevicePrimaryCtxRetain:999");
+    std::thread::sleep(std::time::Duration::from_millis(1100));
+    machine.set("0 fail= used_mib=0");
+    live.finish().gives("held\nreleased");
+}
+
+#[test]
+#[ignore = "needs script"]
+fn ctrl_c_reaches_a_command_in_a_process_group_of_its_own() {
+    let machine = Machine::new("h100");
+    let mut live = machine.start("script -qec 'exec gpu-allocate 0 1G -- timeout 1h sh -c \"echo ready; exec sleep 1h\"' /dev/null");
+    live.until("ready");
+    live.write("\x03");
+    assert_eq!(live.wait().status.code(), Some(130));
+}
+
+#[test]
 fn a_signal_releases_and_is_died_of() {
     let machine = Machine::new("h100");
     for (name, number) in [("INT", 2), ("TERM", 15), ("HUP", 1)] {

@@ -59,6 +59,12 @@ fn libraries_are_joined_by_uuid() {
         .run("gpu-info -o cuda_ordinal | xargs")
         .gives("7 2 4 0 5 6 3 1");
     machine.run("gpu-info -i 2 -o cuda_ordinal").gives("4");
+    machine
+        .run("gpu-info -i 0-7 | grep ordinal | head -1 | xargs")
+        .gives("0 cuda_ordinal 7");
+    machine
+        .run("gpu-info -i 2 | grep ordinal | xargs")
+        .gives("2 cuda_ordinal NA");
     machine.calls();
     machine
         .run("gpu-allocate 0 1M 10ms; sm-load 0 1 10ms; sm-count -i 0 --measure")

@@ -70,7 +70,7 @@ fn measured_is_what_the_kernel_counted() {
         .run("sm-count --measure")
         .gives("gpu=0 sms=132 threads=270336 measured=1234");
     machine
-        .run("sm-count -o measured")
+        .run("sm-count -o MEASURED")
         .fails(2, "needs --measure");
 }
 

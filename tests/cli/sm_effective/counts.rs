@@ -85,7 +85,11 @@ fn this_machines_counts_serve_only_its_own_gpus() {
         .gives("82");
     sms("0.5", "-i 2,4").gives("108");
     sms("0.5", "").fails(3, "GPUs differ");
-    sms("gpu=0 uuid=GPU-ffff active=1", "").fails(3, "no such GPU");
+    sms("gpu=0 uuid=GPU-ffff active=1", "").fails(3, "no GPU GPU-ffff here");
+    sms("gpu=0 active=1", "-i 0-99").gives("40");
+    machine
+        .feed("gpu=0 active=1", "CUDA_VISIBLE_DEVICES=0 sm-effective")
+        .fails(3, "hidden by");
     sms("host=far gpu=0 active=1\nhost=far gpu=0 active=1", "")
         .fails(3, "GPU 0 of far: that is another machine");
     assert_eq!(

@@ -29,7 +29,7 @@ fn own_records_keep_their_keys_and_load_no_driver() {
         )
         .gives("7\t4\t1.00\tNA");
     machine
-        .feed(line, "sm-effective -o efective")
+        .feed(line, "cat >one; sm-effective -o efective one")
         .fails(2, "'efective': no such field");
     machine
         .feed("sms=1 active=1", "sm-effective -o +uuid")
@@ -315,4 +315,14 @@ fn live_lines_pass_at_once() {
             "half a line is no reading"
         );
     }
+}
+
+#[test]
+fn a_key_that_comes_late_in_a_live_stream_is_no_misspelling() {
+    let machine = Machine::without_driver();
+    let mut live = machine.start("sm-effective --sms 4 -o effective,job");
+    live.write("active=1\n");
+    assert_eq!(live.line(), "4.00\tNA");
+    live.write("active=0 job=a\n");
+    assert_eq!(live.finish().says(0, "so far, --fields 'job'"), "0.00\ta\n");
 }

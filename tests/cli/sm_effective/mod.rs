@@ -8,9 +8,12 @@ mod summary;
 
 use crate::support::{Machine, Outcome};
 
-/// Runs sm-effective on `input`, on a machine with no driver.
+/// Runs sm-effective on `input`, on a machine with no driver. It is read from a
+/// file, so that no delay on a busy machine can make it seem live.
 fn filter(input: impl AsRef<[u8]>, options: &str) -> Outcome {
-    Machine::without_driver().feed(input, &format!("sm-effective {options}"))
+    Machine::without_driver()
+        .file("input", input)
+        .run(&format!("<input sm-effective {options}"))
 }
 
 /// A line as sm-active writes it, at so many seconds after 10:00.

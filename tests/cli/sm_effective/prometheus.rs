@@ -66,9 +66,35 @@ fn the_textfile_costs_no_other_file() {
         (machine.read("log"), machine.read("old.prom")),
         ("0.5\n".into(), "0.5\n".into())
     );
-    assert_eq!(
-        run("absent/gpu.prom log").says(1, "cannot write absent/gpu.prom"),
-        "2.00\n"
+    run("absent/gpu.prom log").fails(1, "No such file");
+}
+
+#[test]
+fn the_textfile_outlasts_a_failed_write_and_a_clock_that_was_ahead() {
+    let machine = Machine::new("h100");
+    std::fs::create_dir(machine.path("metrics")).unwrap();
+    let mut live = machine.start("sm-effective --textfile metrics/gpu.prom -o effective 2>errors");
+    let now = |active| {
+        machine
+            .run(&format!("echo time=$(date +%s) sms=4 active={active}"))
+            .ok()
+    };
+    live.write("time=2999-01-01T00:00:00Z sms=4 active=1\n");
+    eventually("the first reading", || {
+        machine.path("metrics/gpu.prom").exists()
+    });
+    std::fs::remove_dir_all(machine.path("metrics")).unwrap();
+    live.write(&now(0.25));
+    eventually("the failure", || {
+        machine.read("errors").contains("cannot write")
+    });
+    std::fs::create_dir(machine.path("metrics")).unwrap();
+    live.write(&now(0.75));
+    assert_eq!(live.finish().status.code(), Some(1));
+    assert!(
+        machine
+            .read("metrics/gpu.prom")
+            .contains("effective 3.00\n")
     );
 }
 

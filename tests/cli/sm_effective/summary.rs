@@ -155,3 +155,13 @@ fn bars_are_scaled_to_sms() {
     .gives(&period);
     filter("", "--chart -f csv").fails(2, "does not go with");
 }
+
+#[test]
+fn ctrl_c_prints_the_summary_while_a_fifo_has_no_writer() {
+    let machine = Machine::without_driver().file("log", "0.5\n");
+    machine.run("mkfifo first second").ok();
+    let live = machine.start("sm-effective --sms 4 --summary -o mean log first second");
+    machine.run(": >first").ok();
+    live.signal("INT");
+    assert_eq!(live.wait().dies_of(2).stdout, "2.00\n");
+}

@@ -109,7 +109,10 @@ pub fn enter(name: &str) -> Result<Subject, i32> {
             .as_ref()
             .and_then(|fail| fail.split_once(':'))
         {
-            Some((start, code)) if call.starts_with(start) => Err(code.parse().unwrap()),
+            Some((start, code)) if call.starts_with(start) => {
+                log(format!("refused {call}"));
+                Err(code.parse().unwrap())
+            }
             _ => Ok(subject),
         };
     }

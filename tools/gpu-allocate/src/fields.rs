@@ -4,7 +4,7 @@ use gputools_core::os::hostname;
 use gputools_core::record::{Field, Getter, Unit, Value};
 use gputools_core::units::Time;
 
-use crate::hold::Holding;
+use crate::claim::Holding;
 
 #[derive(Clone, Copy)]
 pub enum Event {

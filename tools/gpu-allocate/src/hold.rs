@@ -1,28 +1,14 @@
 //! Taking the memory: on all GPUs, or on none.
 
-use std::sync::Once;
 use std::time::{Duration, Instant};
 
-use gputools_core::gpu::{Attribute, Context, Faults, Gpu};
-use gputools_core::units::Bytes;
-use gputools_core::{Error, Result, Status, os, task};
+use gputools_core::gpu::{Context, Faults, Gpu};
+use gputools_core::{Result, Status, os, task};
 
 use crate::amount::Amount;
+use crate::claim::{Claim, Holding};
 
-/// One allocation of hundreds of gigabytes can time out in the driver.
-const CHUNK: u64 = 1 << 30;
-/// The driver rounds every allocation up to this.
-const PAGE: u64 = 2 << 20;
 const RETRY: Duration = Duration::from_millis(500);
-
-/// What is held on one GPU.
-#[derive(Clone)]
-pub struct Holding {
-    pub gpu: Gpu,
-    pub bytes: Bytes,
-    pub overhead: Option<Bytes>,
-    pub free: Bytes,
-}
 
 pub struct Hold {
     pub holdings: Vec<Holding>,
@@ -35,48 +21,51 @@ impl Hold {
     pub fn take(gpus: &[Gpu], amount: Amount, wait: Duration, timeout: Duration) -> Result<Self> {
         let deadline = Instant::now().checked_add(wait);
         let mut faults = Faults::default();
-        let wants = faults.on_each(gpus, timeout, move |gpu| size(&gpu, amount));
+        let claims = faults.on_each(gpus, timeout, move |gpu| Claim::new(gpu, amount));
         faults.refuse()?;
+        let mut claims: Vec<Claim> = claims.into_iter().map(|(_, claim)| claim).collect();
         loop {
-            let mut faults = Faults::default();
-            if let Some(hold) = Self::try_once(&wants, timeout, &mut faults) {
+            if let Some(hold) = Self::try_once(&mut claims, timeout, &mut faults) {
                 return Ok(hold);
             }
-            if !faults.are_all(Status::NoMemory)
-                || deadline.is_some_and(|end| Instant::now() >= end)
-            {
+            let may_come =
+                faults.are_all(Status::NoMemory) && !claims.iter().any(Claim::is_hopeless);
+            if !may_come || deadline.is_some_and(|end| Instant::now() >= end) {
                 faults.refuse()?;
             }
+            faults = Faults::default();
             let retry = Instant::now() + RETRY;
             os::wait(Some(deadline.map_or(retry, |end| end.min(retry))), &[])?;
         }
     }
 
-    fn try_once(wants: &[(Gpu, Want)], timeout: Duration, faults: &mut Faults) -> Option<Self> {
-        let labels = || wants.iter().map(|(gpu, _)| gpu.label());
+    fn try_once(claims: &mut [Claim], timeout: Duration, faults: &mut Faults) -> Option<Self> {
         // Looking first costs no context, which would crowd the job that has the memory.
-        let looks = task::each(wants.to_vec(), timeout, |(gpu, want)| {
-            let free = gpu.memory()?.free;
-            want.check(free).map(|()| (gpu, want, free))
-        });
-        let passed = labels()
-            .zip(looks)
-            .filter_map(|(gpu, look)| faults.check(gpu, look));
-        let passed: Vec<_> = passed.collect();
-        if passed.len() < wants.len() {
+        let looks = task::each(claims.to_vec(), timeout, |claim| claim.look());
+        let looks = claims.iter().zip(looks);
+        let frees: Vec<_> = looks
+            .filter_map(|(claim, look)| faults.check(claim.gpu.label(), look))
+            .collect();
+        if frees.len() < claims.len() {
             return None;
         }
-        let takes = task::each(passed, timeout, |(gpu, want, free)| want.take(gpu, free));
-        let taken = labels()
+        let tries = claims.iter().cloned().zip(frees.clone());
+        let takes = task::each(tries, timeout, |(claim, free)| claim.take(free));
+        let taken = claims
+            .iter_mut()
+            .zip(frees)
             .zip(takes)
-            .filter_map(|(gpu, take)| faults.check(gpu, take));
+            .filter_map(|((claim, free), take)| {
+                claim.refused = free.zip(take.as_ref().err().cloned());
+                faults.check(claim.gpu.label(), take)
+            });
         let (holdings, contexts) = taken.unzip();
         let hold = Self {
             holdings,
             contexts,
             timeout,
         };
-        if hold.holdings.len() < wants.len() {
+        if hold.holdings.len() < claims.len() {
             hold.release(faults);
             return None;
         }
@@ -90,131 +79,6 @@ impl Hold {
         });
         for (holding, result) in self.holdings.iter().zip(results) {
             faults.check(holding.gpu.label(), result);
-        }
-    }
-}
-
-/// Such a machine has one GPU, so once is enough, however many tries it takes.
-fn warn_if_integrated(gpu: &Gpu) -> Result<()> {
-    static WARNED: Once = Once::new();
-    if gpu
-        .attribute(Attribute::Integrated)?
-        .is_some_and(|flag| flag != 0)
-    {
-        let gpu = gpu.label();
-        WARNED.call_once(|| {
-            os::warn(format_args!(
-                "GPU {gpu} has no memory of its own: this takes system memory"
-            ))
-        });
-    }
-    Ok(())
-}
-
-/// An amount in bytes, for one GPU.
-#[derive(Clone, Copy)]
-enum Want {
-    Exactly(Bytes),
-    AllBut(Bytes),
-}
-
-/// Refuses what the GPU could not give even when empty: no wait would help.
-fn size(gpu: &Gpu, amount: Amount) -> Result<Want> {
-    let memory = gpu.memory()?;
-    let total = memory
-        .total
-        .map_or_else(|| gpu.cuda_memory(), |total| Ok(Some(total)))?;
-    let total = total.ok_or_else(|| Error::unavailable("its memory size is not known"))?;
-    let want = match amount {
-        Amount::Exactly(bytes) => Want::Exactly(bytes),
-        Amount::Share(share) => Want::Exactly(Bytes(1.max((total.0 as f64 * share.get()) as u64))),
-        Amount::AllBut(bytes) => Want::AllBut(bytes),
-    };
-    let most = memory.allocatable.unwrap_or(total);
-    want.check(Some(most))
-        .map_err(|_| want.shortage(memory.free.unwrap_or(most)))?;
-    Ok(want)
-}
-
-impl Want {
-    fn shortage(self, free: Bytes) -> Error {
-        Error::no_memory(match self {
-            Self::Exactly(bytes) => format!("not enough memory: {bytes} wanted, {free} free"),
-            Self::AllBut(Bytes(0)) => format!("not enough memory: all wanted, {free} free"),
-            Self::AllBut(left) => format!("not enough memory: all but {left} wanted, {free} free"),
-        })
-    }
-
-    fn check(self, free: Option<Bytes>) -> Result<()> {
-        let least = match self {
-            Self::Exactly(bytes) => bytes.0,
-            Self::AllBut(left) => left.0.saturating_add(PAGE),
-        };
-        free.filter(|free| free.0 < least)
-            .map_or(Ok(()), |free| Err(self.shortage(free)))
-    }
-
-    /// `before` is what was free before CUDA started, which is part of the overhead.
-    fn take(self, gpu: Gpu, before: Option<Bytes>) -> Result<(Holding, Context)> {
-        warn_if_integrated(&gpu)?;
-        let explain = |free: Option<Bytes>, note: &str, error: Error| match free {
-            Some(free) if error.status() == Status::NoMemory => {
-                Error::no_memory(format!("{} {note}", self.shortage(free)))
-            }
-            _ => error,
-        };
-        let context = gpu.open_context();
-        let context =
-            context.map_err(|error| explain(before, "and no room for a CUDA context", error))?;
-        let free = context.free_memory()?;
-        let bytes = self.check(Some(free)).and_then(|()| match self {
-            Self::Exactly(bytes) => take_exactly(&context, bytes),
-            Self::AllBut(left) => take_all_but(&context, free, left),
-        });
-        let bytes = bytes.map_err(|error| explain(Some(free), "beside the CUDA context", error))?;
-        let after = gpu.memory()?.free;
-        let taken = before
-            .zip(after)
-            .map(|(before, after)| before.saturating_sub(after));
-        let holding = Holding {
-            overhead: taken
-                .and_then(|taken| taken.0.checked_sub(bytes.0))
-                .map(Bytes),
-            free: after.map_or_else(|| context.free_memory(), Ok)?,
-            bytes,
-            gpu,
-        };
-        Ok((holding, context))
-    }
-}
-
-fn take_exactly(context: &Context, bytes: Bytes) -> Result<Bytes> {
-    let mut rest = bytes.0;
-    while rest > 0 {
-        let chunk = rest.min(CHUNK);
-        context.allocate(Bytes(chunk))?;
-        rest -= chunk;
-    }
-    Ok(bytes)
-}
-
-/// Not all that CUDA calls free can be had, so the chunks shrink until none fits.
-fn take_all_but(context: &Context, free: Bytes, left: Bytes) -> Result<Bytes> {
-    let (mut taken, mut largest) = (0, CHUNK);
-    loop {
-        // Page tables take memory too, and other processes come and go.
-        let free = context
-            .free_memory()?
-            .min(free.saturating_sub(Bytes(taken)));
-        let chunk = free.saturating_sub(left).0.min(largest) / PAGE * PAGE;
-        match chunk {
-            0 if taken == 0 => return Err(Want::AllBut(left).shortage(free)),
-            0 => return Ok(Bytes(taken)),
-            _ => match context.allocate(Bytes(chunk)) {
-                Ok(()) => taken += chunk,
-                Err(error) if error.status() == Status::NoMemory => largest = chunk / 2,
-                Err(error) => return Err(error),
-            },
         }
     }
 }

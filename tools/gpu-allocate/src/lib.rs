@@ -1,6 +1,7 @@
 //! gpu-allocate: holds GPU memory for a time, or while a command runs.
 
 mod amount;
+mod claim;
 mod countdown;
 mod fields;
 mod hold;
@@ -17,8 +18,9 @@ use gputools_core::record::{Field, Output, Writer, record};
 use gputools_core::units::Time;
 use gputools_core::{Error, Result};
 
+use claim::Holding;
 use fields::{Event, FIELDS, Get, Row};
-use hold::{Hold, Holding};
+use hold::Hold;
 use options::{Options, Term};
 
 pub fn run() -> Result<()> {
@@ -65,7 +67,7 @@ pub fn run() -> Result<()> {
             command.args(arguments);
             let status = os::run_command(command).unwrap_or_else(|error| not_run(&program, &error));
             // The command's status counts, even if the terminal has gone.
-            drop(log.release(hold, "command"));
+            drop(os::catch_signals().and_then(|()| log.release(hold, "command")));
             os::exit_like(status)
         }
     }

@@ -39,13 +39,21 @@ pub struct Options {
     pub common: Common,
 }
 
+/// Unlike other times it may be 0, so that a script can pass a variable.
+fn parse_wait(text: &str) -> Result<Duration, String> {
+    match text.trim_end_matches('s').parse() {
+        Ok(0.0) => Ok(Duration::ZERO),
+        _ => parse_duration(text),
+    }
+}
+
 impl Options {
     pub fn read() -> Result<Self> {
         let mut args = Args::new(&TOOL, FIELDS);
         let (mut operands, mut command, mut wait) = (Vec::new(), None, Duration::ZERO);
         while let Some(arg) = args.read()? {
             match arg {
-                Arg::Option(option) if option == "--wait" => wait = args.value(parse_duration)?,
+                Arg::Option(option) if option == "--wait" => wait = args.value(parse_wait)?,
                 Arg::Option(_) => return Err(args.unknown_option()),
                 Arg::Operand(operand) => operands.push(operand),
                 Arg::Rest(rest) => command = Some(rest.into_iter()),

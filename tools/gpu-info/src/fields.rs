@@ -22,7 +22,7 @@ pub const FIELDS: &[Field<Get>] = &[
     Field::shown("vendor", Unit::Text, "who made it", |it| Ok(it.gpu.vendor().into())),
     Field::shown("uuid", Unit::Text, "the GPU's UUID", |it| Ok(it.gpu.uuid().into())),
     Field::shown("pci_address", Unit::Text, "its PCI address, as in lspci -D", |it| Ok(it.gpu.pci()?.map(Value::text).into())),
-    Field::on_request("cuda_ordinal", Unit::Count, "CUDA's number for it; a default field unless -i is given", |it| Ok(it.gpu.cuda_ordinal()?.into())),
+    Field::shown("cuda_ordinal", Unit::Count, "CUDA's number for it", |it| Ok(it.gpu.cuda_ordinal()?.into())),
     Field::shown("driver_version", Unit::Text, "the driver's version", |it| Ok(it.gpu.driver_version()?.into())),
     Field::shown("cuda_version", Unit::Text, "the newest CUDA that the driver runs", |it| Ok(it.gpu.cuda_version()?.into())),
     Field::shown("mig_mode", Unit::Flag, "whether it is split by MIG", |it| Ok(it.gpu.mig_mode().into())),

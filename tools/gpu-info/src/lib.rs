@@ -41,17 +41,12 @@ pub fn run() -> Result<()> {
         output.line(&arch::line(style, &common)?)?;
     } else if common.own_format == Some("devicequery") {
         common.refuse_layout_with("-f devicequery")?;
-        let records = describe(&common, &FIELDS.iter().collect::<Vec<_>>())?;
+        let records = describe(&common, &FIELDS.iter().collect::<Vec<_>>(), true)?;
         devicequery::print(records, common.timeout, &mut output)?;
     } else {
+        let fields = common.fields(FIELDS, &[])?;
         // To number one GPU, CUDA has to start them all, which -i is meant to avoid.
-        let implied: &[&str] = if common.gpus.is_all() {
-            &["cuda_ordinal"]
-        } else {
-            &[]
-        };
-        let fields = common.fields(FIELDS, implied)?;
-        let records = describe(&common, &fields)?;
+        let records = describe(&common, &fields, common.names("cuda_ordinal"))?;
         if common.format().is_some() {
             let mut writer = common.writer(output);
             records
@@ -66,11 +61,15 @@ pub fn run() -> Result<()> {
 
 type Described = (Gpu, Vec<Pair<'static>>);
 
-fn describe(common: &Common, fields: &[&'static Field<Get>]) -> Result<Vec<Described>> {
+fn describe(
+    common: &Common,
+    fields: &[&'static Field<Get>],
+    all_of_cuda: bool,
+) -> Result<Vec<Described>> {
     let mut faults = Faults::default();
     let needs = Needs {
         any_vendor: true,
-        all_of_cuda: fields.iter().any(|field| field.name == "cuda_ordinal"),
+        all_of_cuda,
     };
     let gpus = gpu::select(&common.gpus, needs, common.timeout, &mut faults)?;
     let fields = fields.to_vec();

@@ -10,7 +10,7 @@ use gputools_core::activity::{Reading, Round, Sampler};
 use gputools_core::gpu::{self, Faults, Needs};
 use gputools_core::os::{self, Wake, Watch};
 use gputools_core::record::{Output, Writer, record};
-use gputools_core::{Result, task};
+use gputools_core::{Error, Result, task};
 
 use fields::Row;
 use options::Options;
@@ -32,7 +32,7 @@ pub fn run() -> Result<()> {
         if source.is_some() {
             row.sms = faults.check(row.gpu.label(), sms).flatten();
         }
-        log.rows.push((row, false));
+        log.rows.push((row, Health::Good));
     }
     faults.settle(sampler.sources().iter().any(Option::is_some))?;
     os::catch_signals()?;
@@ -103,24 +103,38 @@ fn sleep(due: Option<Instant>, watches: &[Watch<'_>], sampler: &mut Sampler) -> 
     }
 }
 
+/// A fault is reported when it makes this worse, so an outage gets one message.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+enum Health {
+    Good,
+    /// There is an `active`, but something failed.
+    Faulty,
+    Down,
+}
+
 struct Log<'a> {
     options: &'a Options,
-    /// In the sampler's order, each with whether it is in an outage that has been reported.
-    rows: Vec<(Row, bool)>,
+    /// In the sampler's order.
+    rows: Vec<(Row, Health)>,
     writer: Writer,
 }
 
 impl Log<'_> {
     fn print(&mut self, round: Round) -> Result<()> {
         let mut faults = Faults::default();
-        for ((row, down), (reading, fault)) in self.rows.iter_mut().zip(round.readings) {
+        for ((row, health), (reading, fault)) in self.rows.iter_mut().zip(round.readings) {
             if row.source.is_none() {
                 continue;
             }
-            match fault {
-                Some(error) if !std::mem::replace(down, true) => faults.add(row.gpu.label(), error),
-                Some(_) => {}
-                None => *down &= reading.active.is_none(),
+            let now = match (reading.active, &fault) {
+                (None, _) => Health::Down,
+                (_, Some(_)) => Health::Faulty,
+                _ => Health::Good,
+            };
+            if now > std::mem::replace(health, now) {
+                let unexplained =
+                    || Error::failed("the driver failed at the start of a window; see dmesg");
+                faults.add(row.gpu.label(), fault.unwrap_or_else(unexplained));
             }
             (row.time, row.window, row.reading) = (round.time, round.window, reading);
             self.writer.write(&record(&self.options.fields, row))?;

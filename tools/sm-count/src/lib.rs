@@ -75,7 +75,7 @@ pub fn run() -> Result<()> {
     implied.extend(request.block.map(|_| ["block", "threads"]));
     implied.extend(request.measure.then_some(["threads", "measured"]));
     let fields = common.fields(FIELDS, implied.as_flattened())?;
-    if !request.measure && common.named_fields().iter().any(|name| name == "measured") {
+    if !request.measure && common.names("measured") {
         return Err(Error::usage("--fields 'measured': needs --measure"));
     }
 

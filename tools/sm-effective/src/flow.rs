@@ -74,9 +74,7 @@ impl<'a> Flow<'a> {
     }
 
     pub fn finish(&mut self) -> Result<()> {
-        // One that fails must not cost the other's output.
-        let results: Vec<_> = self.sinks.iter_mut().map(|sink| sink.finish()).collect();
-        results.into_iter().collect()
+        self.sinks.iter_mut().try_for_each(|sink| sink.finish())
     }
 
     /// For a reading that names no GPU, `-i` only says whose count to use.

@@ -29,6 +29,7 @@ use options::Options;
 pub fn run() -> Result<()> {
     let options = Options::read()?;
     let mut flow = Flow::new(&options)?;
+    os::catch_signals()?;
     let (mut complaints, mut hint) = (Complaints::default(), None);
     for path in options.files.iter().take_while(|_| !os::signalled()) {
         let mut input = match Input::open(path) {
@@ -39,8 +40,6 @@ pub fn run() -> Result<()> {
             }
         };
         refuse_as_output(&input, path, &options)?;
-        // Not before: opening a FIFO waits, and must stay open to Ctrl-C.
-        os::catch_signals()?;
         flow.begin(&input);
         hint = layout::read(&mut input, &mut flow, &mut complaints)?.or(hint);
     }

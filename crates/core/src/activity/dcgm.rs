@@ -1,19 +1,14 @@
 //! Activity from a DCGM host engine, for the GPUs before Hopper.
 
 use std::thread;
-use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
+use std::time::{Duration, Instant};
 
 use super::track::Track;
-use super::{Address, Extra, Plan, Probe, Reading, Window};
-use crate::driver::dcgm::{self, Connection, Entity};
-use crate::driver::nvml::{self, Instance};
-use crate::gpu::Uuid;
-use crate::units::Ratio;
+use super::watch::{Target, micros, wall_clock, watch_the_rest};
+use super::{Address, Extra, Outcome, Plan, Probe, Window};
+use crate::driver::dcgm::{self, Connection};
 use crate::{Error, Result};
 
-/// How often the engine samples. At 100 ms it could read the driver's counters
-/// twice between two refreshes, and report a false 0.
-const TICK: Duration = Duration::from_millis(125);
 const POLL: Duration = Duration::from_millis(15);
 /// How long to wait for a fresh watch's first real value, and for one that is due.
 const WARM_UP: Duration = Duration::from_secs(3);
@@ -21,118 +16,89 @@ const OVERDUE: Duration = Duration::from_secs(1);
 /// A refused connection costs all of its patience, which holds up the other GPUs.
 const FIRST_PATIENCE: Duration = Duration::from_secs(1);
 const LATER_PATIENCE: Duration = Duration::from_millis(100);
-const RECONNECT_EVERY: Duration = Duration::from_secs(1);
-/// With no value for this long, the watch is set up anew.
+const MEND_EVERY: Duration = Duration::from_secs(1);
+/// With no value for this long, the connection is made anew.
 const SILENCE: Duration = Duration::from_secs(10);
 
-/// A GPU in the terms in which the engine can find it.
-pub(super) struct Target {
-    board: Uuid,
-    model: Option<String>,
-    instance: Option<Instance>,
-}
-
-impl Target {
-    pub(super) fn of(device: &nvml::Device) -> Result<Self> {
-        let board = device.board();
-        let unknown = || Error::unavailable("it has no UUID to find it by in DCGM");
-        Ok(Self {
-            board: board.uuid()?.ok_or_else(unknown)?,
-            model: board.name()?,
-            instance: device.instance()?,
-        })
-    }
-
-    fn find(&self, connection: &Connection, gpus: &[(Uuid, Entity)]) -> Result<Entity> {
-        let entity = match &self.instance {
-            Some(instance) => connection.find_instance(&self.board, instance)?,
-            None => gpus
-                .iter()
-                .find(|(uuid, _)| *uuid == self.board)
-                .map(|&(_, gpu)| gpu),
-        };
-        entity.ok_or_else(|| {
-            Error::unavailable("the DCGM engine does not list it; restart this machine's engine")
-        })
-    }
-}
-
-/// A watched GPU: the engine's name for it, and a track for each field.
-struct Watched {
-    entity: Entity,
-    tracks: Vec<(u16, Track)>,
-}
-
-struct Session {
-    connection: Connection,
-    /// One for each target.
-    gpus: Vec<Result<Watched>>,
+/// All GPUs share one connection, which is opened again when it breaks.
+pub(super) struct Dcgm {
+    address: Address,
+    fields: Vec<u16>,
+    targets: Vec<Target>,
+    connection: Option<Connection>,
+    /// The first failure within the open window.
+    fault: Option<Error>,
     /// The wall clock at the last fetch.
     fetched: i64,
+    /// When it last connected, or had a value.
+    heard: Instant,
+    mended: Instant,
 }
 
-impl Session {
-    fn open(dcgm: &Dcgm, patience: Duration) -> Result<Self> {
-        let mut connection = Connection::open(&dcgm.address, patience, &dcgm.fields)?;
-        let listed = connection.gpus()?;
-        let find = |target: &Target| target.find(&connection, &listed);
-        let mut entities: Vec<Result<Entity>> = dcgm.targets.iter().map(find).collect();
-        // The engine refuses a group of mixed models, and has only 64 groups.
-        let mut models: Vec<_> = dcgm.targets.iter().map(|target| &target.model).collect();
-        models.sort();
-        models.dedup();
-        let start = wall_clock();
-        for model in models {
-            let all = entities.iter_mut().zip(&dcgm.targets);
-            let alike = all.filter(|(entity, target)| entity.is_ok() && target.model == *model);
-            let alike: Vec<_> = alike.map(|(entity, _)| entity).collect();
-            let group: Vec<Entity> = alike.iter().flat_map(|entity| (**entity).clone()).collect();
-            if !group.is_empty()
-                && let Err(error) = connection.watch(&group, TICK)
-            {
-                alike
-                    .into_iter()
-                    .for_each(|entity| *entity = Err(error.clone()));
-            }
+impl Dcgm {
+    /// Returns once values flow, with the reason for each target that cannot be
+    /// watched. Those are left out of its readings.
+    pub(super) fn open(mut targets: Vec<Target>, plan: &Plan) -> Result<(Self, Vec<Result<()>>)> {
+        let extras = plan.extras.iter().filter_map(|extra| match extra {
+            Extra::Occupancy => Some(dcgm::OCCUPANCY),
+            Extra::Tensor => Some(dcgm::TENSOR),
+            Extra::Dram => Some(dcgm::DRAM),
+            Extra::Busy | Extra::MemoryUsed => None,
+        });
+        let fields: Vec<u16> = [dcgm::SM_ACTIVE].into_iter().chain(extras).collect();
+        for target in &mut targets {
+            target.tracks = fields.iter().map(|&field| (field, Track::new(0))).collect();
         }
-        let watched = |entity| Watched {
-            entity,
-            tracks: dcgm
-                .fields
-                .iter()
-                .map(|&field| (field, Track::new(start)))
-                .collect(),
+        let mut dcgm = Self {
+            address: plan.dcgm.clone(),
+            fields,
+            targets,
+            connection: None,
+            fault: None,
+            fetched: 0,
+            heard: Instant::now(),
+            mended: Instant::now(),
         };
-        Ok(Self {
-            connection,
-            gpus: entities
-                .into_iter()
-                .map(|entity| entity.map(watched))
-                .collect(),
-            fetched: start,
-        })
+        dcgm.watch(FIRST_PATIENCE)?;
+        let outcomes = dcgm
+            .targets
+            .iter()
+            .map(|target| target.entity.clone().map(drop))
+            .collect();
+        dcgm.targets.retain(|target| target.entity.is_ok());
+        dcgm.fetch_while(WARM_UP, |field, track| {
+            field == dcgm::SM_ACTIVE && !track.is_flowing()
+        })?;
+        Ok((dcgm, outcomes))
+    }
+
+    /// Connects if it must, and watches what is not watched.
+    fn watch(&mut self, patience: Duration) -> Result<()> {
+        let connection = match &mut self.connection {
+            Some(connection) => connection,
+            none => {
+                (self.heard, self.fetched) = (Instant::now(), wall_clock());
+                none.insert(Connection::open(&self.address, patience, &self.fields)?)
+            }
+        };
+        watch_the_rest(&mut self.targets, connection)
     }
 
     fn tracks(&mut self) -> impl Iterator<Item = &mut (u16, Track)> {
-        self.gpus
+        let watched = self
+            .targets
             .iter_mut()
-            .flatten()
-            .flat_map(|gpu| &mut gpu.tracks)
-    }
-
-    fn is_alive(&self) -> bool {
-        let mut tracks = self.gpus.iter().flatten().flat_map(|gpu| &gpu.tracks);
-        tracks.any(|(_, track)| track.is_flowing())
+            .filter(|target| target.entity.is_ok());
+        watched.flat_map(|target| &mut target.tracks)
     }
 
     fn fetch(&mut self) -> Result<()> {
         let now = wall_clock();
-        if now < self.fetched {
+        if now < std::mem::replace(&mut self.fetched, now) {
             return Err(Error::failed(
                 "the clock was set back, and DCGM's values go by it",
             ));
         }
-        self.fetched = now;
         // A silent track must not make every fetch read the engine's whole history.
         let recent = now.saturating_sub(micros(OVERDUE));
         let wanted = |(_, track): &mut (u16, Track)| match track.is_flowing() {
@@ -140,11 +106,16 @@ impl Session {
             false => track.wanted_from().max(recent),
         };
         let since = self.tracks().map(wanted).min().unwrap_or(now);
-        for value in self.connection.values_since(since)? {
-            let gpus = self.gpus.iter_mut().flatten();
-            let tracks = gpus
-                .filter(|gpu| gpu.entity == value.entity)
-                .flat_map(|gpu| &mut gpu.tracks);
+        let values = self
+            .connection
+            .as_ref()
+            .map(|connection| connection.values_since(since));
+        for value in values.transpose()?.unwrap_or_default() {
+            let targets = self
+                .targets
+                .iter_mut()
+                .filter(|target| target.entity == Ok(value.entity));
+            let tracks = targets.flat_map(|target| &mut target.tracks);
             for (_, track) in tracks.filter(|(field, _)| *field == value.field) {
                 track.push(value.timestamp, value.value);
             }
@@ -165,125 +136,63 @@ impl Session {
         }
     }
 
-    fn read(&mut self, window: Window) -> Result<Vec<Result<Reading>>> {
-        let end = wall_clock().saturating_sub(micros(window.end.elapsed()));
-        let length = micros(window.end.duration_since(window.start));
-        if length > 0 {
-            self.fetch_while(OVERDUE, |_, track| track.awaits(end))?;
+    /// Any failure costs the connection, and with it every watch.
+    fn check(&mut self, result: Result<()>) {
+        if let Err(error) = result {
+            self.connection = None;
+            self.targets
+                .iter_mut()
+                .for_each(|target| target.entity = Err(error.clone()));
+            self.fault.get_or_insert(error);
         }
-        let close = |gpu: &mut Result<Watched>| {
-            let mut reading = Reading::default();
-            for (field, track) in &mut gpu.as_mut().map_err(|error| error.clone())?.tracks {
-                let mean = track.close(end, length);
-                *match *field {
-                    dcgm::OCCUPANCY => &mut reading.occupancy,
-                    dcgm::TENSOR => &mut reading.tensor,
-                    dcgm::DRAM => &mut reading.dram,
-                    _ => &mut reading.active,
-                } = mean.and_then(Ratio::new);
-            }
-            if length > 0 && reading.active.is_none() {
-                return Err(Error::failed(
-                    "the DCGM engine has no value for it; see dcgmi dmon -e 1002",
-                ));
-            }
-            Ok(reading)
-        };
-        Ok(self.gpus.iter_mut().map(close).collect())
+    }
+
+    fn mend(&mut self) {
+        if self.tracks().any(|(_, track)| track.is_flowing()) {
+            self.heard = Instant::now();
+        } else if self.connection.is_some() && self.heard.elapsed() >= SILENCE {
+            self.check(Err(no_value()));
+        }
+        let any_unwatched = self.targets.iter().any(|target| target.entity.is_err());
+        if any_unwatched && self.mended.elapsed() >= MEND_EVERY {
+            let result = self.watch(LATER_PATIENCE);
+            self.check(result);
+            self.mended = Instant::now();
+        }
     }
 }
 
-/// All GPUs share one connection, which is opened again when it breaks.
-pub(super) struct Dcgm {
-    address: Address,
-    fields: Vec<u16>,
-    targets: Vec<Target>,
-    session: Result<Session>,
-    /// When it last connected, or had a value.
-    heard: Instant,
-}
-
-impl Dcgm {
-    /// Returns once values flow, with the reason for each target that cannot be
-    /// watched. Those are left out of its readings.
-    pub(super) fn open(targets: Vec<Target>, plan: &Plan) -> Result<(Self, Vec<Result<()>>)> {
-        let extras = plan.extras.iter().filter_map(|extra| match extra {
-            Extra::Occupancy => Some(dcgm::OCCUPANCY),
-            Extra::Tensor => Some(dcgm::TENSOR),
-            Extra::Dram => Some(dcgm::DRAM),
-            Extra::Busy | Extra::MemoryUsed => None,
-        });
-        let mut dcgm = Self {
-            address: plan.dcgm.clone(),
-            fields: [dcgm::SM_ACTIVE].into_iter().chain(extras).collect(),
-            targets,
-            session: Err(Error::failed("not connected")),
-            heard: Instant::now(),
-        };
-        let mut session = Session::open(&dcgm, FIRST_PATIENCE)?;
-        let outcome = |gpu: &Result<Watched>| gpu.as_ref().map(drop).map_err(Error::clone);
-        let outcomes: Vec<_> = session.gpus.iter().map(outcome).collect();
-        let mut watched = outcomes.iter().map(Result::is_ok);
-        dcgm.targets.retain(|_| watched.next() == Some(true));
-        session.gpus.retain(Result::is_ok);
-        let cold = |field, track: &Track| field == dcgm::SM_ACTIVE && !track.is_flowing();
-        session.fetch_while(WARM_UP, cold)?;
-        dcgm.session = Ok(session);
-        Ok((dcgm, outcomes))
-    }
-
-    fn reconnect_if_due(&mut self) {
-        let pause = if self.session.is_ok() {
-            SILENCE
-        } else {
-            RECONNECT_EVERY
-        };
-        if self.heard.elapsed() >= pause {
-            // The old watch goes first: some engines admit only one.
-            self.session = Err(Error::failed("not connected"));
-            self.session = Session::open(self, LATER_PATIENCE);
-            self.heard = Instant::now();
-        }
-    }
-
-    fn with_session<T>(&mut self, work: impl FnOnce(&mut Session) -> Result<T>) -> Result<T> {
-        let session = self.session.as_mut().map_err(|error| error.clone());
-        let result = session.and_then(work);
-        if let Err(error) = &result {
-            self.session = Err(error.clone());
-        }
-        if self.session.as_ref().is_ok_and(Session::is_alive) {
-            self.heard = Instant::now();
-        }
-        self.reconnect_if_due();
-        result
-    }
+fn no_value() -> Error {
+    Error::failed("the DCGM engine has no value for it; see dcgmi dmon -e 1002")
 }
 
 impl Probe for Dcgm {
-    fn read(&mut self, window: Window) -> Vec<Result<Reading>> {
-        let readings = self.with_session(|session| session.read(window));
-        readings.unwrap_or_else(|error| vec![Err(error); self.targets.len()])
+    fn read(&mut self, window: Window) -> Vec<Outcome> {
+        let end = wall_clock().saturating_sub(micros(window.end.elapsed()));
+        if window.end > window.start {
+            let result = self.fetch_while(OVERDUE, |_, track| track.awaits(end));
+            self.check(result);
+        }
+        let fault = self.fault.take();
+        let close = |target: &mut Target| {
+            let reading = target.close(window, end);
+            let fault = fault.clone().or_else(|| target.entity.clone().err());
+            (
+                reading,
+                fault.or_else(|| reading.active.is_none().then(no_value)),
+            )
+        };
+        let outcomes = self.targets.iter_mut().map(close).collect();
+        self.mend();
+        outcomes
     }
 
     /// The engine keeps values only as long as its least patient client asks.
     fn tend(&mut self) {
-        // A failure is kept in the session, and the next read reports it.
-        drop(self.with_session(|session| {
-            session.fetch()?;
-            let now = session.fetched;
-            session.tracks().for_each(|(_, track)| track.fold(now));
-            Ok(())
-        }));
+        let result = self.fetch();
+        self.check(result);
+        let now = self.fetched;
+        self.tracks().for_each(|(_, track)| track.fold(now));
+        self.mend();
     }
-}
-
-fn micros(span: Duration) -> i64 {
-    span.as_micros().try_into().unwrap_or(i64::MAX)
-}
-
-fn wall_clock() -> i64 {
-    SystemTime::now()
-        .duration_since(UNIX_EPOCH)
-        .map_or(0, micros)
 }

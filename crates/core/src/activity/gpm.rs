@@ -3,7 +3,7 @@
 use std::thread;
 use std::time::{Duration, Instant};
 
-use super::{Probe, Reading, Window};
+use super::{Outcome, Probe, Reading, Window, outcome};
 use crate::driver::nvml::{self, gpm};
 use crate::gpu::Uuid;
 use crate::units::Ratio;
@@ -23,11 +23,8 @@ pub(super) struct Gpm {
 impl Gpm {
     /// `None` if the GPU or the driver has no GPM.
     pub(super) fn open(device: &nvml::Device, uuid: Option<&Uuid>) -> Result<Option<Self>> {
-        if !gpm::supported(device)? {
-            return Ok(None);
-        }
-        Ok(Some(Self {
-            last: Some((gpm::sample(device)?, Instant::now())),
+        Ok(gpm::first_sample(device)?.map(|sample| Self {
+            last: Some((sample, Instant::now())),
             device: device.clone(),
             uuid: uuid.cloned(),
         }))
@@ -69,8 +66,8 @@ impl Gpm {
 }
 
 impl Probe for Gpm {
-    fn read(&mut self, window: Window) -> Vec<Result<Reading>> {
-        vec![match self.last.take() {
+    fn read(&mut self, window: Window) -> Vec<Outcome> {
+        vec![outcome(match self.last.take() {
             Some((from, began)) if window.end > window.start => self.measure(&from, began),
             Some(_) => self.restart(),
             None => {
@@ -79,6 +76,6 @@ impl Probe for Gpm {
                 }
                 self.restart()
             }
-        }]
+        })]
     }
 }

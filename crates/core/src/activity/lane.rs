@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use super::{Probe, Reading, Window};
+use super::{Outcome, Probe, Window, outcome};
+use crate::Error;
 use crate::task::{self, Task};
-use crate::{Error, Result};
 
-type Readings = Vec<Result<Reading>>;
+type Readings = Vec<Outcome>;
 
 pub(super) struct Lane {
     /// The positions, among the sampler's GPUs, of those that the probe reads.
@@ -85,7 +85,7 @@ impl Lane {
             State::Dead(error) => error.clone(),
             _ => task::hung(timeout),
         };
-        vec![Err(error); self.gpus.len()]
+        vec![outcome(Err(error)); self.gpus.len()]
     }
 
     /// Lets the probe clean up, which may hang too.

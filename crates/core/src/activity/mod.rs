@@ -8,14 +8,15 @@ mod lane;
 mod sampler;
 mod status;
 mod track;
+mod watch;
 
 use std::time::{Duration, Instant};
 
 pub use sampler::{Round, Sampler};
 
-use crate::Result;
 pub use crate::driver::dcgm::Address;
 use crate::units::{Bytes, Ratio};
+use crate::{Error, Result};
 
 /// The driver refreshes its counters ten times a second, so no shorter window has a value.
 pub const LEAST_INTERVAL: Duration = Duration::from_millis(100);
@@ -70,6 +71,16 @@ impl Reading {
     }
 }
 
+/// What could be read, and what went wrong if anything did.
+pub type Outcome = (Reading, Option<Error>);
+
+fn outcome(result: Result<Reading>) -> Outcome {
+    result.map_or_else(
+        |error| (Reading::default(), Some(error)),
+        |reading| (reading, None),
+    )
+}
+
 #[derive(Clone, Copy)]
 struct Window {
     start: Instant,
@@ -78,9 +89,9 @@ struct Window {
 
 /// Reads a fixed set of GPUs. Its calls may hang; a [`lane::Lane`] guards against that.
 trait Probe: Send {
-    /// One result for each GPU, over a window that has just ended. The first
+    /// One outcome for each GPU, over a window that has just ended. The first
     /// window is empty, and only marks where the second begins.
-    fn read(&mut self, window: Window) -> Vec<Result<Reading>>;
+    fn read(&mut self, window: Window) -> Vec<Outcome>;
 
     /// Called within long windows.
     fn tend(&mut self) {}

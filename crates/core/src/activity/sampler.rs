@@ -2,11 +2,12 @@
 
 use std::time::{Duration, Instant};
 
-use super::dcgm::{Dcgm, Target};
+use super::dcgm::Dcgm;
 use super::gpm::Gpm;
 use super::lane::Lane;
 use super::status::Status;
-use super::{Plan, Reading, Source, Window};
+use super::watch::Target;
+use super::{Outcome, Plan, Source, Window};
 use crate::gpu::{Faults, Gpu};
 use crate::units::Time;
 use crate::{Error, Result, task};
@@ -25,8 +26,8 @@ pub struct Round {
     /// When it ended, on the wall clock.
     pub time: Option<Time>,
     pub window: Duration,
-    /// One for each GPU, with what went wrong if anything did.
-    pub readings: Vec<(Reading, Option<Error>)>,
+    /// One for each GPU.
+    pub readings: Vec<Outcome>,
 }
 
 enum Choice {
@@ -87,7 +88,7 @@ impl Sampler {
                 .lanes
                 .extend(status.map(|status| Lane::new(status, vec![position])));
         }
-        // A GPU that fails here fails again in the first window, and is reported then.
+        // A GPU that fails here has no reading in the first window, and is reported then.
         sampler.mark = Instant::now();
         sampler.read_until(sampler.mark);
         sampler
@@ -161,11 +162,10 @@ impl Sampler {
         let mut patience = self.timeout;
         for lane in &mut self.lanes {
             let results = lane.finish(&mut patience, self.timeout);
-            for (&position, result) in lane.gpus.iter().zip(results) {
-                match (round.readings.get_mut(position), result) {
-                    (Some((reading, _)), Ok(part)) => *reading = reading.or(part),
-                    (Some((_, fault @ None)), Err(error)) => *fault = Some(error),
-                    _ => {}
+            for (&position, (part, error)) in lane.gpus.iter().zip(results) {
+                if let Some((reading, fault)) = round.readings.get_mut(position) {
+                    *reading = reading.or(part);
+                    *fault = fault.take().or(error);
                 }
             }
         }

@@ -1,6 +1,6 @@
 //! The readings that plain NVML has, whichever source gives `active`.
 
-use super::{Extra, Probe, Reading, Window};
+use super::{Extra, Outcome, Probe, Reading, Window, outcome};
 use crate::Result;
 use crate::driver::nvml;
 use crate::gpu::Uuid;
@@ -42,13 +42,13 @@ impl Status {
 }
 
 impl Probe for Status {
-    fn read(&mut self, _: Window) -> Vec<Result<Reading>> {
+    fn read(&mut self, _: Window) -> Vec<Outcome> {
         let reading = self.now();
         if reading.is_err()
             && let Some(device) = self.device.reopen(self.uuid.as_ref())
         {
             self.device = device;
         }
-        vec![reading]
+        vec![outcome(reading)]
     }
 }

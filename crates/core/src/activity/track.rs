@@ -10,7 +10,7 @@ const LEAST_COVER: f64 = 0.8;
 
 /// One field of one GPU.
 pub(super) struct Track {
-    /// When the open window began.
+    /// When the open window began, or the watch if that is later.
     start: i64,
     /// The time of the newest value; `None` before the first.
     newest: Option<i64>,
@@ -33,6 +33,16 @@ impl Track {
             sum: 0.0,
             covered: 0,
         }
+    }
+
+    /// Goes on under a new watch, keeping what the open window has so far.
+    pub(super) fn resume(&mut self, start: i64) {
+        self.fold(start);
+        *self = Self {
+            sum: self.sum,
+            covered: self.covered,
+            ..Self::new(start)
+        };
     }
 
     /// The first value only marks a time: it is blank, or a mean from before the watch.

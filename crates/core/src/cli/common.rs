@@ -1,5 +1,6 @@
 //! What the shared options mean: which GPUs, which fields, which format.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use crate::gpu::GpuList;
@@ -33,6 +34,9 @@ impl Fields {
         let names: Vec<String> = names.map(String::from).collect();
         match list {
             _ if names.iter().any(String::is_empty) => Err("a field's name is empty".into()),
+            _ if names.iter().collect::<BTreeSet<_>>().len() < names.len() => {
+                Err("a field is named twice".into())
+            }
             _ if names == ["all"] => Ok(Self::All),
             Some(_) => Ok(Self::DefaultAnd(names)),
             None => Ok(Self::Only(names)),
@@ -60,6 +64,13 @@ impl Common {
             Fields::DefaultAnd(names) | Fields::Only(names) => names,
             Fields::All => &[],
         }
+    }
+
+    /// Whether `-o` names this field.
+    pub fn names(&self, field: &str) -> bool {
+        self.named_fields()
+            .iter()
+            .any(|name| name.eq_ignore_ascii_case(field))
     }
 
     /// Whether `-o` asks for its fields and no others.

@@ -36,6 +36,10 @@ impl Faults {
         results.filter_map(passed).collect()
     }
 
+    pub fn first(&self) -> Option<Error> {
+        self.0.first().map(|(error, _)| error.clone())
+    }
+
     pub fn are_all(&self, status: Status) -> bool {
         self.0.iter().all(|(error, _)| error.status() == status)
     }
@@ -55,7 +59,7 @@ impl Faults {
     /// Ends the tool if anything failed: with the failures' own status if they
     /// share one, and otherwise with 1.
     pub fn refuse(&mut self) -> Result<()> {
-        let Some(first) = self.0.first().map(|(error, _)| error.status()) else {
+        let Some(first) = self.first().map(|error| error.status()) else {
             return Ok(());
         };
         let shared = self.are_all(first);

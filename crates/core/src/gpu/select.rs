@@ -46,7 +46,12 @@ pub fn select(
             }
         }
     }
-    confine_cuda(&gpus, list.is_all() || needs.all_of_cuda);
+    // One GPU that is broken would keep CUDA from starting at all.
+    let healthy = search.opened.values().all(Result::is_ok);
+    let found = search.opened.values().flatten().flatten().count();
+    let whole_machine =
+        gpus.len() == found && search.machine.count() == Ok(search.opened.len() as u32);
+    confine_cuda(&gpus, healthy && (whole_machine || needs.all_of_cuda));
     Ok(gpus)
 }
 

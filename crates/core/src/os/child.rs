@@ -23,12 +23,16 @@ pub fn run_command(mut command: Command) -> io::Result<ExitStatus> {
             return Ok(status);
         }
         for info in signals.wait() {
-            // Ctrl-C and Ctrl-\ go to the whole job: the command has them already.
-            let typed = info.si_code == libc::SI_KERNEL && info.si_signo != SIGHUP;
-            if info.si_signo != SIGCHLD && !typed {
-                // SAFETY: kill takes no pointer. The child is not reaped yet, so
-                // the pid is still its own.
-                unsafe { libc::kill(child.id() as libc::pid_t, info.si_signo) };
+            let pid = child.id().cast_signed();
+            // SAFETY: no call takes a pointer. The child is not reaped yet, so the
+            // pid is still its own.
+            unsafe {
+                // Ctrl-C and Ctrl-\ go to the whole job: a command in it has them already.
+                let typed = info.si_code == libc::SI_KERNEL && info.si_signo != SIGHUP;
+                let has_it = typed && libc::getpgid(pid) == libc::getpgrp();
+                if info.si_signo != SIGCHLD && !has_it {
+                    libc::kill(pid, info.si_signo);
+                }
             }
         }
     }

@@ -11,7 +11,7 @@ pub use child::run_command;
 pub use process::{exit_like, has_reported, hostname, main, report, warn};
 pub use signal::{catch_signals, signalled};
 pub use terminal::{in_foreground, terminal_width};
-pub use wait::{Process, Wake, Watch, readable_within, wait};
+pub use wait::{Process, Wake, Watch, open_input, readable_within, wait};
 pub use zone::local_moments;
 
 // With the unwinder linked in, libc is the only library that a tool has to load.

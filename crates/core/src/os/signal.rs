@@ -27,9 +27,7 @@ pub fn catch_signals() -> Result<()> {
 
 fn install() -> io::Result<()> {
     let (bell, rope) = UnixStream::pair()?;
-    if BELL.set(bell).is_err() {
-        return Ok(());
-    }
+    BELL.get_or_init(|| bell);
     for signal in [SIGINT, SIGTERM, SIGHUP].into_iter().filter(heeded) {
         let note = move || {
             let first = PENDING.compare_exchange(0, signal, Ordering::SeqCst, Ordering::SeqCst);

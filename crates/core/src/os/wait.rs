@@ -1,8 +1,10 @@
 //! The one way that a tool sleeps: until a time, a signal or an event.
 
-use std::fs;
+use std::fs::{self, File};
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use super::signal;
@@ -49,6 +51,14 @@ pub fn wait(until: Option<Instant>, watches: &[Watch<'_>]) -> Result<Wake> {
             return Ok(Wake::Time);
         }
     }
+}
+
+/// Opens a file without waiting for a FIFO's writer, which only [`wait`] should do.
+pub fn open_input(path: &Path) -> io::Result<File> {
+    File::options()
+        .read(true)
+        .custom_flags(libc::O_NONBLOCK)
+        .open(path)
 }
 
 /// Whether input arrives within `span`. A signal that came earlier does not end this wait.

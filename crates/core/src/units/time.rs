@@ -33,6 +33,11 @@ impl Time {
         self.0
     }
 
+    /// Whether a reading with this time comes from a live source, not from a log.
+    pub fn is_recent(self) -> bool {
+        Self::now().is_some_and(|now| now.0.abs_diff(self.0) < 5000)
+    }
+
     pub fn after(self, span: Duration) -> Option<Self> {
         Self::from_millis(self.0.checked_add(span.as_millis().try_into().ok()?)?)
     }

@@ -62,7 +62,7 @@ impl Input {
                 "stdin".into(),
                 io::stdin().as_fd().try_clone_to_owned().map(File::from),
             ),
-            false => (path.display().to_string(), File::open(path)),
+            false => (path.display().to_string(), os::open_input(path.as_ref())),
         };
         let opened = file.and_then(|file| Ok((file.metadata()?, file)));
         let (metadata, file) = opened.map_err(|error| Error::io(&name, &error))?;

@@ -1,14 +1,19 @@
 //! Each reading as it came, with `effective` added.
 
+use std::time::Duration;
+
 use gputools_core::cli::Common;
 use gputools_core::record::{Format, Output, Pair, Value, Writer};
-use gputools_core::{Error, Result};
+use gputools_core::{Error, Result, os};
 
 use super::Sink;
 use crate::input::Lull;
 use crate::layout::Rejection;
 use crate::reading::Reading;
 use crate::record::Key;
+
+/// Fewer than this are held back rather than printed with a misspelt field.
+const FEW_RECORDS: u64 = 20;
 
 pub struct Filter<'a> {
     common: &'a Common,
@@ -17,7 +22,8 @@ pub struct Filter<'a> {
     copies: bool,
     /// Names from `-o` that are not ours, and that no record has had yet.
     unseen: Vec<&'a str>,
-    any_record: bool,
+    records: u64,
+    warned: bool,
 }
 
 impl<'a> Filter<'a> {
@@ -27,10 +33,19 @@ impl<'a> Filter<'a> {
         Self {
             copies: writer.format() == Format::Logfmt && common.named_fields().is_empty(),
             unseen: names.filter(|name| Key::named(name).is_none()).collect(),
-            any_record: false,
+            records: 0,
+            warned: false,
             common,
             writer,
         }
+    }
+
+    /// `-o` may name any key of the input, so only its end shows that one is misspelt.
+    fn unknown_field(&self) -> Option<Error> {
+        let name = self.unseen.first().filter(|_| self.records > 0)?;
+        Some(Error::usage(format!(
+            "--fields '{name}': no such field, nor such a key in the input; see --list-fields"
+        )))
     }
 
     fn write(&mut self, reading: &Reading<'_>) -> Result<()> {
@@ -45,7 +60,7 @@ impl<'a> Filter<'a> {
         if !reading.record.has(Key::Effective) {
             pairs.push(own(Key::Effective));
         }
-        self.any_record = true;
+        self.records += 1;
         let find = |name: &str| {
             let name = Key::named(name).map_or(name, |key| key.name());
             pairs.iter().find(|(own, _)| *own == name).cloned()
@@ -87,17 +102,23 @@ impl Sink for Filter<'_> {
         result.map_err(Rejection::Fatal)
     }
 
-    fn pause(&mut self, _: Lull<'_>) -> Result<()> {
-        self.finish()
+    fn pause(&mut self, lull: Lull<'_>) -> Result<()> {
+        if let Some(error) = self.unknown_field().filter(|_| !self.warned) {
+            // The end of the input may be about to settle it.
+            if self.records < FEW_RECORDS && !lull(Duration::from_millis(50)) {
+                return Ok(());
+            }
+            os::warn(format_args!("so far, {error}"));
+            self.warned = true;
+        }
+        self.writer.flush()
     }
 
-    /// `-o` may name any key of the input, so a misspelt one shows only now.
     fn finish(&mut self) -> Result<()> {
-        match self.unseen.first().filter(|_| self.any_record) {
-            Some(name) => Err(Error::usage(format!(
-                "--fields '{name}': no such field, nor such a key in the input; see --list-fields"
-            ))),
-            None => self.writer.flush(),
+        let unknown = self.unknown_field();
+        if unknown.is_none() || self.warned || self.records >= FEW_RECORDS {
+            self.writer.flush()?;
         }
+        unknown.map_or(Ok(()), Err)
     }
 }

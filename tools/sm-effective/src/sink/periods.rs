@@ -20,8 +20,6 @@ const MOST_BYTES: usize = 1300 << 20;
 const CROWDED_BYTES: usize = 256 << 20;
 /// Input that rests this long is live, not a log that is being unpacked.
 const LULL: Duration = Duration::from_millis(250);
-/// So is input whose times are this near the clock.
-const RECENT_MILLIS: u64 = 5000;
 
 /// One GPU's periods, by their numbers. A plain summary has only period 0.
 #[derive(Default)]
@@ -141,9 +139,7 @@ impl Sink for Periods<'_> {
 
     /// A log may come in any order, so only live input closes periods before its end.
     fn pause(&mut self, lull: Lull<'_>) -> Result<()> {
-        let both = self.latest.zip(Time::now());
-        let recent = both
-            .is_some_and(|(latest, now)| latest.millis().abs_diff(now.millis()) < RECENT_MILLIS);
+        let recent = self.latest.is_some_and(Time::is_recent);
         if self.any_superseded && (recent || lull(LULL)) {
             self.close(false)?;
         }

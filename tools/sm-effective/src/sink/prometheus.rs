@@ -39,7 +39,8 @@ pub struct Latest(Series<Sample>);
 impl Latest {
     pub fn put(&mut self, reading: &Reading<'_>) -> Result<(), Rejection> {
         let sample = self.0.entry(&reading.place, None)?;
-        if reading.time.is_none() || reading.time >= sample.time {
+        // A live reading is the latest even if the clock has been set back.
+        if reading.time >= sample.time || reading.time.is_none_or(Time::is_recent) {
             sample.time = reading.time;
             sample.values = METRICS.map(|(.., key)| match reading.value(key) {
                 Value::Count(count) => Some(Value::Count(count)),

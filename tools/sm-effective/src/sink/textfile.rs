@@ -6,7 +6,7 @@ use std::io::{self, BufRead, BufReader, Read, Write};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use gputools_core::{Error, Result};
+use gputools_core::{Error, Result, os};
 
 use super::Sink;
 use super::prometheus::Latest;
@@ -22,6 +22,7 @@ pub struct Textfile {
     path: PathBuf,
     latest: Latest,
     changed: bool,
+    failing: bool,
     written: Instant,
 }
 
@@ -38,7 +39,14 @@ impl Textfile {
                 Error::usage("it is not a file of metrics, and is not replaced").about(name),
             );
         }
+        let folder = path
+            .parent()
+            .filter(|folder| !folder.as_os_str().is_empty());
+        if let Some(Err(error)) = folder.map(Path::metadata) {
+            return Err(Error::io(name, &error));
+        }
         Ok(Self {
+            failing: false,
             path,
             latest: Latest::default(),
             changed: false,
@@ -86,10 +94,15 @@ impl Sink for Textfile {
 
     fn finish(&mut self) -> Result<()> {
         if std::mem::take(&mut self.changed) {
-            let result = self.replace();
-            result.map_err(|error| {
-                Error::io(format_args!("cannot write {}", self.path.display()), &error)
-            })?;
+            // A disk that is full for a while must not end the pipeline for good.
+            let failure = self.replace().err();
+            if let (Some(error), false) = (&failure, self.failing) {
+                os::report(&Error::io(
+                    format_args!("cannot write {}", self.path.display()),
+                    error,
+                ));
+            }
+            self.failing = failure.is_some();
             self.written = Instant::now();
         }
         Ok(())

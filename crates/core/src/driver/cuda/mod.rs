@@ -31,8 +31,9 @@ pub fn confine(uuids: &[&Uuid]) {
         return;
     }
     let list: Vec<String> = uuids.iter().map(ToString::to_string).collect();
-    // SAFETY: this runs on the main thread between two batches of driver calls.
-    // Any other thread of ours is stuck in the kernel, not in getenv.
+    // SAFETY: no thread of ours runs meanwhile, unless it has hung in the driver.
+    // Should that one be in getenv, it reads the array that the process started
+    // with, which the C library copies here and never frees.
     unsafe { env::set_var(VISIBLE_DEVICES, list.join(",")) };
     CONFINED.store(true, Ordering::Relaxed);
 }

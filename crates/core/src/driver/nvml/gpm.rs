@@ -16,24 +16,37 @@ pub const DRAM: u32 = sys::nvmlGpmMetricId_t_NVML_GPM_METRIC_DRAM_BW_UTIL;
 /// The counters at one moment.
 pub struct Sample(GpmSample<'static>);
 
-pub fn supported(device: &Device) -> Result<bool> {
+/// `None` if the GPU or the driver has no GPM, or refuses it to this device.
+pub fn first_sample(device: &Device) -> Result<Option<Sample>> {
     // Dropping a sample panics in a library without this symbol.
     let can_free = device.board.nvml().lib().nvmlGpmSampleFree.is_ok();
-    Ok(can_free && optional(device.board.gpm_support())? == Some(true))
+    match can_free && optional(device.board.gpm_support())? == Some(true) {
+        true => optional(take(device)),
+        false => Ok(None),
+    }
 }
 
 pub fn sample(device: &Device) -> Result<Sample> {
+    take(device).map_err(explain)
+}
+
+fn take(device: &Device) -> Result<Sample, NvmlError> {
     let sample = match device.handle().gpm_sample() {
         // NVML's other way to the same counters goes through the whole GPU.
         Err(refusal @ (NvmlError::InvalidArg | NvmlError::NotSupported)) => {
-            match device.instance()?.filter(|instance| instance.alone) {
+            match device
+                .instance()
+                .ok()
+                .flatten()
+                .filter(|instance| instance.alone)
+            {
                 Some(instance) => device.board.gpm_mig_sample(instance.gpu_instance),
                 None => Err(refusal),
             }
         }
         sample => sample,
     };
-    sample.map(Sample).map_err(explain)
+    sample.map(Sample)
 }
 
 /// Percentages between two samples; `None` for a metric that the GPU lacks. NaN passes through.

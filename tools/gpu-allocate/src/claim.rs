@@ -1,0 +1,188 @@
+//! Taking memory on one GPU.
+
+use std::sync::Once;
+
+use gputools_core::gpu::{Attribute, Context, Gpu};
+use gputools_core::units::Bytes;
+use gputools_core::{Error, Result, Status, os};
+
+use crate::amount::Amount;
+
+/// One allocation of hundreds of gigabytes can time out in the driver.
+const CHUNK: u64 = 1 << 30;
+/// The driver rounds every allocation up to this.
+const PAGE: u64 = 2 << 20;
+
+/// What is held on one GPU.
+#[derive(Clone)]
+pub struct Holding {
+    pub gpu: Gpu,
+    pub bytes: Bytes,
+    pub overhead: Option<Bytes>,
+    pub free: Bytes,
+}
+
+#[derive(Clone)]
+pub struct Claim {
+    pub gpu: Gpu,
+    want: Want,
+    /// What is free when the GPU is empty.
+    most: Bytes,
+    /// What was free at the last try that failed, and how it did.
+    pub refused: Option<(Bytes, Error)>,
+}
+
+impl Claim {
+    /// Refuses what the GPU could not give even when empty: no wait would help.
+    pub fn new(gpu: Gpu, amount: Amount) -> Result<Self> {
+        let memory = gpu.memory()?;
+        let total = memory
+            .total
+            .map_or_else(|| gpu.cuda_memory(), |total| Ok(Some(total)))?;
+        let total = total.ok_or_else(|| Error::unavailable("its memory size is not known"))?;
+        let want = match amount {
+            Amount::Exactly(bytes) => Want::Exactly(bytes),
+            Amount::Share(share) => {
+                Want::Exactly(Bytes(1.max((total.0 as f64 * share.get()) as u64)))
+            }
+            Amount::AllBut(bytes) => Want::AllBut(bytes),
+        };
+        let most = memory.allocatable.unwrap_or(total);
+        want.check(Some(most))
+            .map_err(|_| want.shortage(memory.free.unwrap_or(most)))?;
+        Ok(Self {
+            gpu,
+            want,
+            most,
+            refused: None,
+        })
+    }
+
+    /// Whether it has failed on an empty GPU, for want of room for the context.
+    pub fn is_hopeless(&self) -> bool {
+        self.refused
+            .as_ref()
+            .is_some_and(|(free, _)| self.most.saturating_sub(*free).0 <= 4 * PAGE)
+    }
+
+    /// What is free, if that may be enough. It does not start CUDA.
+    pub fn look(&self) -> Result<Option<Bytes>> {
+        let free = self.gpu.memory()?.free;
+        self.want.check(free)?;
+        match &self.refused {
+            Some((then, error)) if free <= Some(*then) => Err(error.clone()),
+            _ => Ok(free),
+        }
+    }
+
+    /// `before` is what was free before CUDA started, which is part of the overhead.
+    pub fn take(self, before: Option<Bytes>) -> Result<(Holding, Context)> {
+        self.want.take(self.gpu, before)
+    }
+}
+
+/// Such a machine has one GPU, so once is enough, however many tries it takes.
+fn warn_if_integrated(gpu: &Gpu) -> Result<()> {
+    static WARNED: Once = Once::new();
+    if gpu
+        .attribute(Attribute::Integrated)?
+        .is_some_and(|flag| flag != 0)
+    {
+        let gpu = gpu.label();
+        WARNED.call_once(|| {
+            os::warn(format_args!(
+                "GPU {gpu} has no memory of its own: this takes system memory"
+            ))
+        });
+    }
+    Ok(())
+}
+
+/// An amount in bytes, for one GPU.
+#[derive(Clone, Copy)]
+enum Want {
+    Exactly(Bytes),
+    AllBut(Bytes),
+}
+
+impl Want {
+    fn shortage(self, free: Bytes) -> Error {
+        Error::no_memory(match self {
+            Self::Exactly(bytes) => format!("not enough memory: {bytes} wanted, {free} free"),
+            Self::AllBut(Bytes(0)) => format!("not enough memory: all wanted, {free} free"),
+            Self::AllBut(left) => format!("not enough memory: all but {left} wanted, {free} free"),
+        })
+    }
+
+    fn check(self, free: Option<Bytes>) -> Result<()> {
+        let least = match self {
+            Self::Exactly(bytes) => bytes.0,
+            Self::AllBut(left) => left.0.saturating_add(PAGE),
+        };
+        free.filter(|free| free.0 < least)
+            .map_or(Ok(()), |free| Err(self.shortage(free)))
+    }
+
+    fn take(self, gpu: Gpu, before: Option<Bytes>) -> Result<(Holding, Context)> {
+        warn_if_integrated(&gpu)?;
+        let explain = |free: Option<Bytes>, note: &str, error: Error| match free {
+            Some(free) if error.status() == Status::NoMemory => {
+                Error::no_memory(format!("{} {note}", self.shortage(free)))
+            }
+            _ => error,
+        };
+        let context = gpu.open_context();
+        let context =
+            context.map_err(|error| explain(before, "and no room for a CUDA context", error))?;
+        let free = context.free_memory()?;
+        let bytes = self.check(Some(free)).and_then(|()| match self {
+            Self::Exactly(bytes) => take_exactly(&context, bytes),
+            Self::AllBut(left) => take_all_but(&context, free, left),
+        });
+        let bytes = bytes.map_err(|error| explain(Some(free), "beside the CUDA context", error))?;
+        let after = gpu.memory()?.free;
+        let taken = before
+            .zip(after)
+            .map(|(before, after)| before.saturating_sub(after));
+        let holding = Holding {
+            overhead: taken
+                .and_then(|taken| taken.0.checked_sub(bytes.0))
+                .map(Bytes),
+            free: after.map_or_else(|| context.free_memory(), Ok)?,
+            bytes,
+            gpu,
+        };
+        Ok((holding, context))
+    }
+}
+
+fn take_exactly(context: &Context, bytes: Bytes) -> Result<Bytes> {
+    let mut rest = bytes.0;
+    while rest > 0 {
+        let chunk = rest.min(CHUNK);
+        context.allocate(Bytes(chunk))?;
+        rest -= chunk;
+    }
+    Ok(bytes)
+}
+
+/// Not all that CUDA calls free can be had, so the chunks shrink until none fits.
+fn take_all_but(context: &Context, free: Bytes, left: Bytes) -> Result<Bytes> {
+    let (mut taken, mut largest) = (0, CHUNK);
+    loop {
+        // Page tables take memory too, and other processes come and go.
+        let free = context
+            .free_memory()?
+            .min(free.saturating_sub(Bytes(taken)));
+        let chunk = free.saturating_sub(left).0.min(largest) / PAGE * PAGE;
+        match chunk {
+            0 if taken == 0 => return Err(Want::AllBut(left).shortage(free)),
+            0 => return Ok(Bytes(taken)),
+            _ => match context.allocate(Bytes(chunk)) {
+                Ok(()) => taken += chunk,
+                Err(error) if error.status() == Status::NoMemory => largest = chunk / 2,
+                Err(error) => return Err(error),
+            },
+        }
+    }
+}

@@ -114,7 +114,9 @@ impl<'a> Flow<'a> {
 }
 
 impl Consumer for Flow<'_> {
-    const WANTED: Key = Key::Active;
+    fn wanted(&self) -> Key {
+        Key::Active
+    }
 
     #[inline]
     fn record(&mut self, record: &Record) -> Result<(), Rejection> {

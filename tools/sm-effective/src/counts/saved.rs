@@ -84,7 +84,9 @@ impl Saved {
 }
 
 impl Consumer for Saved {
-    const WANTED: Key = Key::Sms;
+    fn wanted(&self) -> Key {
+        Key::Sms
+    }
 
     fn record(&mut self, record: &Record) -> Result<(), Rejection> {
         let Some(sms) = reading::stated_sms(record).map_err(Rejection::Line)? else {

@@ -21,7 +21,7 @@ pub enum Rejection {
 
 pub trait Consumer {
     /// The key that a record must have.
-    const WANTED: Key;
+    fn wanted(&self) -> Key;
     fn record(&mut self, record: &Record) -> Result<(), Rejection>;
     fn pause(&mut self, lull: Lull<'_>) -> Result<()>;
     /// A title at this place begins what may be another machine's capture.
@@ -31,11 +31,12 @@ pub trait Consumer {
 /// Reads a whole input. Returns a hint if it held readings of the wrong kind.
 pub fn read(
     input: &mut Input,
-    consumer: &mut impl Consumer,
+    consumer: &mut dyn Consumer,
     complaints: &mut Complaints,
 ) -> Result<Option<&'static str>> {
     let mut reader = Reader {
         name: input.name.clone(),
+        wanted: consumer.wanted(),
         consumer,
         complaints,
         record: Record::default(),
@@ -53,9 +54,10 @@ pub fn read(
     Ok(reader.hint)
 }
 
-struct Reader<'a, C> {
+struct Reader<'a> {
     name: String,
-    consumer: &'a mut C,
+    consumer: &'a mut dyn Consumer,
+    wanted: Key,
     complaints: &'a mut Complaints,
     record: Record,
     /// What reads the rows under the latest header.
@@ -74,13 +76,13 @@ struct Unclosed {
     since: Instant,
 }
 
-impl<C: Consumer> Lines for Reader<'_, C> {
+impl Lines for Reader<'_> {
     #[inline]
     fn line(&mut self, line: Line<'_>) -> Result<()> {
         if let Some(unclosed) = self.unclosed.take() {
             return self.go_on(unclosed, line);
         }
-        if logfmt::read_tidy(line.text, &mut self.record) && self.record.has(C::WANTED) {
+        if logfmt::read_tidy(line.text, &mut self.record) && self.record.has(self.wanted) {
             return self.act(line, Some(Verdict::Record));
         }
         // A crash or a log rotation can leave NULs in front of a line.
@@ -107,7 +109,7 @@ impl<C: Consumer> Lines for Reader<'_, C> {
     }
 }
 
-impl<C: Consumer> Reader<'_, C> {
+impl Reader<'_> {
     fn judge(&mut self, text: &str) -> Option<Verdict> {
         if text
             .chars()
@@ -125,7 +127,7 @@ impl<C: Consumer> Reader<'_, C> {
         let mut other = None;
         for layout in LAYOUTS {
             record.clear();
-            match layout(text, C::WANTED, record) {
+            match layout(text, self.wanted, record) {
                 None => {}
                 // A later layout may yet make sense of it.
                 doubt @ Some(Verdict::Bad(_) | Verdict::Unclosed) => other = other.or(doubt),
@@ -139,7 +141,7 @@ impl<C: Consumer> Reader<'_, C> {
             // A row that is cut short must not pass for a bare number.
             (None, None) => {
                 record.clear();
-                let verdict = bare::read(text, C::WANTED, record)?;
+                let verdict = bare::read(text, self.wanted, record)?;
                 self.rows.take_if(|_| matches!(verdict, Verdict::Record));
                 Some(verdict)
             }
@@ -248,7 +250,7 @@ impl<C: Consumer> Reader<'_, C> {
             let rows = self.rows.as_mut();
             let row = rows.and_then(|rows| rows.read(text, &mut self.record));
             let row = row.filter(|verdict| matches!(verdict, Verdict::Record));
-            let verdict = row.or_else(|| delimited::header(text, C::WANTED, &mut self.record));
+            let verdict = row.or_else(|| delimited::header(text, self.wanted, &mut self.record));
             if matches!(verdict, Some(Verdict::Record | Verdict::Header(_))) {
                 return self.act(
                     Line {

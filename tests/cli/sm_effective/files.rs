@@ -207,3 +207,9 @@ fn a_file_that_cannot_be_read_does_not_stop_the_others() {
         .fails(2, "also the output");
     assert_eq!(machine.read("good"), "0.5");
 }
+
+#[test]
+fn a_missing_reading_with_no_digit_in_its_row_is_no_row_of_units() {
+    let input = "host,active\na,N/A\nb,\nc,-\nd,1";
+    filter(input, "--sms 2 -o effective").gives("NA\nNA\nNA\n2.00");
+}

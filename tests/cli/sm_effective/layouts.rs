@@ -220,6 +220,15 @@ fn a_gpu_that_pods_share_is_read_once_in_each_scrape() {
 }
 
 #[test]
+fn gpus_whose_names_run_together_are_not_taken_for_one_that_pods_share() {
+    let input = r#"# TYPE DCGM_FI_PROF_SM_ACTIVE gauge
+DCGM_FI_PROF_SM_ACTIVE{Hostname="n1",gpu="10",pod="a"} 0.5
+DCGM_FI_PROF_SM_ACTIVE{Hostname="n11",gpu="0",pod="b"} 0.5
+"#;
+    filter(input, PAIRS).gives("10,50.00\n0,50.00");
+}
+
+#[test]
 fn the_wrong_figure_is_refused_with_the_way_to_the_right_one() {
     for (input, words) in [
         (

@@ -16,6 +16,7 @@ struct Columns {
     names: Vec<String>,
     /// The column of the key that is wanted.
     wanted: Option<usize>,
+    any_row: bool,
 }
 
 pub fn header(line: &str, wanted: Key, _: &mut Record) -> Option<Verdict> {
@@ -44,6 +45,7 @@ pub fn header(line: &str, wanted: Key, _: &mut Record) -> Option<Verdict> {
             separator,
             names,
             wanted,
+            any_row: false,
         })
     })?;
     // The first column would be lost in the prefix, and with it perhaps the GPU.
@@ -85,8 +87,12 @@ impl Rows for Columns {
             let why = format!("{}: not a number", crate::complaints::excerpt(&wanted.0));
             return (found > 1).then_some(Verdict::Bad(why));
         }
-        // A row of units.
-        if wanted.0 != "NA" && !line.contains(|c: char| c.is_ascii_digit()) {
+        // A row of units comes first, and has none for a ratio.
+        let is_first = !std::mem::replace(&mut self.any_row, true);
+        if is_first
+            && matches!(&*wanted.0, "" | "-")
+            && !line.contains(|c: char| c.is_ascii_digit())
+        {
             return (found > 1).then_some(Verdict::Skip);
         }
         for (name, (cell, form)) in self.names.iter().zip(&mut cells) {

@@ -37,18 +37,14 @@ pub fn read(line: &str, _: Key, record: &mut Record) -> Option<Verdict> {
 #[derive(Default)]
 struct Scrape {
     /// The last GPU, and the first pod that it came with.
-    last: Option<([String; 3], String)>,
+    last: Option<([String; 5], String)>,
 }
 
 impl Rows for Scrape {
     fn read(&mut self, line: &str, record: &mut Record) -> Option<Verdict> {
         read(line, Key::Active, record).filter(|verdict| matches!(verdict, Verdict::Record))?;
         let text = |key| record.get(key).map_or("", |cell| cell.text).to_owned();
-        let gpu = [
-            text(Key::Host) + &text(Key::Gpu),
-            text(Key::Uuid),
-            text(Key::Active) + &text(Key::Time),
-        ];
+        let gpu = [Key::Host, Key::Gpu, Key::Uuid, Key::Active, Key::Time].map(text);
         let others = record.pairs().filter(|(_, key, _)| key.is_none());
         let pod: String = others.map(|(.., cell)| cell.text).collect();
         if self

@@ -121,7 +121,7 @@ impl Consumer for Flow<'_> {
     #[inline]
     fn record(&mut self, record: &Record) -> Result<(), Rejection> {
         // gpu-allocate and sm-load may share a log with sm-active.
-        let given = |key| record.get(key).is_some_and(|cell| !cell.is_na());
+        let given = |key| record.given(key).is_some();
         if record.has(Key::Event)
             && (!record.has(Key::Active) || given(Key::Event) && !given(Key::Active))
         {

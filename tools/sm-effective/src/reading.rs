@@ -35,12 +35,7 @@ pub struct Place<'a> {
 impl<'a> Place<'a> {
     #[inline(always)]
     pub fn of(record: &'a Record) -> Self {
-        let text = |key| {
-            record
-                .get(key)
-                .filter(|cell| !cell.is_na())
-                .map_or("", |cell| cell.text)
-        };
+        let text = |key| record.given(key).unwrap_or_default();
         Self {
             host: if record.has(Key::Host) {
                 text(Key::Host)
@@ -124,10 +119,7 @@ impl<'a> Reading<'a> {
             Key::Sms => self.sms.into(),
             Key::Active => self.active.and_then(Ratio::new).into(),
             Key::Effective => self.effective().map(Value::sms).into(),
-            Key::Host | Key::Gpu | Key::Uuid | Key::Event => {
-                let cell = self.record.get(key).filter(|cell| !cell.is_na());
-                cell.map(|cell| cell.text).into()
-            }
+            Key::Host | Key::Gpu | Key::Uuid | Key::Event => self.record.given(key).into(),
         }
     }
 }

@@ -240,20 +240,28 @@ impl Record {
     }
 
     #[inline]
-    pub fn get(&self, key: Key) -> Option<Cell<'_>> {
+    fn entry(&self, key: Key) -> Option<&Entry> {
         let position = (*self.positions.get(key as usize)?)?;
-        self.entries
-            .get(usize::from(position))
-            .map(|entry| self.cell(entry))
+        self.entries.get(usize::from(position))
+    }
+
+    #[inline]
+    pub fn get(&self, key: Key) -> Option<Cell<'_>> {
+        self.entry(key).map(|entry| self.cell(entry))
+    }
+
+    /// The value's text, unless it is `NA`.
+    #[inline]
+    pub fn given(&self, key: Key) -> Option<&str> {
+        self.get(key)
+            .filter(|cell| !cell.is_na())
+            .map(|cell| cell.text)
     }
 
     /// The value without a look at its characters, for the parsers of numbers.
     #[inline]
     pub fn bytes(&self, key: Key) -> Option<&[u8]> {
-        let position = (*self.positions.get(key as usize)?)?;
-        self.text
-            .as_bytes()
-            .get(self.entries.get(usize::from(position))?.value.clone())
+        self.text.as_bytes().get(self.entry(key)?.value.clone())
     }
 
     #[inline]

@@ -3,10 +3,11 @@
 use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::env;
+use std::path::Path;
 use std::sync::{Mutex, OnceLock};
 
-use crate::profile::{Subject, enter, gpus, log};
-use crate::put_text;
+use crate::profile::{Subject, branch, enter, gpus, log};
+use crate::{counters, put_text};
 
 const INVALID_VALUE: i32 = 1;
 const OUT_OF_MEMORY: i32 = 2;
@@ -22,7 +23,7 @@ const STACKS: u64 = 264 * MIB;
 const ATTRIBUTES: &[(i32, &str, i32)] = &[
     (1, "", 1024), (2, "", 1024), (3, "", 1024), (4, "", 64), (5, "", i32::MAX), (6, "", 65535),
     (7, "", 65535), (8, "", 49152), (9, "", 65536), (10, "", 32), (11, "", i32::MAX), (12, "", 65536),
-    (13, "clock_khz", 1_980_000), (14, "", 512), (15, "", 1), (16, "sms", 0), (17, "", 0),
+    (13, "clock_khz", 1_980_000), (14, "", 512), (15, "", 1), (17, "", 0),
     (18, "integrated", 0), (19, "", 1), (20, "compute_mode", 0), (21, "", 131_072), (22, "", 131_072),
     (23, "", 65536), (24, "", 16384), (25, "", 16384), (26, "", 16384), (27, "", 32768), (28, "", 32768),
     (29, "", 2048), (30, "", 512), (31, "", 1), (32, "", 1), (34, "", 0), (36, "memory_khz", 2_619_000),
@@ -43,8 +44,10 @@ pub fn total(gpu: &Subject) -> u64 {
     gpu.or("memory_mib", 81559) * MIB - RESERVED
 }
 
+/// A rival takes its memory just as this process makes a context.
 pub fn used(gpu: &Subject) -> u64 {
-    gpu.or("used_mib", 0) * MIB + HELD.lock().unwrap().get(&gpu.name).unwrap_or(&0)
+    let held = HELD.lock().unwrap().get(&gpu.name).copied();
+    gpu.or("used_mib", 0) * MIB + held.map_or(0, |held| held + gpu.or("rival_mib", 0) * MIB)
 }
 
 /// As on the real card, the last 4 MiB cannot be had.
@@ -57,34 +60,53 @@ fn take(gpu: &Subject, bytes: u64) -> Result<(), i32> {
     Ok(())
 }
 
-/// In CUDA's order, up to the first name that it does not know. One MIG device hides all else.
+/// In CUDA's order, up to the first name that it does not know. Before driver 570
+/// one MIG device hides all else; since then, only the others of its GPU instance.
 pub fn visible() -> Vec<Subject> {
+    let with_parts = |gpu: &Subject| [vec![gpu.clone()], gpu.mig_devices()].concat();
     let mut all = gpus();
     all.retain(|gpu| gpu.or("cuda", 0) >= 0);
     all.sort_by_key(|gpu| gpu.or("cuda", 0));
+    // An MPS client numbers only the GPUs that its daemon was given.
+    all.retain(|gpu| !under_mps() || gpu.or("in_mps", true));
     let named = |name: &str| match name.parse::<usize>() {
         Ok(ordinal) => all.get(ordinal).cloned(),
-        Err(_) => {
-            let mut devices = all
-                .iter()
-                .flat_map(|gpu| [vec![gpu.clone()], gpu.mig_devices()].concat());
-            devices.find(|device| name.len() > 4 && device.uuid().starts_with(name))
-        }
+        Err(_) => all.iter().flat_map(with_parts).find(|device| {
+            name.len() > 4 && device.uuid().starts_with(name)
+                || device.is_mig() && device.old_name() == name
+        }),
     };
     let chosen = match env::var("CUDA_VISIBLE_DEVICES") {
         Ok(list) => list.split(',').map_while(named).collect(),
         Err(_) => all.clone(),
     };
-    let usable = |device: &Subject| !device.text("fail").starts_with("nvml:4");
-    let mut devices = chosen
-        .iter()
-        .flat_map(|gpu| [vec![gpu.clone()], gpu.mig_devices()].concat());
-    match devices.find(|device| device.is_mig() && usable(device)) {
-        Some(device) => vec![device],
-        None => chosen
-            .into_iter()
-            .filter(|gpu| gpu.or("mig", 0) == 0)
-            .collect(),
+    let mut devices: Vec<Subject> = chosen.iter().flat_map(with_parts).collect();
+    devices.retain(|device| match device.is_mig() {
+        true => !device.text("fail").starts_with("nvml:4"),
+        false => device.or("mig", 0) == 0,
+    });
+    devices.dedup_by_key(|device| (device.board().name, device.get::<u32>("gi")));
+    match devices.iter().find(|device| device.is_mig()) {
+        Some(device) if branch() < 570 => vec![device.clone()],
+        _ => devices,
+    }
+}
+
+/// With no daemon in its folder, a process silently goes without MPS.
+fn under_mps() -> bool {
+    env::var_os("CUDA_MPS_PIPE_DIRECTORY")
+        .is_some_and(|folder| Path::new(&folder).join("control").exists())
+}
+
+/// An MPS client is told its share of the SMs, as if that were all.
+pub fn sms(gpu: &Subject) -> u32 {
+    let (all, limit) = (
+        gpu.or("sms", 0),
+        env::var("CUDA_MPS_ACTIVE_THREAD_PERCENTAGE"),
+    );
+    match limit.ok().filter(|_| under_mps()) {
+        Some(percent) => (all * percent.parse::<u32>().unwrap() / 200 * 2).max(8),
+        None => all,
     }
 }
 
@@ -103,6 +125,8 @@ fn current() -> Result<Subject, i32> {
 
 fn attribute(gpu: &Subject, id: i32) -> Option<i32> {
     match id {
+        16 => Some(sms(gpu) as i32),
+        133 => (branch() >= 545).then_some(under_mps().into()),
         33 => Some(gpu.bus() as i32),
         75 => Some(gpu.capability().0),
         76 => Some(gpu.capability().1),
@@ -127,6 +151,9 @@ exports! {
         let names = VISIBLE.get_or_init(|| visible().into_iter().map(|device| device.name).collect());
         names.iter().try_for_each(|name| enter(name).map(drop))?;
         names.first().ok_or(NO_DEVICE)?;
+        if under_mps() {
+            log("MPS client".into())
+        }
     }
     fn cuDriverGetVersion(version: *mut i32) { *version = 13000 }
     fn cuDeviceGetCount(count: *mut i32) { *count = VISIBLE.get().map_or(0, Vec::len) as i32 }
@@ -144,7 +171,10 @@ exports! {
 
     fn cuDevicePrimaryCtxSetFlags_v2(_handle: i32, _flags: u32) {}
     fn cuDevicePrimaryCtxRetain(context: *mut isize, handle: i32) {
-        take(&device(handle)?, CONTEXT)?;
+        let gpu = device(handle)?;
+        take(&gpu, CONTEXT)?;
+        counters::launch(&gpu, 0, 0);
+        std::thread::sleep(std::time::Duration::from_millis(gpu.or("context_ms", 0)));
         *context = handle as isize + 1
     }
     fn cuDevicePrimaryCtxRelease_v2(handle: i32) {
@@ -178,7 +208,10 @@ exports! {
         let gpu = current()?;
         match function as u8 {
             b'c' => PEAK.set(resident(&gpu, threads)),
-            _ => log(format!("spin {} blocks={blocks} shared={shared} ns={}", gpu.name, **arguments)),
+            _ => {
+                log(format!("spin {} blocks={blocks} shared={shared} ns={}", gpu.name, **arguments));
+                counters::launch(&gpu, blocks.min(sms(&gpu)), **arguments as i64 / 1000)
+            }
         }
     }
     fn cuEventCreate(_event: *mut usize, _flags: u32) {}

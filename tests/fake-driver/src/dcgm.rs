@@ -5,13 +5,15 @@
 use std::collections::BTreeMap;
 use std::ffi::{CStr, c_char};
 use std::sync::Mutex;
-use std::time::{SystemTime, UNIX_EPOCH};
 
-use crate::profile::{Subject, enter, gpus, log, machine};
+use crate::counters::{Counts, now};
+use crate::profile::{Subject, enter, gpus, log, machine, tally};
 use crate::put_text;
 
 const NO_CONNECTION: i32 = -21;
 const MIXED_MODELS: i32 = -23;
+const NO_PROFILING_MODULE: i32 = -33;
+const TOO_MANY_PASSES: i32 = -38;
 const BLANK: f64 = (1u64 << 47) as f64;
 
 /// A kind (1 a GPU, 4 a GPU instance, 5 a compute instance) and DCGM's own number.
@@ -34,7 +36,7 @@ struct Value {
     kind: u16,
     status: i32,
     timestamp: i64,
-    value: f64,
+    value: u64,
     rest: [u8; 4088],
 }
 
@@ -80,13 +82,6 @@ fn device(wanted: Entity) -> Subject {
         .unwrap()
 }
 
-fn now() -> i64 {
-    SystemTime::now()
-        .duration_since(UNIX_EPOCH)
-        .unwrap()
-        .as_micros() as i64
-}
-
 fn create(group: Group) -> usize {
     let mut groups = GROUPS.lock().unwrap();
     let id = groups.last_key_value().map_or(1, |(id, _)| id + 1);
@@ -94,23 +89,38 @@ fn create(group: Group) -> usize {
     id
 }
 
-/// The value at the `tick`th tick of a watch.
-fn value(device: &Subject, field: u16, tick: i64) -> f64 {
-    let divisor = match field {
-        1002 => 1.0,
-        1003 => 2.0,
-        1004 => 4.0,
-        _ => 9.0,
+/// The value at the `tick`th tick of a watch, which ends at `time`.
+fn value(device: &Subject, field: u16, tick: i64, time: i64, length: i64) -> Option<f64> {
+    let id = match field {
+        1001..=1003 => field - 1000,
+        1004 => 5,
+        1005 => 10,
+        _ => field - 1009 + 20,
     };
-    let ratio = match device.get::<f64>("old") {
+    let lacking = device.text("active").is_empty() || device.text(&format!("metric{id}")) == "none";
+    match device.get::<f64>("old") {
         Some(old) if tick < 1 => Some(old),
         None if tick < 2 => None,
-        // A square wave, of which only a mean is right.
-        _ => device
-            .get::<f64>("active")
-            .map(|mean| mean + device.or("swing", 0.0) * (tick % 2 * 2 - 1) as f64),
-    };
-    ratio.map_or(BLANK, |ratio| ratio / divisor)
+        _ if lacking => None,
+        _ => {
+            // A square wave, of which only a mean is right.
+            let swing = device.or("swing", 0.0) * (tick % 2 * 2 - 1) as f64;
+            Some(Counts::between(device, time - length, time).metric(id.into()) / 100.0 + swing)
+        }
+    }
+}
+
+/// A type and its bits. PCIe's fields are whole bytes a second.
+fn encode(field: u16, value: Option<f64>) -> (u8, u64) {
+    match field {
+        1009 | 1010 => (
+            b'i',
+            value.map_or(0x7fff_ffff_ffff_fff0, |value| {
+                (value * 100.0 * 1_048_576.0).round() as u64
+            }),
+        ),
+        _ => (b'd', value.unwrap_or(BLANK).to_bits()),
+    }
 }
 
 exports! {
@@ -161,12 +171,19 @@ exports! {
         groups.retain(|&other, group| other != id || group.watch.is_some())
     }
     fn dcgmFieldGroupDestroy(_handle: usize, id: usize) { GROUPS.lock().unwrap().remove(&id); }
-    fn dcgmWatchFields(_handle: usize, group: usize, _fields: usize, tick: i64, _age: f64, _samples: i32) {
+    fn dcgmWatchFields(_handle: usize, group: usize, fields: usize, tick: i64, _age: f64, _samples: i32) {
         let mut groups = GROUPS.lock().unwrap();
+        let count = groups[&fields].fields.len();
         let group = groups.get_mut(&group).unwrap();
         let models: Vec<String> = group.entities.iter().map(|&one| device(one).board().text("name")).collect();
         models.iter().all(|model| *model == models[0]).then_some(()).ok_or(MIXED_MODELS)?;
         group.entities.iter().try_for_each(|&one| enter(&device(one).name).map(drop))?;
+        for device in group.entities.iter().map(|&one| device(one)) {
+            if device.text("name").contains("GeForce") && device.capability().0 < 12 {
+                return Err(NO_PROFILING_MODULE);
+            }
+            (count <= device.or("most_fields", count)).then_some(()).ok_or(TOO_MANY_PASSES)?;
+        }
         group.watch = Some((now(), tick))
     }
     fn dcgmUnwatchFields(_handle: usize, group: usize, _fields: usize) {
@@ -175,6 +192,7 @@ exports! {
     fn dcgmGetValuesSince_v2(handle: usize, group: usize, fields: usize, since: i64, _next: *mut i64,
                              visit: Visit, sink: usize) {
         connected(handle)?;
+        tally("fetch");
         let groups = GROUPS.lock().unwrap();
         let (began, length) = groups[&group].watch.unwrap();
         for &[kind, id] in &groups[&group].entities {
@@ -183,8 +201,8 @@ exports! {
             for tick in first.max((since - began) / length - 1)..=(now() - began) / length {
                 let timestamp = began + tick * length;
                 for &field in groups[&fields].fields.iter().filter(|_| timestamp >= since) {
-                    let value = value(&device, field, tick);
-                    let value = Value { version: 0, field, kind: b'd'.into(), status: 0, timestamp, value, rest: [0; 4088] };
+                    let (form, value) = encode(field, value(&device, field, tick, timestamp, length));
+                    let value = Value { version: 0, field, kind: form.into(), status: 0, timestamp, value, rest: [0; 4088] };
                     visit(kind, id, &value, 1, sink);
                 }
             }

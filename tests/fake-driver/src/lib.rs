@@ -21,11 +21,13 @@ macro_rules! exports {
     )*};
 }
 
+mod counters;
 mod cuda;
 mod dcgm;
 mod nvml;
 mod opencl;
 mod profile;
+mod threads;
 
 /// # Safety
 /// `buffer` must have room for `text` and a NUL.

@@ -1,11 +1,13 @@
 //! NVML. A handle is a GPU's number plus one, and above that a MIG slot plus one.
 
-use std::sync::LazyLock;
+use std::collections::BTreeMap;
+use std::sync::{LazyLock, Mutex};
 use std::time::Instant;
 
 use nvml_wrapper_sys::bindings as sys;
 
-use crate::profile::{Subject, enter, find, gpus, machine};
+use crate::counters::{self, Counts};
+use crate::profile::{Subject, enter, find, gpus, machine, tally};
 use crate::{cuda, put_text};
 
 const INVALID_ARGUMENT: i32 = 2;
@@ -42,16 +44,45 @@ fn memory(handle: usize) -> Result<(u64, u64, u64), i32> {
     }
 }
 
-/// A device, and how often the counters had been refreshed.
-type Sample = (usize, u128);
+/// A device, and its counters as of their last refresh.
+type Sample = (usize, Counts);
 
 fn sample(handle: usize) -> Sample {
-    static START: LazyLock<Instant> = LazyLock::new(Instant::now);
+    static START: LazyLock<(Instant, i64)> = LazyLock::new(|| (Instant::now(), counters::now()));
+    /// By device: up to when it has counted, and what.
+    static COUNTED: Mutex<BTreeMap<usize, (i64, Counts)>> = Mutex::new(BTreeMap::new());
+    let mut counted = COUNTED.lock().unwrap();
     // Not in step with the caller's first sample, as the real ones are not.
-    (
-        handle,
-        (START.elapsed().as_millis() + 50) / machine().or("refresh_ms", 100),
-    )
+    let (period, phase) = (machine().or("refresh_ms", 100) * 1000, 50_000);
+    let refreshes = (START.0.elapsed().as_micros() as i64 + phase) / period;
+    let refreshed = START.1 - phase + refreshes * period;
+    let (until, counts) = counted
+        .entry(handle)
+        .or_insert((refreshed, Counts::default()));
+    if refreshed > *until {
+        counts.add(&find(&name(handle)).unwrap(), *until, refreshed);
+        *until = refreshed;
+    }
+    (handle, *counts)
+}
+
+/// `None` for a metric that the device lacks.
+fn metric(device: &Subject, id: u32, counts: Counts) -> Option<f64> {
+    tally(&format!("metric {id}"));
+    match device.get(&format!("metric{id}")) {
+        _ if device.text(&format!("metric{id}")) == "none" => None,
+        Some(fixed) => Some(fixed),
+        None if counts.micros > 0.0 => Some(counts.metric(id)),
+        // Between two refreshes, the real counters give success, 0, and NaN for DRAM.
+        None => Some(if id == 10 { f64::NAN } else { 0.0 }),
+    }
+}
+
+/// A Jetson's NVML has no sensors and no PCI address.
+fn discrete(handle: usize) -> Result<Subject, i32> {
+    Some(whole(handle)?)
+        .filter(|gpu| !gpu.or("jetson", false))
+        .ok_or(NOT_SUPPORTED)
 }
 
 exports! {
@@ -67,11 +98,20 @@ exports! {
         enter(&index.to_string())?;
         *handle = index as usize + 1
     }
-    fn nvmlDeviceGetUUID(handle: usize, text: *mut u8, _size: u32) { put_text(text, &device(handle)?.uuid()) }
-    fn nvmlDeviceGetName(handle: usize, text: *mut u8, _size: u32) { put_text(text, &device(handle)?.text("name")) }
+    fn nvmlDeviceGetUUID(handle: usize, text: *mut u8, _size: u32) {
+        let gpu = device(handle)?;
+        put_text(text, &gpu.uuid()[if gpu.or("jetson", false) { 4 } else { 0 }..])
+    }
+    fn nvmlDeviceGetName(handle: usize, text: *mut u8, _size: u32) {
+        let gpu = device(handle)?;
+        put_text(text, &gpu.text("name"));
+        if gpu.or("garbled", false) {
+            *text = 0xf8
+        }
+    }
     fn nvmlDeviceGetPciInfo_v3(handle: usize, pci: *mut sys::nvmlPciInfo_t) {
         *pci = std::mem::zeroed();
-        (*pci).bus = whole(handle)?.bus()
+        (*pci).bus = discrete(handle)?.bus()
     }
     fn nvmlDeviceGetCudaComputeCapability(handle: usize, major: *mut i32, minor: *mut i32) {
         (*major, *minor) = whole(handle)?.capability()
@@ -89,8 +129,29 @@ exports! {
         *out = sys::nvmlMemory_t { total, free: total - reserved - used, used: reserved + used }
     }
     fn nvmlDeviceGetUtilizationRates(handle: usize, rates: *mut sys::nvmlUtilization_t) {
-        let busy = whole(handle)?.or("active", 0.0) > 0.0;
-        *rates = sys::nvmlUtilization_t { gpu: 100 * u32::from(busy), memory: 0 }
+        let busy = Counts::lately(&discrete(handle)?).metric(1);
+        *rates = sys::nvmlUtilization_t { gpu: busy.round() as u32, memory: 0 }
+    }
+    fn nvmlDeviceGetTemperature(handle: usize, _sensor: u32, celsius: *mut u32) { *celsius = discrete(handle)?.or("celsius", 41) }
+    fn nvmlDeviceGetClockInfo(handle: usize, _clock: u32, mhz: *mut u32) {
+        *mhz = Counts::lately(&discrete(handle)?).mhz().round() as u32
+    }
+    fn nvmlDeviceGetCurrentClocksThrottleReasons(handle: usize, reasons: *mut u64) {
+        let gpu = discrete(handle)?;
+        *reasons = gpu.or("throttle", (Counts::lately(&gpu).mhz() < 400.0).into())
+    }
+    fn nvmlDeviceGetPowerUsage(handle: usize, milliwatts: *mut u32) {
+        *milliwatts = (Counts::lately(&discrete(handle)?).watts() * 1e3).round() as u32
+    }
+    fn nvmlDeviceGetSamples(handle: usize, _kind: u32, _since: u64, kind: *mut u32, count: *mut u32, out: *mut sys::nvmlSample_t) {
+        // Power, every 20 ms.
+        let (gpu, now) = (discrete(handle)?, counters::now());
+        (*kind, *count) = (1, if out.is_null() { 120 } else { 120.min(*count) });
+        for index in (0..*count as usize).filter(|_| !out.is_null()) {
+            let time = now - 20_000 * (*count as usize - 1 - index) as i64;
+            let milliwatts = Counts::between(&gpu, time - 20_000, time).watts() * 1e3;
+            *out.add(index) = sys::nvmlSample_t { timeStamp: time as u64, sampleValue: sys::nvmlValue_t { uiVal: milliwatts.round() as u32 } }
+        }
     }
 
     fn nvmlDeviceGetMigMode(handle: usize, current: *mut u32, pending: *mut u32) {
@@ -115,10 +176,11 @@ exports! {
     fn nvmlGpmQueryDeviceSupport(handle: usize, out: *mut sys::nvmlGpmSupport_t) {
         (*out).isSupportedDevice = (device(handle)?.capability().0 >= 9).into()
     }
-    fn nvmlGpmSampleAlloc(out: *mut *mut Sample) { *out = Box::into_raw(Box::new((0, 0))) }
+    fn nvmlGpmSampleAlloc(out: *mut *mut Sample) { *out = Box::into_raw(Box::new((0, Counts::default()))) }
     fn nvmlGpmSampleFree(out: *mut Sample) { drop(Box::from_raw(out)) }
     fn nvmlGpmSampleGet(handle: usize, out: *mut Sample) {
         device(handle)?;
+        tally("sample");
         *out = sample(handle)
     }
     fn nvmlGpmMigSampleGet(handle: usize, instance: u32, out: *mut Sample) {
@@ -129,16 +191,10 @@ exports! {
     fn nvmlGpmMetricsGet(request: *mut sys::nvmlGpmMetricsGet_t) {
         let request = &mut *request;
         let (from, to) = (*request.sample1.cast::<Sample>(), *request.sample2.cast::<Sample>());
-        let active = find(&name(to.0)).unwrap().or("active", 0.0) * 100.0;
-        for metric in &mut request.metrics[..request.numMetrics as usize] {
-            metric.nvmlReturn = 0;
-            // Between two refreshes, the real counters give success, 0, and NaN for DRAM.
-            metric.value = match (metric.metricId, from.1 == to.1) {
-                (10, true) => f64::NAN,
-                (_, true) => 0.0,
-                (2, _) => active,
-                (id, _) => active / f64::from(id - 1),
-            };
+        let device = find(&name(to.0)).unwrap();
+        for wanted in &mut request.metrics[..request.numMetrics as usize] {
+            let value = metric(&device, wanted.metricId, to.1 - from.1);
+            (wanted.nvmlReturn, wanted.value) = value.map_or((NOT_SUPPORTED as u32, 0.0), |value| (0, value));
         }
     }
 }

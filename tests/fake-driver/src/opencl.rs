@@ -17,7 +17,7 @@ fn info(device: &Subject, query: u32) -> Option<Vec<u8>> {
         0x1000 => (if device.or("cpu", false) { 2u64 } else { 4 })
             .to_ne_bytes()
             .into(),
-        0x1002 => device.or("sms", 0u32).to_ne_bytes().into(),
+        0x1002 => cuda::sms(device).to_ne_bytes().into(),
         0x101f => cuda::total(device).to_ne_bytes().into(),
         0x102b => (device.text("name") + "\0").into(),
         0x102c => (device.text("vendor") + "\0").into(),

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io::Write;
 use std::path::PathBuf;
 use std::str::FromStr;
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 use std::{env, fs, thread};
@@ -18,7 +19,7 @@ pub struct Subject {
     keys: Arc<BTreeMap<String, String>>,
 }
 
-fn folder() -> PathBuf {
+pub fn folder() -> PathBuf {
     env::split_paths(&env::var_os("LD_LIBRARY_PATH").unwrap())
         .next()
         .unwrap()
@@ -89,6 +90,20 @@ pub fn log(line: String) {
             .open(folder().join("calls"));
         drop(file.and_then(|mut file| file.write_all(format!("{line}\n").as_bytes())));
     }
+}
+
+/// Logs every time that something happens, for a test to count.
+pub fn tally(what: &str) {
+    static COUNT: AtomicU32 = AtomicU32::new(0);
+    if machine().or("tally", false) {
+        log(format!("{what} #{}", COUNT.fetch_add(1, Ordering::Relaxed)));
+    }
+}
+
+/// The driver's branch, such as 580.
+pub fn branch() -> u32 {
+    let version = machine().text("driver");
+    version.split('.').next().unwrap().parse().unwrap_or(580)
 }
 
 /// Logs the current call on a subject, and plays the faults that the profile gives it.
@@ -171,7 +186,16 @@ impl Subject {
         [0xab, gpu, slot, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0]
     }
 
+    /// The only name that a MIG device had before driver 470.
+    pub fn old_name(&self) -> String {
+        let (gi, ci) = (self.or("gi", 0), self.or("ci", 0));
+        format!("MIG-{}/{gi}/{ci}", self.board().uuid())
+    }
+
     pub fn uuid(&self) -> String {
+        if self.is_mig() && branch() < 470 {
+            return self.old_name();
+        }
         let (gpu, slot) = self.numbers();
         let kind = if self.is_mig() { "MIG" } else { "GPU" };
         format!("{kind}-ab{gpu:02x}{slot:02x}00-0000-0000-0000-000000000000")

@@ -15,8 +15,8 @@ need() {
     command -v "$1" >/dev/null || skip "needs $1"
 }
 
-need_torch() {
-    python3 -c 'import importlib.util as u; exit(not u.find_spec("torch"))' 2>/dev/null || skip "needs PyTorch"
+need_module() {
+    python3 -c "import importlib.util as u; exit(not u.find_spec('$1'))" 2>/dev/null || skip "needs Python's $1"
 }
 
 need_activity() {
@@ -70,6 +70,19 @@ start() {
 load() {
     start started sm-load "$GPU" "$@" 2m
     sleep 0.2
+}
+
+# mean FIELD LOG: by time, over all its windows.
+mean() {
+    sm-effective -o "window,$1" "$2" | awk '
+        $2 == "NA" { missing = 1 }
+        { time += $1; sum += $1 * $2 }
+        END { if (missing) print "NA"; else printf "%.3f\n", sum / time }'
+}
+
+# share OF FRACTION
+share() {
+    awk "BEGIN { print $1 * $2 }"
 }
 
 sms() {

@@ -48,7 +48,7 @@ check_allocate_leaves_what_it_is_told() {
 
 check_allocate_makes_a_smaller_card_for_pytorch() {
     [ "$(free_mib)" -gt 26000 ] || skip "needs 26 GB"
-    need_torch
+    need_module torch
     CUDA_VISIBLE_DEVICES=$(smi --query-gpu=uuid) gpu-allocate "$GPU" all-24G -- python3 -c '
 import torch
 def fits(gib):

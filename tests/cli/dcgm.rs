@@ -19,7 +19,8 @@ fn each_gpu_gets_the_right_source_and_its_own_figure() {
 #[test]
 fn both_sources_give_the_same_record() {
     let machine = Machine::new("h100");
-    let fields = "-o gpu,sms,active,uuid,occupancy,tensor,dram,busy,memory_used";
+    let fields =
+        "-o gpu,sms,active,uuid,occupancy,tensor,dram,busy,memory_used,power,clock,pcie_tx,pcie_rx";
     let gpm = machine.run(&format!("{ONE_ROUND} {fields}")).ok();
     assert!(!machine.calls().contains("dcgm"));
     machine
@@ -157,11 +158,19 @@ fn a_restart_gives_na_and_one_message_and_then_recovers() {
 }
 
 #[test]
-fn dcgm_serves_where_gpm_is_offered_but_refused() {
-    let machine = Machine::new("h100").with("0 fail=nvmlGpmSampleGet:3");
-    machine
-        .run(&format!("{ONE_ROUND} -o source,active"))
-        .gives("dcgm\t0.25000");
+fn a_gpu_that_cannot_count_everything_at_once_has_busy_polled() {
+    Machine::new("mixed")
+        .with("2 most_fields=2 busy=0.6")
+        .run("sm-active -i 2,4 -d 500ms -c 1 -o active,tensor,busy,pcie_tx")
+        .gives("0.50000\t0.12500\t0.60000\tNA\n0.75000\t0.18750\t1.00000\t3145728000");
+}
+
+#[test]
+fn the_engine_is_asked_only_when_it_should_have_a_value() {
+    let machine = Machine::new("mixed").with("machine tally=true");
+    machine.run("sm-active -i 2 -d 1s -t 4s").ok();
+    let fetches = machine.calls().matches("fetch #").count();
+    assert!((4..=20).contains(&fetches), "{fetches}");
 }
 
 #[test]

@@ -211,8 +211,8 @@ fn an_na_after_a_passing_fault_is_never_silent() {
 
 #[test]
 fn a_failing_extra_field_does_not_mask_an_outage() {
-    let machine = Machine::new("h100").with("0 fail=nvmlDeviceGetUtil:999");
-    let live = machine.start("sm-active -d 100ms -o active,busy");
+    let machine = Machine::new("h100").with("0 fail=nvmlDeviceGetTemp:999");
+    let live = machine.start("sm-active -d 100ms -o active,temperature");
     live.until("0.25000\tNA");
     machine.set("0 fail=nvml:15");
     live.until("NA\tNA");

@@ -145,6 +145,20 @@ fn wait_knows_that_a_context_needs_room() {
 }
 
 #[test]
+fn wait_outlasts_a_rival_that_takes_the_memory_after_the_look() {
+    for (used, size) in [(0, "40G"), (20000, "40G"), (0, "all"), (0, "79000M")] {
+        let machine =
+            Machine::new("h100").with(&format!("0 used_mib={used} rival_mib={}", 80816 - used));
+        let live = machine.start(&format!("gpu-allocate --wait 1m 0 {size} 1ms -o event"));
+        eventually("the first try", || {
+            machine.read("calls").contains("CtxRelease_v2 0")
+        });
+        machine.set("0 rival_mib=0");
+        live.finish().gives("held\nreleased");
+    }
+}
+
+#[test]
 #[ignore = "needs script"]
 fn ctrl_c_reaches_a_command_in_a_process_group_of_its_own() {
     let machine = Machine::new("h100");

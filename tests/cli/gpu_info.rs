@@ -139,3 +139,41 @@ fn devicequery_has_nvidias_layout_numbers_and_order() {
             .ends_with("Result = FAIL\n")
     );
 }
+
+#[test]
+fn specific_and_family_targets_and_ptx() {
+    let machine = Machine::new("mixed");
+    for (options, expected) in [
+        ("cmake --targets plain", "80;90;120"),
+        ("cmake --targets specific", "80;90a;120a"),
+        ("cmake --targets family", "80;90a;120f"),
+        ("cmake --ptx", "80;90;120"),
+        ("cmake --targets family --ptx", "80;90a;120f;120-virtual"),
+        ("torch --ptx", "8.0;9.0;12.0+PTX"),
+        ("torch --targets specific --ptx", "8.0;9.0a;12.0a;12.0+PTX"),
+        (
+            "nvcc --targets family --ptx -i 3",
+            "-gencode arch=compute_120f,code=sm_120f -gencode arch=compute_120,code=compute_120",
+        ),
+    ] {
+        machine
+            .run(&format!("gpu-info -i 1-3 --arch {options}"))
+            .gives(expected);
+    }
+    machine.run("gpu-info --ptx").fails(2, "need --arch");
+    Machine::new("odd")
+        .run("gpu-info -i 2 --arch cmake --targets family")
+        .gives("152");
+}
+
+#[test]
+fn the_manuals_freest_gpu_is_the_one_that_cuda_then_shows() {
+    let page = crate::support::manual("gpu-info.1");
+    let example = crate::support::examples(&page)
+        .find(|block| block.contains("sort -n"))
+        .unwrap();
+    Machine::new("mixed")
+        .with("6 memory_mib=99000")
+        .run(&(example.replace("$ export", "export") + "sm-count -o gpu"))
+        .gives("6");
+}

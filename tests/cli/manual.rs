@@ -133,7 +133,7 @@ fn bash_completes_options_choices_and_fields() {
     }
     assert_eq!(
         complete("sm-active", "-o", "+uuid,t"),
-        words("+uuid,time +uuid,tensor")
+        words("+uuid,time +uuid,tensor +uuid,temperature +uuid,throttle")
     );
     assert_eq!(complete("sm-count", "-i", ""), words("all 0 1 2 3 4 5 6 7"));
 }

@@ -30,7 +30,7 @@ fn each_device_has_its_own_activity_from_either_source() {
     };
     gives("");
     gives("--source dcgm");
-    machine.set("0:0 fail=nvmlGpmSampleGet:2\n0:3 fail=nvmlGpmSampleGet:2");
+    machine.set("0 fail=nvmlGpmMigSampleGet:4");
     gives("");
 }
 
@@ -62,9 +62,94 @@ fn work_lands_on_the_named_device() {
         .run("sm-count -i 1:1 --measure -o measured")
         .gives("28672");
     machine.run("sm-load 0 1 1").fails(2, "that is 2 devices");
+}
+
+#[test]
+fn cuda_has_one_device_of_each_gpu_instance_and_before_driver_570_one_in_all() {
+    let machine = Machine::new("mig");
+    let hold = |gpus: &str| {
+        machine.run(&format!(
+            "gpu-allocate {gpus} 1G 1ms -o gpu | sort -u | xargs -r"
+        ))
+    };
+    hold("0,1:2,2").gives("0:0 0:3 1:2 2");
+    hold("1").fails(
+        3,
+        "GPU 1:2: CUDA gives a process one MIG device of each GPU instance",
+    );
+    machine.set("machine driver=535.104.05");
+    hold("0").fails(3, "GPU 0:3: CUDA gives");
+    hold("0:3").gives("0:3");
     machine
-        .run("gpu-allocate 0 1G 1")
-        .fails(3, "CUDA gives a process one MIG device");
+        .run("gpu-info -o l2_cache | uniq -c | xargs")
+        .gives("6 52428800");
+}
+
+#[test]
+fn a_device_may_be_named_by_its_gpu_and_its_instances() {
+    let name = "MIG-GPU-ab000000-0000-0000-0000-000000000000/9/0";
+    let old = Machine::new("mig")
+        .with("machine driver=450.80.02")
+        .lacking(&["cuDeviceGetUuid_v2"]);
+    for machine in [Machine::new("mig"), old] {
+        machine
+            .run(&format!("sm-count -i {name}"))
+            .gives("gpu=0:3 sms=16");
+        machine
+            .run(&format!("CUDA_VISIBLE_DEVICES={name} sm-count"))
+            .gives("gpu=0:3 sms=16");
+        machine
+            .run(&format!(
+                "CUDA_VISIBLE_DEVICES={name} sm-load 0 1 1ms; sm-load 0:3 1 1ms"
+            ))
+            .ok();
+        assert_eq!(
+            machine
+                .calls()
+                .matches("spin 0:3 blocks=1 shared=117760 ns=0")
+                .count(),
+            2
+        );
+    }
+}
+
+#[test]
+fn no_gpu_is_called_hidden_that_the_user_has_not_hidden() {
+    let machine = Machine::new("mig").with("machine driver=535.104.05");
+    let outcome = machine.feed(
+        "gpu=2 active=0.5\ngpu=0 active=0.5",
+        "sm-effective -o effective",
+    );
+    assert_eq!(
+        outcome.says(1, "no SM count for GPU 0: it is split by MIG"),
+        "66.00\n"
+    );
+}
+
+#[test]
+fn a_gpu_instance_is_sampled_through_its_gpu() {
+    let machine = Machine::new("mig");
+    machine.run("sm-active -i 0 -d 100ms -c 1").ok();
+    assert!(!machine.calls().contains("nvmlGpmSampleGet"));
+}
+
+#[test]
+fn without_dram_an_idle_device_is_zero_and_a_stale_pair_is_not() {
+    for dram in ["none", "NaN", "0"] {
+        let machine = Machine::new("mig").with(&format!(
+            "machine refresh_ms=160\n0 metric10={dram}\n0:0 active=0"
+        ));
+        machine
+            .run("sm-active -i 0 -d 100ms -c 8 -o gpu,active | sort -u")
+            .gives("0:0\t0.00000\n0:3\t0.25000");
+    }
+}
+
+#[test]
+fn a_device_has_its_gpus_clock_but_not_its_power() {
+    Machine::new("mig")
+        .run("sm-active -i 0:3 -d 100ms -c 1 -o busy,power,clock,memory_total")
+        .gives("1.00000\tNA\t1980000000\t10468982784");
 }
 
 #[test]

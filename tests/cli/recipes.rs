@@ -18,28 +18,37 @@ fn recipe(machine: &Machine, words: &str) -> String {
 fn a_log_from_cron_is_rotated_and_reported() {
     let machine = Machine::new("h100");
     let crontab = recipe(&machine, "flock");
-    let job = format!(
-        "faketime -f '@2026-12-25 10:00:00 x50' {}",
-        crontab.split_once(" root ").unwrap().1
-    );
+    let job = crontab.split_once(" root ").unwrap().1.trim_end();
+    let job = format!("TZ=UTC faketime -f '@2026-12-25 10:00:00 x20' {job}");
     let report = recipe(&machine, "zcat").replace("$(date -u +%F)", "2026-12-25");
     std::fs::write(machine.path("rotation"), recipe(&machine, "delaycompress")).unwrap();
-    let rotate = "chmod 700 . && chmod 600 rotation && logrotate -f -s state rotation\n";
-    machine
-        .run(&["set -e; export TZ=UTC\n", &job, rotate, &job, rotate, &job].concat())
-        .ok();
+    let sampler = machine.start(&job);
+    let grown = || eventually("records", || machine.read("gpu.log").lines().count() > 1);
+    for _ in 0..2 {
+        grown();
+        // cron's next minute leaves it to the run that is there.
+        assert_eq!(machine.run(&job).status.code(), Some(1));
+        machine
+            .run("chmod 700 . && chmod 600 rotation && logrotate -f -s state rotation")
+            .ok();
+    }
+    grown();
+    drop(sampler);
     machine
         .run("echo gpu.log*")
         .gives("gpu.log gpu.log.1 gpu.log.2.gz");
     machine.run(&report).gives("from                      gpu   mean    p95    max\n2026-12-25T10:00:00.000Z  0    33.00  33.00  33.00");
-    let before = machine.read("gpu.log");
-    assert!(
-        !machine
-            .run(&format!("exec 9>gpu.lock; flock 9; {job}"))
-            .status
-            .success()
-    );
-    assert_eq!(machine.read("gpu.log"), before);
+    let log = machine.run("zcat -f gpu.log.2.gz gpu.log.1 gpu.log").ok();
+    let number = |text: &str| text.parse::<f64>().unwrap();
+    let end = |line: &str| {
+        number(&field(line, "time")[14..16]) * 60.0 + number(&field(line, "time")[17..23])
+    };
+    for (before, line) in log.lines().zip(log.lines().skip(1)) {
+        assert!(
+            (end(line) - end(before) - number(field(line, "window"))).abs() < 1.0,
+            "{log}"
+        );
+    }
 }
 
 #[test]

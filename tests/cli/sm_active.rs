@@ -179,3 +179,53 @@ fn utilization_is_never_passed_off_as_active() {
         .says(1, "GPU 0,2,4,5: no GPM");
     assert_eq!(output, "1 3 6 7\n");
 }
+
+#[test]
+fn what_else_the_gpu_did() {
+    let machine = Machine::new("h100").with("0 busy=0.3");
+    let fields = "busy,memory_total,power,temperature,clock,throttle,pcie_tx,pcie_rx";
+    let gives = |expected| {
+        machine
+            .run(&format!("sm-active -d 200ms -c 1 -f csv -n -o {fields}"))
+            .gives(expected)
+    };
+    gives("0.30000,85520809984,220.0,41,1980000000,none,1048576000,2097152000");
+    machine.set("0 throttle=4132 fail=nvmlDeviceGetSamples:3");
+    gives(
+        r#"0.30000,85520809984,220.0,41,1980000000,"sw_power_cap,sw_thermal_slowdown,other",1048576000,2097152000"#,
+    );
+    machine.set("0 jetson=true nvml_memory=false metric1=none metric20=none metric21=NaN");
+    gives("NA,NA,NA,NA,NA,NA,NA,NA");
+}
+
+#[test]
+fn every_field_passes_through_sm_effective() {
+    let machine = Machine::new("h100").with("0 throttle=36");
+    for format in ["logfmt", "csv", "json", "table"] {
+        machine
+            .run(&format!("sm-active -d 100ms -c 1 -o all -f {format} | sm-effective -o effective,power,clock,throttle"))
+            .gives("33.00\t220.0\t1980000000\tsw_power_cap,sw_thermal_slowdown");
+    }
+}
+
+#[test]
+fn a_field_that_is_not_asked_for_costs_nothing() {
+    let machine = Machine::new("h100").with("machine tally=true");
+    machine.run("sm-active -d 2s -c 1").ok();
+    let calls = machine.calls();
+    for call in [
+        "metric 1 ",
+        "Utilization",
+        "Samples",
+        "Power",
+        "Temperature",
+        "Clock",
+        "Memory",
+        "Name",
+    ] {
+        assert!(!calls.contains(call), "{call} in {calls}");
+    }
+    machine.run("sm-active -d 4s -c 1 -o busy").ok();
+    let count = machine.calls().matches("metric 1 ").count();
+    assert!((1..=6).contains(&count), "{count}");
+}

@@ -63,6 +63,11 @@ impl Error {
         Self::new(self.status, format!("{subject}: {}", self.message))
     }
 
+    /// Adds what to do.
+    pub(crate) fn advising(self, advice: &str) -> Self {
+        Self::new(self.status, format!("{}; {advice}", self.message))
+    }
+
     pub fn status(&self) -> Status {
         self.status
     }

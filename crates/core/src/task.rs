@@ -1,75 +1,88 @@
 //! Driver calls run on a thread of their own, so that a hung one can be left behind.
 
-use std::any::Any;
-use std::marker::PhantomData;
-use std::sync::{Arc, Condvar, Mutex};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, TryRecvError};
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use crate::units::show_duration;
+use crate::units::{FOREVER, show_duration};
 use crate::{Error, Result};
 
-/// Results travel boxed: a thread and a channel for each type would take a
-/// fifth of every binary.
-type Boxed = Box<dyn Any + Send>;
+/// How often a long run tries again what has failed.
+pub(crate) const RETRY_EVERY: Duration = Duration::from_secs(10);
 
-#[derive(Default)]
-struct Slot {
-    result: Mutex<Option<Boxed>>,
-    filled: Condvar,
+/// How long to wait for calls that began together.
+#[derive(Clone, Copy)]
+pub(crate) struct Patience {
+    timeout: Duration,
+    /// How long to wait for the rest once one GPU has answered.
+    grace: Duration,
+    left: Duration,
+    grace_left: Duration,
 }
 
-impl Slot {
-    fn filled_by(work: Box<dyn FnOnce() -> Boxed + Send>) -> Result<Arc<Self>> {
-        let slot = Arc::new(Self::default());
-        let theirs = Arc::clone(&slot);
-        let fill = move || {
-            let result = work();
-            drop(theirs.result.lock().map(|mut slot| *slot = Some(result)));
-            theirs.filled.notify_one();
-        };
-        let started = thread::Builder::new().spawn(fill);
-        started.map_err(|error| Error::io("cannot start a thread", &error))?;
-        Ok(slot)
+impl Patience {
+    pub(crate) fn new(timeout: Duration) -> Self {
+        Self::with_grace(timeout, FOREVER)
     }
 
-    fn take(&self, patience: &mut Duration) -> Option<Boxed> {
+    pub(crate) fn with_grace(timeout: Duration, grace: Duration) -> Self {
+        Self {
+            timeout,
+            grace,
+            left: timeout,
+            grace_left: FOREVER,
+        }
+    }
+
+    /// For the start of a long run. Without persistence mode the driver starts one
+    /// GPU after another, and takes seconds for each.
+    pub(crate) fn for_start(timeout: Duration) -> Self {
+        Self::with_grace(timeout, Duration::from_secs(5))
+    }
+
+    /// A healthy GPU now waits for the others.
+    pub(crate) fn one_answered(&mut self) {
+        self.grace_left = self.grace;
+    }
+
+    /// `None` once it is used up.
+    pub(crate) fn receive<T>(&mut self, answers: &Receiver<T>) -> Option<T> {
         // Counted in slices, not against the clock: time spent under SIGSTOP is
         // not the driver's fault.
         const SLICE: Duration = Duration::from_millis(250);
-        let mut result = self.result.lock().ok()?;
-        while result.is_none() && !patience.is_zero() {
-            let slice = SLICE.min(*patience);
-            let (woken, wait) = self.filled.wait_timeout(result, slice).ok()?;
-            result = woken;
-            if wait.timed_out() {
-                *patience -= slice;
+        loop {
+            let slice = SLICE.min(self.left).min(self.grace_left);
+            match answers.recv_timeout(slice) {
+                Err(RecvTimeoutError::Timeout) if !slice.is_zero() => {
+                    self.left -= slice;
+                    self.grace_left -= slice;
+                }
+                answer => return answer.ok(),
             }
         }
-        result.take()
+    }
+
+    /// What to say of a call that has not answered.
+    pub(crate) fn error(&self) -> Error {
+        let (limit, beside, advice) = match self.left.is_zero() {
+            true => (self.timeout, "", ", or raise --timeout"),
+            false => (self.grace, " of the other GPUs", ""),
+        };
+        Error::failed(format!(
+            "no answer from the driver within {}{beside}; look for Xid errors in dmesg{advice}",
+            show_duration(limit)
+        ))
     }
 }
 
-pub(crate) struct Task<T>(Arc<Slot>, PhantomData<T>);
-
-impl<T: Send + 'static> Task<T> {
-    pub(crate) fn spawn(work: impl FnOnce() -> T + Send + 'static) -> Result<Self> {
-        let slot = Slot::filled_by(Box::new(|| Box::new(work())))?;
-        Ok(Self(slot, PhantomData))
-    }
-
-    /// The result, or `None` once `patience` is used up. Tasks that started
-    /// together share one patience.
-    pub(crate) fn wait(&self, patience: &mut Duration) -> Option<T> {
-        self.0.take(patience)?.downcast().ok().map(|result| *result)
-    }
+pub(crate) fn spawn(work: Box<dyn FnOnce() + Send>) -> Result<()> {
+    let started = thread::Builder::new().spawn(work).map(drop);
+    started.map_err(|error| Error::io("cannot start a thread", &error))
 }
 
-pub(crate) fn hung(timeout: Duration) -> Error {
-    Error::failed(format!(
-        "no answer from the driver within {}; look for Xid errors in dmesg, or raise --timeout",
-        show_duration(timeout)
-    ))
+fn start<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<Receiver<T>> {
+    let (sender, answer) = mpsc::channel();
+    spawn(Box::new(move || drop(sender.send(work())))).map(|()| answer)
 }
 
 /// Runs `work`, and gives up on it after `timeout`.
@@ -77,9 +90,9 @@ pub fn within<T: Send + 'static>(
     timeout: Duration,
     work: impl FnOnce() -> Result<T> + Send + 'static,
 ) -> Result<T> {
-    Task::spawn(work)?
-        .wait(&mut { timeout })
-        .unwrap_or_else(|| Err(hung(timeout)))
+    let mut patience = Patience::new(timeout);
+    let answer = patience.receive(&start(work)?);
+    answer.unwrap_or_else(|| Err(patience.error()))
 }
 
 /// Runs `work` on all items at once. One that hangs fails alone.
@@ -88,18 +101,61 @@ pub fn each<I: Send + 'static, T: Send + 'static>(
     timeout: Duration,
     work: impl Fn(I) -> Result<T> + Clone + Send + 'static,
 ) -> Vec<Result<T>> {
-    let start = |item| {
-        let work = work.clone();
-        Task::spawn(move || work(item))
+    each_with(items, Patience::new(timeout), work)
+}
+
+pub(crate) fn each_with<I: Send + 'static, T: Send + 'static>(
+    items: impl IntoIterator<Item = I>,
+    mut patience: Patience,
+    work: impl Fn(I) -> Result<T> + Clone + Send + 'static,
+) -> Vec<Result<T>> {
+    let (sender, answers) = mpsc::channel();
+    let start = |(index, item)| {
+        let (work, sender) = (work.clone(), sender.clone());
+        let started = spawn(Box::new(move || drop(sender.send((index, work(item))))));
+        started.err().map(Err)
     };
-    let tasks: Vec<_> = items.into_iter().map(start).collect();
-    let mut patience = timeout;
-    tasks
-        .into_iter()
-        .map(|task| {
-            task?
-                .wait(&mut patience)
-                .unwrap_or_else(|| Err(hung(timeout)))
-        })
-        .collect()
+    let mut results: Vec<Option<Result<T>>> = items.into_iter().enumerate().map(start).collect();
+    while results.iter().any(Option::is_none)
+        && let Some((index, result)) = patience.receive(&answers)
+        && let Some(slot) = results.get_mut(index)
+    {
+        if result.is_ok() {
+            patience.one_answered();
+        }
+        *slot = Some(result);
+    }
+    let or_hung = |result: Option<_>| result.unwrap_or_else(|| Err(patience.error()));
+    results.into_iter().map(or_hung).collect()
+}
+
+/// Work that has failed, and is done again now and then without anybody waiting for it.
+/// While one try hangs there is no other, so threads do not pile up.
+pub(crate) struct Retry<T> {
+    running: Option<Receiver<T>>,
+    due: Instant,
+}
+
+impl<T: Send + 'static> Retry<T> {
+    pub(crate) fn after(pause: Duration) -> Self {
+        Self {
+            running: None,
+            due: Instant::now() + pause,
+        }
+    }
+
+    /// Starts `work` if a try is due, or gives the result of one that has ended.
+    pub(crate) fn poll(&mut self, work: impl FnOnce() -> T + Send + 'static) -> Option<T> {
+        let answer = self.running.as_ref().map(Receiver::try_recv);
+        match answer {
+            Some(Err(TryRecvError::Empty)) => {}
+            Some(_) => self.running = None,
+            None if Instant::now() >= self.due => {
+                self.due = Instant::now() + RETRY_EVERY;
+                self.running = start(work).ok();
+            }
+            None => {}
+        }
+        answer?.ok()
+    }
 }

@@ -335,3 +335,11 @@ fn a_key_that_comes_late_in_a_live_stream_is_no_misspelling() {
     live.write("active=0 job=a\n");
     assert_eq!(live.finish().says(0, "so far, --fields 'job'"), "0.00\ta\n");
 }
+
+#[test]
+fn dcgmis_rows_of_a_switchs_links_are_passed_over() {
+    let capture = "#Entity         SMACT\nID\nGPU 0           0.250\nSW 12 LINK 3    N/A\n";
+    Machine::without_driver()
+        .feed(capture, "sm-effective --sms 132 -o gpu,effective")
+        .gives("0\t33.00");
+}

@@ -1,6 +1,7 @@
 //! Taking memory on one GPU.
 
 use std::sync::Once;
+use std::time::{Duration, Instant};
 
 use gputools_core::gpu::{Attribute, Context, Gpu};
 use gputools_core::units::Bytes;
@@ -12,6 +13,11 @@ use crate::amount::Amount;
 const CHUNK: u64 = 1 << 30;
 /// The driver rounds every allocation up to this.
 const PAGE: u64 = 2 << 20;
+
+/// More than a context takes on any GPU.
+const MOST_OVERHEAD: u64 = 2 << 30;
+/// How often to try while no more is free than at a try that failed.
+const DOUBT_AFTER: Duration = Duration::from_secs(10);
 
 /// What is held on one GPU.
 #[derive(Clone)]
@@ -28,8 +34,18 @@ pub struct Claim {
     want: Want,
     /// What is free when the GPU is empty.
     most: Bytes,
-    /// What was free at the last try that failed, and how it did.
-    pub refused: Option<(Bytes, Error)>,
+    refused: Option<Refusal>,
+}
+
+/// A try that failed although enough had been free. The context may have had no
+/// room, or another process may have been quicker.
+#[derive(Clone)]
+struct Refusal {
+    free: Bytes,
+    error: Error,
+    when: Instant,
+    /// The try before it ended in just the same way.
+    repeated: bool,
 }
 
 impl Claim {
@@ -58,21 +74,40 @@ impl Claim {
         })
     }
 
-    /// Whether it has failed on an empty GPU, for want of room for the context.
+    /// Notes how a try ended, for which `free` had been free.
+    pub fn note(&mut self, free: Option<Bytes>, error: Option<&Error>) {
+        let tight = |free: &Bytes| free.0.saturating_sub(self.want.least()) < MOST_OVERHEAD;
+        let before = self.refused.take();
+        self.refused = free.filter(tight).zip(error).map(|(free, error)| Refusal {
+            repeated: before.is_some_and(|before| (before.free, &before.error) == (free, error)),
+            free,
+            error: error.clone(),
+            when: Instant::now(),
+        });
+    }
+
+    fn is_empty(&self, free: Bytes) -> bool {
+        self.most.saturating_sub(free).0 <= 4 * PAGE
+    }
+
+    /// Whether it has twice failed on an empty GPU, for want of room for the context.
     pub fn is_hopeless(&self) -> bool {
-        self.refused
-            .as_ref()
-            .is_some_and(|(free, _)| self.most.saturating_sub(*free).0 <= 4 * PAGE)
+        let refused = self.refused.as_ref();
+        refused.is_some_and(|refusal| refusal.repeated && self.is_empty(refusal.free))
     }
 
     /// What is free, if that may be enough. It does not start CUDA.
     pub fn look(&self) -> Result<Option<Bytes>> {
         let free = self.gpu.memory()?.free;
         self.want.check(free)?;
-        match &self.refused {
-            Some((then, error)) if free <= Some(*then) => Err(error.clone()),
-            _ => Ok(free),
-        }
+        // Each try takes a context's memory from the job that has the rest.
+        let too_soon = |last: &&Refusal| {
+            free <= Some(last.free)
+                && !self.is_empty(last.free)
+                && last.when.elapsed() < DOUBT_AFTER
+        };
+        let last = self.refused.as_ref().filter(too_soon);
+        last.map_or(Ok(free), |last| Err(last.error.clone()))
     }
 
     /// `before` is what was free before CUDA started, which is part of the overhead.
@@ -114,12 +149,15 @@ impl Want {
         })
     }
 
-    fn check(self, free: Option<Bytes>) -> Result<()> {
-        let least = match self {
+    fn least(self) -> u64 {
+        match self {
             Self::Exactly(bytes) => bytes.0,
             Self::AllBut(left) => left.0.saturating_add(PAGE),
-        };
-        free.filter(|free| free.0 < least)
+        }
+    }
+
+    fn check(self, free: Option<Bytes>) -> Result<()> {
+        free.filter(|free| free.0 < self.least())
             .map_or(Ok(()), |free| Err(self.shortage(free)))
     }
 

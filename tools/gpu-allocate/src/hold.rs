@@ -56,7 +56,7 @@ impl Hold {
             .zip(frees)
             .zip(takes)
             .filter_map(|((claim, free), take)| {
-                claim.refused = free.zip(take.as_ref().err().cloned());
+                claim.note(free, take.as_ref().err());
                 faults.check(claim.gpu.label(), take)
             });
         let (holdings, contexts) = taken.unzip();

@@ -7,16 +7,14 @@ mod fields;
 mod hold;
 mod options;
 
-use std::ffi::OsStr;
 use std::io::{self, IsTerminal};
-use std::os::unix::process::ExitStatusExt;
-use std::process::{Command, ExitStatus};
+use std::process::Command;
 
+use gputools_core::Result;
 use gputools_core::gpu::{self, Faults, Needs};
 use gputools_core::os::{self, Wake};
 use gputools_core::record::{Field, Output, Writer, record};
 use gputools_core::units::Time;
-use gputools_core::{Error, Result};
 
 use claim::Holding;
 use fields::{Event, FIELDS, Get, Row};
@@ -45,6 +43,7 @@ pub fn run() -> Result<()> {
     let mut faults = Faults::default();
     let gpus = gpu::select(&common.gpus, Needs::default(), common.timeout, &mut faults)?;
     faults.refuse()?;
+    gpu::confine(&gpus)?;
     let hold = Hold::take(&gpus, amount, wait, common.timeout)?;
     match term {
         Term::Time(duration) => {
@@ -63,28 +62,14 @@ pub fn run() -> Result<()> {
         }
         Term::Command(program, arguments) => {
             log.print(&hold.holdings, Event::Held { until: None })?;
-            let mut command = Command::new(&program);
+            let mut command = Command::new(program);
             command.args(arguments);
-            let status = os::run_command(command).unwrap_or_else(|error| not_run(&program, &error));
+            let status = os::wrap_command(command);
             // The command's status counts, even if the terminal has gone.
             drop(os::catch_signals().and_then(|()| log.release(hold, "command")));
             os::exit_like(status)
         }
     }
-}
-
-/// Says why, and gives the status that a shell would.
-fn not_run(program: &OsStr, error: &io::Error) -> ExitStatus {
-    os::warn(Error::io(
-        format_args!("cannot run {}", program.display()),
-        error,
-    ));
-    let code = if error.kind() == io::ErrorKind::NotFound {
-        127
-    } else {
-        126
-    };
-    ExitStatus::from_raw(code << 8)
 }
 
 struct Log {

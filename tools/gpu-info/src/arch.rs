@@ -6,21 +6,72 @@ use gputools_core::cli::Common;
 use gputools_core::gpu::{self, Capability, Faults, Needs};
 use gputools_core::{Error, Result};
 
-/// How one target is spelt, and what stands between two.
-type Style = (fn(Capability) -> String, &'static str);
+#[derive(Clone, Copy)]
+pub enum Style {
+    Nvcc,
+    Cmake,
+    Torch,
+}
 
 pub const STYLES: [(&str, Style); 3] = [
-    ("nvcc", (gencode, " ")),
-    ("cmake", (Capability::digits, ";")),
-    ("torch", (|capability| capability.to_string(), ";")),
+    ("nvcc", Style::Nvcc),
+    ("cmake", Style::Cmake),
+    ("torch", Style::Torch),
 ];
 
-fn gencode(capability: Capability) -> String {
-    format!("-gencode arch=compute_{0},code=sm_{0}", capability.digits())
+/// `--targets`
+#[derive(Clone, Copy, Default)]
+pub enum Kind {
+    #[default]
+    Plain,
+    Specific,
+    Family,
+}
+
+pub const KINDS: [(&str, Kind); 3] = [
+    ("plain", Kind::Plain),
+    ("specific", Kind::Specific),
+    ("family", Kind::Family),
+];
+
+impl Kind {
+    /// Where there is no family, the specific target has the special instructions.
+    fn suffix(self, capability: Capability) -> &'static str {
+        match self {
+            Self::Family if capability.family_target().is_some() => "f",
+            Self::Family | Self::Specific if capability.specific_target().is_some() => "a",
+            _ => "",
+        }
+    }
+}
+
+impl Style {
+    /// With `ptx`, plain PTX too: that of an `a` or `f` target would not run on a later generation.
+    fn spell(self, capability: Capability, suffix: &str, ptx: bool) -> String {
+        let digits = capability.digits();
+        let target = match self {
+            Self::Nvcc => {
+                format!("-gencode arch=compute_{digits}{suffix},code=sm_{digits}{suffix}")
+            }
+            Self::Cmake => format!("{digits}{suffix}"),
+            Self::Torch => format!("{capability}{suffix}"),
+        };
+        match (self, suffix) {
+            _ if !ptx => target,
+            (Self::Nvcc, _) => {
+                format!("{target} -gencode arch=compute_{digits},code=compute_{digits}")
+            }
+            // To CMake, a bare number means both.
+            (Self::Cmake, "") => target,
+            (Self::Cmake, _) => format!("{target};{digits}-virtual"),
+            (Self::Torch, "") => format!("{target}+PTX"),
+            (Self::Torch, _) => format!("{target};{capability}+PTX"),
+        }
+    }
 }
 
 /// All or nothing: a build must not go on with a GPU's target left out.
-pub fn line((spell, separator): Style, common: &Common) -> Result<String> {
+pub fn line(style: Style, kind: Kind, ptx: bool, common: &Common) -> Result<String> {
     let mut faults = Faults::default();
     let gpus = gpu::select(&common.gpus, Needs::default(), common.timeout, &mut faults)?;
     let found = faults.on_each(&gpus, common.timeout, |gpu| {
@@ -29,9 +80,12 @@ pub fn line((spell, separator): Style, common: &Common) -> Result<String> {
     });
     faults.refuse()?;
     let sorted: BTreeSet<Capability> = found.into_iter().map(|(_, found)| found).collect();
-    Ok(sorted
-        .into_iter()
-        .map(spell)
-        .collect::<Vec<_>>()
-        .join(separator))
+    let spell =
+        |one: &Capability| style.spell(*one, kind.suffix(*one), ptx && sorted.last() == Some(one));
+    let separator = if matches!(style, Style::Nvcc) {
+        " "
+    } else {
+        ";"
+    };
+    Ok(sorted.iter().map(spell).collect::<Vec<_>>().join(separator))
 }

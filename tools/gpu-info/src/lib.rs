@@ -19,6 +19,8 @@ Usage: gpu-info [OPTION]...
 Print what each GPU is: its model, architecture, memory and limits.
 
       --arch STYLE      print only the compiler targets: nvcc|cmake|torch
+      --targets KIND    with --arch, as 120, 120a or 120f: plain|specific|family
+      --ptx             with --arch, add PTX for GPUs that are newer still
 ",
     example: "gpu-info -o name,memory_free",
     own_formats: &["list", "devicequery"],
@@ -27,18 +29,28 @@ Print what each GPU is: its model, architecture, memory and limits.
 
 pub fn run() -> Result<()> {
     let mut args = Args::new(&TOOL, FIELDS);
-    let mut style = None;
+    let (mut style, mut targets, mut ptx) = (None, None, false);
     while let Some(option) = args.read_option()? {
         match option.as_str() {
             "--arch" => style = Some(args.value(one_of(&arch::STYLES))?),
+            "--targets" => targets = Some(args.value(one_of(&arch::KINDS))?),
+            "--ptx" => ptx = true,
             _ => return Err(args.unknown_option()),
         }
+    }
+    if style.is_none() && (targets.is_some() || ptx) {
+        return Err(args.misuse("--targets and --ptx need --arch"));
     }
     let common = args.finish();
     let mut output = Output::stdout()?;
     if let Some(style) = style {
         common.refuse_layout_with("--arch")?;
-        output.line(&arch::line(style, &common)?)?;
+        output.line(&arch::line(
+            style,
+            targets.unwrap_or_default(),
+            ptx,
+            &common,
+        )?)?;
     } else if common.own_format == Some("devicequery") {
         common.refuse_layout_with("-f devicequery")?;
         let records = describe(&common, &FIELDS.iter().collect::<Vec<_>>(), true)?;
@@ -72,6 +84,10 @@ fn describe(
         all_of_cuda,
     };
     let gpus = gpu::select(&common.gpus, needs, common.timeout, &mut faults)?;
+    // Its devices are those that CUDA lists in this very process.
+    if common.own_format == Some("devicequery") {
+        gpu::confine(&gpus)?;
+    }
     let fields = fields.to_vec();
     let records = faults.on_each(&gpus, common.timeout, move |gpu| {
         // Read before CUDA starts, which takes a few MiB of its own.

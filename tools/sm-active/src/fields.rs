@@ -1,25 +1,14 @@
 //! The fields of a record.
 
-use std::time::Duration;
-
-use gputools_core::activity::{Extra, Reading, Source};
-use gputools_core::gpu::Gpu;
+use gputools_core::activity::{Extra, Row, Source};
 use gputools_core::os::hostname;
-use gputools_core::record::{Field, Getter, Unit};
-use gputools_core::units::Time;
+use gputools_core::record::{Field, Getter, Unit, Value};
 
-use crate::options::SOURCES;
-
-/// One GPU: its fixed facts, and its latest window.
-pub struct Row {
-    pub gpu: Gpu,
-    pub name: Option<String>,
-    pub sms: Option<u32>,
-    pub source: Option<Source>,
-    pub time: Option<Time>,
-    pub window: Duration,
-    pub reading: Reading,
-}
+pub const SOURCES: [(&str, Option<Source>); 3] = [
+    ("auto", None),
+    ("gpm", Some(Source::Gpm)),
+    ("dcgm", Some(Source::Dcgm)),
+];
 
 pub type Get = Getter<Row>;
 
@@ -37,8 +26,15 @@ pub const FIELDS: &[Field<Get>] = &[
     Field::on_request("occupancy", Unit::Ratio, "the share of warp slots in use", |row| row.reading.occupancy.into()),
     Field::on_request("tensor", Unit::Ratio, "the share of time that the tensor cores worked", |row| row.reading.tensor.into()),
     Field::on_request("dram", Unit::Ratio, "the share of the memory bandwidth in use", |row| row.reading.dram.into()),
-    Field::on_request("busy", Unit::Ratio, "nvidia-smi's utilization: time in which any kernel ran", |row| row.reading.busy.into()),
+    Field::on_request("busy", Unit::Ratio, "the share of time in which any kernel ran", |row| row.reading.busy.into()),
     Field::on_request("memory_used", Unit::Bytes, "GPU memory in use at the window's end", |row| row.reading.memory_used.into()),
+    Field::on_request("memory_total", Unit::Bytes, "all GPU memory, as in nvidia-smi", |row| row.reading.memory_total.into()),
+    Field::on_request("power", Unit::Watts, "the mean power draw", |row| row.reading.power.map(|watts| Value::Decimal(watts, 1)).into()),
+    Field::on_request("temperature", Unit::Celsius, "the GPU's temperature at the window's end", |row| row.reading.temperature.into()),
+    Field::on_request("clock", Unit::Hertz, "the SMs' mean clock", |row| row.reading.clock.into()),
+    Field::on_request("throttle", Unit::Text, "the reasons for which the clock was held down, or none", |row| row.reading.throttle.map(Value::text).into()),
+    Field::on_request("pcie_tx", Unit::BytesPerSecond, "the mean PCIe traffic from the GPU", |row| row.reading.pcie_tx.into()),
+    Field::on_request("pcie_rx", Unit::BytesPerSecond, "the mean PCIe traffic to the GPU", |row| row.reading.pcie_rx.into()),
 ];
 
 fn source_name(row: &Row) -> Option<&'static str> {
@@ -49,11 +45,20 @@ fn source_name(row: &Row) -> Option<&'static str> {
 /// The readings that cost something, and so are taken only if they are printed.
 pub fn extras(fields: &[&Field<Get>]) -> Vec<Extra> {
     let extra = |field: &&Field<Get>| match field.name {
+        "sms" => Some(Extra::Sms),
+        "name" => Some(Extra::Name),
         "occupancy" => Some(Extra::Occupancy),
         "tensor" => Some(Extra::Tensor),
         "dram" => Some(Extra::Dram),
         "busy" => Some(Extra::Busy),
         "memory_used" => Some(Extra::MemoryUsed),
+        "memory_total" => Some(Extra::MemoryTotal),
+        "power" => Some(Extra::Power),
+        "temperature" => Some(Extra::Temperature),
+        "clock" => Some(Extra::Clock),
+        "throttle" => Some(Extra::Throttle),
+        "pcie_tx" => Some(Extra::PcieTx),
+        "pcie_rx" => Some(Extra::PcieRx),
         _ => None,
     };
     fields.iter().filter_map(extra).collect()

@@ -1,15 +1,16 @@
 //! The command line.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
-use gputools_core::activity::{LEAST_INTERVAL, Plan, Source};
+use gputools_core::activity::{LEAST_INTERVAL, Plan};
 use gputools_core::cli::{Args, Common, Tool, one_of};
 use gputools_core::os::Process;
 use gputools_core::record::Field;
 use gputools_core::units::{FOREVER, parse_count, parse_duration};
 use gputools_core::{Error, Result};
 
-use crate::fields::{self, FIELDS, Get};
+use crate::fields::{self, FIELDS, Get, SOURCES};
 
 const TOOL: Tool = Tool {
     name: "sm-active",
@@ -21,6 +22,7 @@ Print what share of the SMs' time had work: once, over 1 s, by default.
   -c, --count N         stop after N rounds
   -t, --total TIME      stop after TIME
       --pid PID         stop when this process ends
+      --log FILE        append to FILE, and follow it when it is rotated
       --source SOURCE   auto|gpm|dcgm
       --dcgm ADDRESS    the DCGM engine: HOST:PORT or a unix socket
 ",
@@ -29,17 +31,12 @@ Print what share of the SMs' time had work: once, over 1 s, by default.
     gpu_option: true,
 };
 
-pub const SOURCES: [(&str, Option<Source>); 3] = [
-    ("auto", None),
-    ("gpm", Some(Source::Gpm)),
-    ("dcgm", Some(Source::Dcgm)),
-];
-
 pub struct Options {
     pub interval: Duration,
     pub count: Option<u32>,
     pub total: Duration,
     pub process: Option<Process>,
+    pub log: Option<PathBuf>,
     pub plan: Plan,
     pub fields: Vec<&'static Field<Get>>,
     pub common: Common,
@@ -55,13 +52,14 @@ impl Options {
     pub fn read() -> Result<Self> {
         let mut args = Args::new(&TOOL, FIELDS);
         let (mut interval, mut count, mut total, mut pid) = (None, None, None, None);
-        let (mut source, mut dcgm) = (None, Default::default());
+        let (mut source, mut dcgm, mut log) = (None, Default::default(), None);
         while let Some(option) = args.read_option()? {
             match option.as_str() {
                 "-d" | "--interval" => interval = Some(args.value(parse_window)?),
                 "-c" | "--count" => count = Some(args.value(parse_count)?),
                 "-t" | "--total" => total = Some(args.value(parse_window)?),
                 "--pid" => pid = Some(args.value(parse_count)?),
+                "--log" => log = Some(args.raw_value()?.into()),
                 "--source" => source = args.value(one_of(&SOURCES))?,
                 "--dcgm" => dcgm = args.value(str::parse)?,
                 _ => return Err(args.unknown_option()),
@@ -78,6 +76,7 @@ impl Options {
             count: count.or(once.then_some(1)),
             total: total.unwrap_or(FOREVER),
             process: pid.map(find).transpose()?,
+            log,
             plan: Plan {
                 source,
                 dcgm,

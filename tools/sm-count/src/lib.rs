@@ -2,7 +2,7 @@
 
 use gputools_core::cli::{Args, Tool, one_of};
 use gputools_core::gpu::{self, Attribute, Faults, Gpu, Library, Needs};
-use gputools_core::os::hostname;
+use gputools_core::os::{self, hostname};
 use gputools_core::record::{Field, Output, Query, Unit, gather};
 use gputools_core::units::parse_count;
 use gputools_core::{Error, Result};
@@ -85,6 +85,9 @@ pub fn run() -> Result<()> {
         ..Needs::default()
     };
     let gpus = gpu::select(&common.gpus, needs, common.timeout, &mut faults)?;
+    if request.measure || request.source == Some(Library::OpenCl) {
+        gpu::confine(&gpus)?;
+    }
     let records = faults.on_each(&gpus, common.timeout, move |gpu| {
         Ok(gather(&fields, &request.count(gpu)?))
     });
@@ -110,8 +113,15 @@ impl Request {
             )));
         }
         let measure = || {
-            gpu.open_context()?
-                .count_resident(self.block.unwrap_or(FILLING_BLOCK))
+            let (context, gpu) = (gpu.open_context()?, gpu.label());
+            let share = context.sms()?;
+            if share < sms {
+                os::warn(format_args!(
+                    "GPU {gpu}: MPS limits this process to {share} of its {sms} SMs, \
+                     and only those are measured"
+                ));
+            }
+            context.count_resident(self.block.unwrap_or(FILLING_BLOCK))
         };
         Ok(Counted {
             measured: self.measure.then(measure).transpose()?,

@@ -40,6 +40,7 @@ pub fn run() -> Result<()> {
             "GPU '{list}': that is {count} devices; run one sm-load for each"
         ))
     })?;
+    gpu::confine(std::slice::from_ref(&gpu))?;
     let name = format!("GPU {}", gpu.label());
     let about = |error: Error| error.about(&name);
 
@@ -71,8 +72,16 @@ pub fn run() -> Result<()> {
 }
 
 fn prepare(gpu: &Gpu, sms: Sms) -> Result<(u32, Spinner)> {
-    let sms = sms.out_of(gpu.sms()?)?;
-    let mut spinner = Spinner::new(gpu.open_context()?, sms)?;
+    let all = gpu.sms()?;
+    let sms = sms.out_of(all)?;
+    let context = gpu.open_context()?;
+    let share = context.sms()?;
+    if share < sms {
+        return Err(Error::unavailable(format!(
+            "MPS limits this process to {share} of its {all} SMs; ask for {share} or fewer"
+        )));
+    }
+    let mut spinner = Spinner::new(context, sms)?;
     // The first launch is slow, and shows whether the kernel runs at all.
     spinner.queue(Duration::ZERO)?;
     spinner.drain()?;

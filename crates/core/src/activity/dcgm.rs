@@ -3,19 +3,28 @@
 use std::thread;
 use std::time::{Duration, Instant};
 
-use super::track::Track;
-use super::watch::{Target, micros, wall_clock, watch_the_rest};
-use super::{Address, Extra, Outcome, Plan, Probe, Window};
+use super::grid::{Grid, Window, micros};
+use super::lane::{Probe, Report};
+use super::watch::{Feed, Inbox, Target, wall_clock, watch_the_rest};
+use super::{Address, Plan, Reading, SPAN};
 use crate::driver::dcgm::{self, Connection};
+use crate::task::RETRY_EVERY;
 use crate::{Error, Result};
 
-const POLL: Duration = Duration::from_millis(15);
+/// Each fetch is a round trip to the engine, so one is made when a value should
+/// have come, and others only this far apart.
+const POLL: Duration = Duration::from_millis(100);
+/// How much later than its timestamp a value can be fetched.
+const LAG: Duration = Duration::from_millis(10);
+/// The engine keeps values only as long as its least patient client asks.
+const FETCH_EVERY: Duration = Duration::from_millis(700);
 /// How long to wait for a fresh watch's first real value, and for one that is due.
 const WARM_UP: Duration = Duration::from_secs(3);
 const OVERDUE: Duration = Duration::from_secs(1);
-/// A refused connection costs all of its patience, which holds up the other GPUs.
+/// A refused connection costs all of its patience.
 const FIRST_PATIENCE: Duration = Duration::from_secs(1);
 const LATER_PATIENCE: Duration = Duration::from_millis(100);
+/// For a GPU that has been watched before.
 const MEND_EVERY: Duration = Duration::from_secs(1);
 /// With no value for this long, the connection is made anew.
 const SILENCE: Duration = Duration::from_secs(10);
@@ -23,141 +32,140 @@ const SILENCE: Duration = Duration::from_secs(10);
 /// All GPUs share one connection, which is opened again when it breaks.
 pub(super) struct Dcgm {
     address: Address,
-    fields: Vec<u16>,
+    inbox: Inbox,
     targets: Vec<Target>,
     connection: Option<Connection>,
     /// The first failure within the open window.
     fault: Option<Error>,
-    /// The wall clock at the last fetch.
-    fetched: i64,
+    /// The last fetch, on the wall clock and on ours.
+    fetched: (i64, Instant),
     /// When it last connected, or had a value.
     heard: Instant,
     mended: Instant,
 }
 
 impl Dcgm {
-    /// Returns once values flow, with the reason for each target that cannot be
-    /// watched. Those are left out of its readings.
-    pub(super) fn open(mut targets: Vec<Target>, plan: &Plan) -> Result<(Self, Vec<Result<()>>)> {
-        let extras = plan.extras.iter().filter_map(|extra| match extra {
-            Extra::Occupancy => Some(dcgm::OCCUPANCY),
-            Extra::Tensor => Some(dcgm::TENSOR),
-            Extra::Dram => Some(dcgm::DRAM),
-            Extra::Busy | Extra::MemoryUsed => None,
-        });
-        let fields: Vec<u16> = [dcgm::SM_ACTIVE].into_iter().chain(extras).collect();
-        for target in &mut targets {
-            target.tracks = fields.iter().map(|&field| (field, Track::new(0))).collect();
-        }
-        let mut dcgm = Self {
+    pub(super) fn new(plan: &Plan, inbox: Inbox) -> Self {
+        let now = Instant::now();
+        Self {
             address: plan.dcgm.clone(),
-            fields,
-            targets,
+            inbox,
+            targets: Vec::new(),
             connection: None,
             fault: None,
-            fetched: 0,
-            heard: Instant::now(),
-            mended: Instant::now(),
-        };
-        dcgm.watch(FIRST_PATIENCE)?;
-        let outcomes = dcgm
-            .targets
-            .iter()
-            .map(|target| target.entity.clone().map(drop))
-            .collect();
-        dcgm.targets.retain(|target| target.entity.is_ok());
-        dcgm.fetch_while(WARM_UP, |field, track| {
-            field == dcgm::SM_ACTIVE && !track.is_flowing()
-        })?;
-        Ok((dcgm, outcomes))
+            fetched: (0, now),
+            heard: now,
+            mended: now,
+        }
     }
 
     /// Connects if it must, and watches what is not watched.
     fn watch(&mut self, patience: Duration) -> Result<()> {
+        self.mended = Instant::now();
         let connection = match &mut self.connection {
             Some(connection) => connection,
             none => {
-                (self.heard, self.fetched) = (Instant::now(), wall_clock());
-                none.insert(Connection::open(&self.address, patience, &self.fields)?)
+                (self.heard, self.fetched.0) = (Instant::now(), wall_clock());
+                none.insert(Connection::open(&self.address, patience)?)
             }
         };
         watch_the_rest(&mut self.targets, connection)
     }
 
-    fn tracks(&mut self) -> impl Iterator<Item = &mut (u16, Track)> {
-        let watched = self
-            .targets
-            .iter_mut()
-            .filter(|target| target.entity.is_ok());
-        watched.flat_map(|target| &mut target.tracks)
+    fn feeds(&self) -> impl Iterator<Item = &Feed> {
+        let watched = self.targets.iter().filter(|target| target.entity.is_ok());
+        watched.flat_map(|target| &target.feeds)
     }
 
     fn fetch(&mut self) -> Result<()> {
         let now = wall_clock();
-        if now < std::mem::replace(&mut self.fetched, now) {
+        let (before, _) = std::mem::replace(&mut self.fetched, (now, Instant::now()));
+        let Some(connection) = &self.connection else {
+            return Ok(());
+        };
+        if now < before {
             return Err(Error::failed(
                 "the clock was set back, and DCGM's values go by it",
             ));
         }
-        // A silent track must not make every fetch read the engine's whole history.
+        // A silent feed must not make every fetch read the engine's whole history.
         let recent = now.saturating_sub(micros(OVERDUE));
-        let wanted = |(_, track): &mut (u16, Track)| match track.is_flowing() {
-            true => track.wanted_from(),
-            false => track.wanted_from().max(recent),
+        let wanted = |feed: &Feed| match feed.flowing {
+            true => feed.wanted_from(),
+            false => feed.wanted_from().max(recent),
         };
-        let since = self.tracks().map(wanted).min().unwrap_or(now);
-        let values = self
-            .connection
-            .as_ref()
-            .map(|connection| connection.values_since(since));
-        for value in values.transpose()?.unwrap_or_default() {
-            let targets = self
-                .targets
-                .iter_mut()
-                .filter(|target| target.entity == Ok(value.entity));
-            let tracks = targets.flat_map(|target| &mut target.tracks);
-            for (_, track) in tracks.filter(|(field, _)| *field == value.field) {
-                track.push(value.timestamp, value.value);
+        let since = self.feeds().map(wanted).min().unwrap_or(now);
+        for value in connection.values_since(since)? {
+            let targets = self.targets.iter_mut();
+            let targets = targets.filter(|target| target.entity == Ok(value.entity));
+            let feeds = targets.flat_map(|target| &mut target.feeds);
+            for feed in feeds.filter(|feed| feed.counter.dcgm == value.field) {
+                feed.push(value.timestamp, value.value);
             }
         }
         Ok(())
     }
 
-    /// Fetches until no track is `behind`, or `limit` has passed.
-    fn fetch_while(&mut self, limit: Duration, behind: impl Fn(u16, &Track) -> bool) -> Result<()> {
+    /// Fetches until no feed is `behind`, or `limit` has passed.
+    fn fetch_while(&mut self, limit: Duration, behind: impl Fn(&Feed) -> bool) -> Result<()> {
         let began = Instant::now();
         loop {
             let last_try = began.elapsed() >= limit;
             self.fetch()?;
-            if last_try || !self.tracks().any(|(field, track)| behind(*field, track)) {
+            if last_try || !self.feeds().any(&behind) {
                 return Ok(());
             }
             thread::sleep(POLL);
         }
     }
 
+    /// Waits for the values that reach `end`, and fetches them.
+    fn fetch_until(&mut self, end: i64) -> Result<()> {
+        let tick = micros(SPAN);
+        let next = |feed: &Feed| end + tick - (end - feed.wanted_from()) % tick;
+        let awaited = self.feeds().filter(|feed| feed.awaits(end)).map(next).max();
+        if let Some(time) = awaited {
+            let left = time.saturating_sub(wall_clock()).min(tick).try_into();
+            thread::sleep(left.map_or(Duration::ZERO, Duration::from_micros) + LAG);
+        } else if self.feeds().all(|feed| feed.flowing) {
+            return Ok(());
+        }
+        self.fetch_while(OVERDUE, |feed| feed.awaits(end))
+    }
+
     /// Any failure costs the connection, and with it every watch.
     fn check(&mut self, result: Result<()>) {
         if let Err(error) = result {
             self.connection = None;
-            self.targets
-                .iter_mut()
-                .for_each(|target| target.entity = Err(error.clone()));
+            for target in &mut self.targets {
+                target.entity = Err(error.clone());
+            }
             self.fault.get_or_insert(error);
         }
     }
 
     fn mend(&mut self) {
-        if self.tracks().any(|(_, track)| track.is_flowing()) {
+        if self.feeds().any(|feed| feed.flowing) {
             self.heard = Instant::now();
-        } else if self.connection.is_some() && self.heard.elapsed() >= SILENCE {
+        } else if self.feeds().next().is_some() && self.heard.elapsed() >= SILENCE {
             self.check(Err(no_value()));
         }
-        let any_unwatched = self.targets.iter().any(|target| target.entity.is_err());
-        if any_unwatched && self.mended.elapsed() >= MEND_EVERY {
+        let arrived = self.inbox.take();
+        let pause = |target: &Target| {
+            if target.has_been_watched {
+                MEND_EVERY
+            } else {
+                RETRY_EVERY
+            }
+        };
+        let is_due =
+            |target: &Target| target.entity.is_err() && self.mended.elapsed() >= pause(target);
+        let any_due = !arrived.is_empty() || self.targets.iter().any(is_due);
+        self.targets.extend(arrived);
+        self.targets.retain(Target::is_wanted);
+        if any_due {
             let result = self.watch(LATER_PATIENCE);
             self.check(result);
-            self.mended = Instant::now();
         }
     }
 }
@@ -167,32 +175,50 @@ fn no_value() -> Error {
 }
 
 impl Probe for Dcgm {
-    fn read(&mut self, window: Window) -> Vec<Outcome> {
-        let end = wall_clock().saturating_sub(micros(window.end.elapsed()));
-        if window.end > window.start {
-            let result = self.fetch_while(OVERDUE, |_, track| track.awaits(end));
-            self.check(result);
-        }
-        let fault = self.fault.take();
-        let close = |target: &mut Target| {
-            let reading = target.close(window, end);
-            let fault = fault.clone().or_else(|| target.entity.clone().err());
-            (
-                reading,
-                fault.or_else(|| reading.active.is_none().then(no_value)),
-            )
-        };
-        let outcomes = self.targets.iter_mut().map(close).collect();
-        self.mend();
-        outcomes
+    /// Returns once values flow.
+    fn open(&mut self) -> Vec<Report> {
+        self.targets.extend(self.inbox.take());
+        let cold = |feed: &Feed| feed.counter.dcgm == dcgm::SM_ACTIVE && !feed.flowing;
+        let result = self
+            .watch(FIRST_PATIENCE)
+            .and_then(|()| self.fetch_while(WARM_UP, cold));
+        self.check(result);
+        self.fault = None;
+        let report =
+            |target: &Target| target.report((Reading::default(), target.entity.clone().err()));
+        self.targets.iter().map(report).collect()
     }
 
-    /// The engine keeps values only as long as its least patient client asks.
-    fn tend(&mut self) {
-        let result = self.fetch();
-        self.check(result);
-        let now = self.fetched;
-        self.tracks().for_each(|(_, track)| track.fold(now));
+    fn begin(&mut self, grid: Grid) {
+        let start = wall_clock().saturating_sub(micros(grid.opening().elapsed()));
+        for target in &mut self.targets {
+            target.close(start, 0);
+        }
+    }
+
+    fn tend(&mut self) -> Option<Instant> {
+        if self.fetched.1.elapsed() >= FETCH_EVERY {
+            let result = self.fetch();
+            self.check(result);
+        }
         self.mend();
+        Some(self.fetched.1 + FETCH_EVERY)
+    }
+
+    fn read(&mut self, window: Window) -> Vec<Report> {
+        let end = wall_clock().saturating_sub(micros(window.end.elapsed()));
+        let result = self.fetch_until(end);
+        self.check(result);
+        self.targets.retain(Target::is_wanted);
+        let fault = self.fault.take();
+        let report = |target: &mut Target| {
+            let reading = target.close(end, micros(window.end - window.start));
+            let fault = fault.clone().or_else(|| target.entity.clone().err());
+            target.report((
+                reading,
+                fault.or_else(|| reading.active.is_none().then(no_value)),
+            ))
+        };
+        self.targets.iter_mut().map(report).collect()
     }
 }

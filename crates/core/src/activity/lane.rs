@@ -1,98 +1,160 @@
-//! Runs a probe on a thread, so that it can hang without holding up the others for good.
+//! Runs a probe on a thread of its own, where it samples at its own pace and may hang alone.
 
-use std::time::Duration;
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
+use std::time::{Duration, Instant};
 
-use super::{Outcome, Probe, Window, outcome};
-use crate::Error;
-use crate::task::{self, Task};
+use super::grid::{Grid, Window};
+use super::{Outcome, Source};
+use crate::task::{self, Patience, RETRY_EVERY};
+use crate::{Error, Result};
 
-type Readings = Vec<Outcome>;
+/// A source of readings for some GPUs. Any of its calls may hang.
+pub(super) trait Probe: Send {
+    /// Finds out which of them it can read. It tries the others again as it is tended.
+    fn open(&mut self) -> Vec<Report>;
+
+    /// The first window begins with the grid, or has begun by now.
+    fn begin(&mut self, grid: Grid);
+
+    /// Does what is due, and tells when more will be.
+    fn tend(&mut self) -> Option<Instant>;
+
+    /// Ends the open window, which began where the one before ended.
+    fn read(&mut self, window: Window) -> Vec<Report>;
+}
+
+/// What a probe has to say of one GPU.
+pub(super) struct Report {
+    /// Among the sampler's GPUs.
+    pub(super) position: usize,
+    /// `None` unless this probe gives its `active`, or has done so.
+    pub(super) source: Option<Source>,
+    pub(super) outcome: Outcome,
+}
+
+/// A lane's number, and its probe's answer to an order.
+pub(super) type Answer = (usize, Vec<Report>);
+
+#[derive(Clone, Copy)]
+pub(super) enum Order {
+    Open,
+    /// This one gets no answer.
+    Begin(Grid),
+    Read(Window),
+}
 
 pub(super) struct Lane {
-    /// The positions, among the sampler's GPUs, of those that the probe reads.
-    pub(super) gpus: Vec<usize>,
     state: State,
-    /// The probe has missed the end of a window, so its next reading would span two.
-    behind: bool,
+    /// It has not answered its last order.
+    pub(super) owes: bool,
+    /// Why that was given up on, or why it has no thread.
+    pub(super) trouble: Option<Error>,
 }
 
 enum State {
-    Idle(Box<dyn Probe>),
-    Running(Task<(Box<dyn Probe>, Readings)>),
-    /// Timed out. It is not waited for again, but is taken back if it ever returns.
-    Hung(Task<(Box<dyn Probe>, Readings)>),
-    Dead(Error),
+    /// With no thread yet, and when to try for one.
+    Parked(Option<Box<dyn Probe>>, Instant),
+    /// The receiver is cut off when the thread has dropped its probe.
+    Running(Sender<Order>, Receiver<()>),
 }
 
 impl Lane {
-    pub(super) fn new(probe: impl Probe + 'static, gpus: Vec<usize>) -> Self {
+    pub(super) fn new(probe: impl Probe + 'static) -> Self {
         Self {
-            gpus,
-            state: State::Idle(Box::new(probe)),
-            behind: false,
+            state: State::Parked(Some(Box::new(probe)), Instant::now()),
+            owes: false,
+            trouble: None,
         }
     }
 
-    fn take_state(&mut self) -> State {
-        std::mem::replace(&mut self.state, State::Dead(Error::failed("not running")))
+    pub(super) fn is_running(&self) -> bool {
+        matches!(self.state, State::Running(..))
     }
 
-    fn start(&mut self, work: impl FnOnce(&mut dyn Probe) -> Readings + Send + 'static) {
-        if let State::Hung(task) = &self.state
-            && let Some((probe, _)) = task.wait(&mut { Duration::ZERO })
-        {
-            self.state = State::Idle(probe);
+    /// Starts its thread and opens its probe, if that is due. True if it has done so now.
+    pub(super) fn start(&mut self, number: usize, answers: &Sender<Answer>) -> bool {
+        let State::Parked(probe, due) = &mut self.state else {
+            return false;
+        };
+        if Instant::now() < *due {
+            return false;
         }
-        self.state = match self.take_state() {
-            State::Idle(mut probe) => Task::spawn(move || {
-                let readings = work(probe.as_mut());
-                (probe, readings)
-            })
-            .map_or_else(State::Dead, State::Running),
-            other => other,
-        };
-    }
-
-    pub(super) fn start_reading(&mut self, mut window: Window) {
-        if self.behind {
-            window.start = window.end;
+        *due = Instant::now() + RETRY_EVERY;
+        match run(probe, number, answers.clone()) {
+            Ok(state) => self.state = state,
+            Err(error) => self.trouble = Some(error),
         }
-        self.start(move |probe| probe.read(window));
-        self.behind = !matches!(self.state, State::Running(_));
+        self.order(Order::Open)
     }
 
-    pub(super) fn start_tending(&mut self) {
-        self.start(|probe| {
-            probe.tend();
-            Vec::new()
-        });
-    }
-
-    /// Waits for what was started.
-    pub(super) fn finish(&mut self, patience: &mut Duration, timeout: Duration) -> Readings {
-        self.state = match self.take_state() {
-            State::Running(task) => match task.wait(patience) {
-                Some((probe, readings)) => {
-                    self.state = State::Idle(probe);
-                    return readings;
-                }
-                None => State::Hung(task),
-            },
-            other => other,
+    /// True if an answer is now to be expected. A lane that hangs is not asked for another.
+    pub(super) fn order(&mut self, order: Order) -> bool {
+        let answered = !matches!(order, Order::Begin(_));
+        let sent = match &self.state {
+            State::Running(orders, _) if !(answered && self.owes) => orders.send(order).is_ok(),
+            _ => false,
         };
-        self.behind = true;
-        let error = match &self.state {
-            State::Dead(error) => error.clone(),
-            _ => task::hung(timeout),
-        };
-        vec![outcome(Err(error)); self.gpus.len()]
+        if sent && answered {
+            (self.owes, self.trouble) = (true, None);
+        }
+        sent && answered
     }
 
     /// Lets the probe clean up, which may hang too.
-    pub(super) fn close(self) -> Option<Task<()>> {
-        match self.state {
-            State::Idle(probe) => Task::spawn(move || drop(probe)).ok(),
-            _ => None,
+    pub(super) fn close(self, limit: Duration) {
+        if let State::Running(orders, done) = self.state
+            && !self.owes
+        {
+            drop(orders);
+            Patience::new(limit).receive(&done);
+        }
+    }
+}
+
+/// The probe is handed over only once there is a thread, so that it is not lost without one.
+fn run(
+    probe: &mut Option<Box<dyn Probe>>,
+    number: usize,
+    answers: Sender<Answer>,
+) -> Result<State> {
+    let (handover, arrival) = mpsc::channel::<Box<dyn Probe>>();
+    let ((orders, inbox), (running, done)) = (mpsc::channel(), mpsc::channel());
+    task::spawn(Box::new(move || {
+        if let Ok(mut probe) = arrival.recv() {
+            serve(probe.as_mut(), &inbox, |reports| {
+                drop(answers.send((number, reports)))
+            });
+        }
+        drop::<Sender<()>>(running);
+    }))?;
+    drop(probe.take().map(|probe| handover.send(probe)));
+    Ok(State::Running(orders, done))
+}
+
+fn serve(probe: &mut dyn Probe, orders: &Receiver<Order>, answer: impl Fn(Vec<Report>)) {
+    // Where the open window began.
+    let mut mark = None;
+    loop {
+        let due = mark.and_then(|_| probe.tend());
+        let wait = due.map_or(Duration::MAX, |due| due.duration_since(Instant::now()));
+        match orders.recv_timeout(wait) {
+            Ok(Order::Open) => answer(probe.open()),
+            Ok(Order::Begin(grid)) => {
+                probe.begin(grid);
+                mark = Some(grid.0);
+            }
+            Ok(Order::Read(window)) => {
+                // What it has of the windows that it missed is no part of this one.
+                if let Some(start) = mark.replace(window.end).filter(|&mark| mark < window.start) {
+                    probe.read(Window {
+                        start,
+                        end: window.start,
+                    });
+                }
+                answer(probe.read(window));
+            }
+            Err(RecvTimeoutError::Timeout) => {}
+            Err(RecvTimeoutError::Disconnected) => return,
         }
     }
 }

@@ -1,40 +1,49 @@
 //! SM activity, from whichever source each GPU has.
 //!
-//! A new source is one module with a [`Probe`], and one arm in [`Sampler::open`].
+//! The counters give shares of clock cycles, and the clock changes sixfold with the
+//! load. So each source is read in short spans, on a thread of its own, and a
+//! window is the mean of its spans by time.
 
+mod counter;
 mod dcgm;
 mod gpm;
+mod grid;
 mod lane;
+mod local;
+mod monitor;
+mod reading;
 mod sampler;
-mod status;
+mod sensors;
 mod track;
 mod watch;
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
+pub use monitor::{Monitor, Row};
+pub use reading::{Extra, Outcome, Reading, Throttle};
 pub use sampler::{Round, Sampler};
 
 pub use crate::driver::dcgm::Address;
-use crate::units::{Bytes, Ratio};
-use crate::{Error, Result};
 
 /// The driver refreshes its counters ten times a second, so no shorter window has a value.
 pub const LEAST_INTERVAL: Duration = Duration::from_millis(100);
+
+/// The length of a span. It holds a whole number of refreshes, or a load with a rhythm
+/// of its own would be weighed unevenly. Two are as true as one, since a context raises
+/// the clock 300 ms before its first kernel and it falls 2 s after the last, and they
+/// cost half as much.
+const SPAN: Duration = LEAST_INTERVAL.saturating_mul(2);
+
+/// Of a longer span, as after a stall, one value does not tell what happened when.
+const LONGEST_SPAN: Duration = Duration::from_secs(2);
+
+/// How long after its end a window can still be read.
+const HINDSIGHT: Duration = Duration::from_secs(4);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Source {
     Gpm,
     Dcgm,
-}
-
-/// What can be read of a GPU beside `active`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Extra {
-    Occupancy,
-    Tensor,
-    Dram,
-    Busy,
-    MemoryUsed,
 }
 
 /// What to read, and from where.
@@ -47,52 +56,8 @@ pub struct Plan {
     pub timeout: Duration,
 }
 
-/// One GPU over one window. `None` is a missing reading.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Reading {
-    pub active: Option<Ratio>,
-    pub occupancy: Option<Ratio>,
-    pub tensor: Option<Ratio>,
-    pub dram: Option<Ratio>,
-    pub busy: Option<Ratio>,
-    pub memory_used: Option<Bytes>,
-}
-
-impl Reading {
-    fn or(self, other: Self) -> Self {
-        Self {
-            active: self.active.or(other.active),
-            occupancy: self.occupancy.or(other.occupancy),
-            tensor: self.tensor.or(other.tensor),
-            dram: self.dram.or(other.dram),
-            busy: self.busy.or(other.busy),
-            memory_used: self.memory_used.or(other.memory_used),
-        }
+impl Plan {
+    fn wants(&self, extra: Extra) -> bool {
+        self.extras.contains(&extra)
     }
-}
-
-/// What could be read, and what went wrong if anything did.
-pub type Outcome = (Reading, Option<Error>);
-
-fn outcome(result: Result<Reading>) -> Outcome {
-    result.map_or_else(
-        |error| (Reading::default(), Some(error)),
-        |reading| (reading, None),
-    )
-}
-
-#[derive(Clone, Copy)]
-struct Window {
-    start: Instant,
-    end: Instant,
-}
-
-/// Reads a fixed set of GPUs. Its calls may hang; a [`lane::Lane`] guards against that.
-trait Probe: Send {
-    /// One outcome for each GPU, over a window that has just ended. The first
-    /// window is empty, and only marks where the second begins.
-    fn read(&mut self, window: Window) -> Vec<Outcome>;
-
-    /// Called within long windows.
-    fn tend(&mut self) {}
 }

@@ -1,24 +1,37 @@
-//! Chooses each GPU's source, and reads all of them over the same windows.
+//! Reads GPUs over the same windows, whatever their sources, and goes on without those that hang.
 
+use std::sync::mpsc::{self, Receiver, Sender};
 use std::time::{Duration, Instant};
 
 use super::dcgm::Dcgm;
-use super::gpm::Gpm;
-use super::lane::Lane;
-use super::status::Status;
-use super::watch::Target;
-use super::{Outcome, Plan, Source, Window};
+use super::grid::{Grid, Window};
+use super::lane::{Answer, Lane, Order, Report};
+use super::local::Local;
+use super::watch::Inbox;
+use super::{HINDSIGHT, Outcome, Plan, Source};
 use crate::gpu::{Faults, Gpu};
+use crate::task::Patience;
 use crate::units::Time;
-use crate::{Error, Result, task};
+
+/// How long a round waits for a GPU once another has answered. Freeing a large
+/// context can hold the driver up for a second.
+const GRACE: Duration = Duration::from_secs(2);
+/// The lane of all GPUs that DCGM serves. Each GPU's own follows, in their order.
+const DCGM: usize = 0;
 
 pub struct Sampler {
-    /// One for each GPU that it was opened with; `None` where there is no source.
+    plan: Plan,
+    /// One for each GPU; `None` while it has had no source.
     sources: Vec<Option<Source>>,
     lanes: Vec<Lane>,
-    timeout: Duration,
+    inbox: Inbox,
+    answers: (Sender<Answer>, Receiver<Answer>),
+    /// `None` until the first window begins.
+    grid: Option<Grid>,
     /// Where the open window began.
     mark: Instant,
+    /// When the last round was complete.
+    ready: Instant,
 }
 
 /// One window, for all GPUs.
@@ -30,111 +43,58 @@ pub struct Round {
     pub readings: Vec<Outcome>,
 }
 
-enum Choice {
-    Gpm(Gpm),
-    Dcgm(Target),
-}
-
-const NO_GPM: &str = "no GPM counters, which need Hopper or newer and driver 520 or newer";
-
-fn choose(gpu: &Gpu, wanted: Option<Source>) -> Result<Choice> {
-    gpu.check_usable()?;
-    let device = gpu.nvml().ok_or_else(|| {
-        Error::unavailable(
-            "no source of SM activity: both GPM and DCGM need NVML, which does not list it",
-        )
-    })?;
-    if wanted != Some(Source::Dcgm) {
-        match Gpm::open(device, gpu.uuid())? {
-            Some(gpm) => return Ok(Choice::Gpm(gpm)),
-            None if wanted.is_some() => {
-                return Err(Error::unavailable(format!("{NO_GPM}; use --source dcgm")));
-            }
-            None => {}
-        }
-    }
-    Target::of(device).map(Choice::Dcgm)
-}
-
 impl Sampler {
-    /// GPUs without a source are added to `faults`. The first window begins on return.
+    /// GPUs without a source are added to `faults`, and tried again later.
+    /// The first window begins on return.
     pub fn open(gpus: &[Gpu], plan: &Plan, faults: &mut Faults) -> Self {
+        let inbox = Inbox::default();
         let mut sampler = Self {
-            sources: vec![None; gpus.len()],
-            lanes: Vec::new(),
-            timeout: plan.timeout,
+            plan: plan.clone(),
+            sources: Vec::new(),
+            lanes: vec![Lane::new(Dcgm::new(plan, inbox.clone()))],
+            inbox,
+            answers: mpsc::channel(),
+            grid: None,
             mark: Instant::now(),
+            ready: Instant::now(),
         };
-        let wanted = plan.source;
-        let choices = task::each(gpus.to_vec(), plan.timeout, move |gpu| choose(&gpu, wanted));
-        let (mut through_dcgm, mut targets) = (Vec::new(), Vec::new());
-        for (position, (gpu, choice)) in gpus.iter().zip(choices).enumerate() {
-            match faults.check(gpu.label(), choice) {
-                Some(Choice::Gpm(gpm)) => sampler.add(Source::Gpm, Lane::new(gpm, vec![position])),
-                Some(Choice::Dcgm(target)) => {
-                    through_dcgm.push((position, gpu));
-                    targets.push(target);
-                }
-                None => {}
+        gpus.iter().for_each(|gpu| sampler.add(gpu));
+        let mut outcomes = vec![Outcome::default(); gpus.len()];
+        let mut patience = Patience::for_start(plan.timeout);
+        // The GPUs' own lanes, and then DCGM's if they have handed any over.
+        for _ in 0..2 {
+            let asked = sampler.start_lanes();
+            sampler.gather(asked, &mut patience, &mut outcomes, |report| {
+                report.source.is_some()
+            });
+            patience = Patience::for_start(plan.timeout);
+            if sampler.sources.iter().any(Option::is_some) {
+                patience.one_answered();
             }
         }
-        if !targets.is_empty() {
-            sampler.add_dcgm(&through_dcgm, targets, plan, faults);
+        sampler.blame(&mut outcomes);
+        for (gpu, (_, fault)) in gpus.iter().zip(outcomes) {
+            faults.check(gpu.label(), fault.map_or(Ok(()), Err));
         }
-        for (position, (gpu, source)) in gpus.iter().zip(&sampler.sources).enumerate() {
-            let device = source.and(gpu.nvml());
-            let status = device.and_then(|device| Status::open(device, gpu.uuid(), &plan.extras));
-            sampler
-                .lanes
-                .extend(status.map(|status| Lane::new(status, vec![position])));
-        }
-        // A GPU that fails here has no reading in the first window, and is reported then.
         sampler.mark = Instant::now();
-        sampler.read_until(sampler.mark);
+        let grid = *sampler.grid.insert(Grid(sampler.mark));
+        sampler.order_all(Order::Begin(grid));
         sampler
     }
 
-    fn add(&mut self, source: Source, lane: Lane) {
-        for &position in &lane.gpus {
-            if let Some(slot) = self.sources.get_mut(position) {
-                *slot = Some(source);
-            }
-        }
-        self.lanes.push(lane);
+    /// Its position is the next one.
+    pub(super) fn add(&mut self, gpu: &Gpu) {
+        let (position, inbox) = (self.sources.len(), self.inbox.clone());
+        self.lanes.push(Lane::new(Local::new(
+            position,
+            gpu.clone(),
+            self.plan.clone(),
+            inbox,
+        )));
+        self.sources.push(None);
     }
 
-    fn add_dcgm(
-        &mut self,
-        gpus: &[(usize, &Gpu)],
-        targets: Vec<Target>,
-        plan: &Plan,
-        faults: &mut Faults,
-    ) {
-        let owned = plan.clone();
-        let (dcgm, outcomes) = match task::within(plan.timeout, move || Dcgm::open(targets, &owned))
-        {
-            Ok((dcgm, outcomes)) => (Some(dcgm), outcomes),
-            Err(error) => (None, vec![Err(error); gpus.len()]),
-        };
-        let explain = |error: Error| match plan.source {
-            None => error.about(format_args!("{NO_GPM}, and no DCGM")),
-            Some(_) => error,
-        };
-        let watched = gpus
-            .iter()
-            .zip(outcomes)
-            .filter_map(|(&(position, gpu), outcome)| {
-                faults
-                    .check(gpu.label(), outcome.map_err(explain))
-                    .map(|()| position)
-            });
-        let watched: Vec<usize> = watched.collect();
-        if let Some(dcgm) = dcgm {
-            self.add(Source::Dcgm, Lane::new(dcgm, watched));
-        }
-    }
-
-    /// Each GPU's source, or `None` if it has none.
+    /// Each GPU's source, or `None` if it has had none so far.
     pub fn sources(&self) -> &[Option<Source>] {
         &self.sources
     }
@@ -149,55 +109,134 @@ impl Sampler {
         self.read_until(Instant::now())
     }
 
-    fn read_until(&mut self, end: Instant) -> Round {
-        let start = std::mem::replace(&mut self.mark, end);
-        let mut round = Round {
-            time: Time::now(),
-            window: end.duration_since(start),
-            readings: vec![Default::default(); self.sources.len()],
-        };
-        for lane in &mut self.lanes {
-            lane.start_reading(Window { start, end });
+    /// Ends the open window at `due`, which has come. After a stall it ends about now
+    /// instead, unless the stall was the last round's wait for a slow GPU.
+    pub(super) fn read_due(&mut self, due: Instant) -> Round {
+        match due <= self.ready && due.elapsed() < HINDSIGHT {
+            true => self.read_until(due),
+            false => self.read_until(Grid(due).floor(Instant::now())),
         }
-        let mut patience = self.timeout;
-        for lane in &mut self.lanes {
-            let results = lane.finish(&mut patience, self.timeout);
-            for (&position, (part, error)) in lane.gpus.iter().zip(results) {
-                if let Some((reading, fault)) = round.readings.get_mut(position) {
-                    *reading = reading.or(part);
-                    *fault = fault.take().or(error);
-                }
-            }
-        }
-        round
     }
 
-    /// How often [`tend`](Self::tend) must be called within a window, if at all.
+    fn read_until(&mut self, end: Instant) -> Round {
+        let start = std::mem::replace(&mut self.mark, end);
+        let time = Time::now().and_then(|now| now.before(end.elapsed()));
+        self.tend();
+        let asked = self.order_all(Order::Read(Window { start, end }));
+        let mut readings = vec![Outcome::default(); self.sources.len()];
+        let mut patience = Patience::with_grace(self.plan.timeout, GRACE);
+        let has_value = |report: &Report| report.outcome.0.active.is_some();
+        self.gather(asked, &mut patience, &mut readings, has_value);
+        self.blame(&mut readings);
+        self.ready = Instant::now();
+        Round {
+            time,
+            window: end.duration_since(start),
+            readings,
+        }
+    }
+
+    /// How often [`tend`](Self::tend) should be called within a long window, if at all,
+    /// for GPUs that have no source yet to get one.
     pub fn tend_every(&self) -> Option<Duration> {
-        let dcgm = self.sources.contains(&Some(Source::Dcgm));
-        dcgm.then_some(Duration::from_millis(700))
+        let waiting = |lane: &Lane| !lane.is_running();
+        let unsettled = self.sources.contains(&None) || self.lanes.iter().skip(1).any(waiting);
+        unsettled.then_some(Duration::from_secs(1))
     }
 
     pub fn tend(&mut self) {
-        for lane in &mut self.lanes {
-            let first = lane
-                .gpus
-                .first()
-                .and_then(|&position| self.sources.get(position));
-            if first == Some(&Some(Source::Dcgm)) {
-                lane.start_tending();
-                lane.finish(&mut { self.timeout }, self.timeout);
+        while let Ok(late) = self.answers.1.try_recv() {
+            self.accept(&late);
+        }
+        self.start_lanes();
+    }
+
+    /// The lanes that have been started now, and so owe an answer.
+    fn start_lanes(&mut self) -> Vec<usize> {
+        let needs_dcgm = !self.inbox.is_empty();
+        let mut started = Vec::new();
+        for (number, lane) in self.lanes.iter_mut().enumerate() {
+            if (number != DCGM || needs_dcgm) && lane.start(number, &self.answers.0) {
+                self.grid.map(|grid| lane.order(Order::Begin(grid)));
+                started.push(number);
             }
+        }
+        started
+    }
+
+    fn order_all(&mut self, order: Order) -> Vec<usize> {
+        let lanes = self.lanes.iter_mut().enumerate();
+        lanes
+            .filter_map(|(number, lane)| lane.order(order).then_some(number))
+            .collect()
+    }
+
+    fn accept(&mut self, (number, reports): &Answer) {
+        if let Some(lane) = self.lanes.get_mut(*number) {
+            lane.owes = false;
+        }
+        for report in reports {
+            // A GPU that has got GPM has been taken back from DCGM.
+            let slot = self.sources.get_mut(report.position);
+            if let Some(source) = slot.filter(|source| **source != Some(Source::Gpm)) {
+                *source = report.source.or(*source);
+            }
+        }
+    }
+
+    /// Waits for the lanes that were `asked`, and adds their reports to `outcomes`.
+    fn gather(
+        &mut self,
+        mut asked: Vec<usize>,
+        patience: &mut Patience,
+        outcomes: &mut [Outcome],
+        is_good: impl Fn(&Report) -> bool,
+    ) {
+        let mut reports = Vec::new();
+        while !asked.is_empty()
+            && let Some(answer) = patience.receive(&self.answers.1)
+        {
+            self.accept(&answer);
+            // One that has hung may be back, with a window that is long past.
+            if asked.extract_if(.., |number| *number == answer.0).count() > 0 {
+                if answer.1.iter().any(&is_good) {
+                    patience.one_answered();
+                }
+                reports.extend(answer.1);
+            }
+        }
+        for number in asked {
+            if let Some(lane) = self.lanes.get_mut(number) {
+                lane.trouble = Some(patience.error());
+            }
+        }
+        // The source's own figures and faults come first.
+        reports.sort_by_key(|report| report.source.is_none());
+        for Report {
+            position, outcome, ..
+        } in reports
+        {
+            if let Some((reading, fault)) = outcomes.get_mut(position) {
+                (*reading, *fault) = (reading.or(outcome.0), fault.take().or(outcome.1));
+            }
+        }
+    }
+
+    /// Gives the trouble of lanes that have not answered to their GPUs.
+    fn blame(&self, outcomes: &mut [Outcome]) {
+        let trouble = |number: usize| self.lanes.get(number)?.trouble.clone();
+        for (position, ((_, fault), source)) in outcomes.iter_mut().zip(&self.sources).enumerate() {
+            let dcgm = || trouble(DCGM).filter(|_| *source != Some(Source::Gpm));
+            *fault = fault.take().or_else(|| trouble(position + 1)).or_else(dcgm);
         }
     }
 }
 
 impl Drop for Sampler {
+    /// Only DCGM has anything to clean up.
     fn drop(&mut self) {
-        let mut patience = self.timeout.min(Duration::from_secs(2));
-        let closing: Vec<_> = self.lanes.drain(..).filter_map(Lane::close).collect();
-        for task in closing {
-            task.wait(&mut patience);
+        if let Some(dcgm) = self.lanes.drain(..).next() {
+            dcgm.close(self.plan.timeout.min(GRACE));
         }
     }
 }

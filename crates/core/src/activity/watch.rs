@@ -1,42 +1,83 @@
 //! The GPUs that are watched through a DCGM engine, and what has been fetched for each.
 //! They outlive a connection, so that a restart of the engine costs only its own time.
+//! Times are microseconds on the engine's clock.
 
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::sync::{Arc, Mutex, Weak};
+use std::time::{SystemTime, UNIX_EPOCH};
 
+use super::counter::{self, Counter};
+use super::grid::micros;
+use super::lane::Report;
 use super::track::Track;
-use super::{Reading, Window};
-use crate::driver::dcgm::{self, Connection, Entity};
+use super::{Extra, LONGEST_SPAN, Outcome, Plan, Reading, SPAN, Source};
+use crate::driver::dcgm::{Connection, Entity};
 use crate::driver::nvml::{self, Instance};
 use crate::gpu::Uuid;
-use crate::units::Ratio;
 use crate::{Error, Result};
 
-/// How often the engine samples. At 100 ms it could read the driver's counters
-/// twice between two refreshes, and report a false 0.
-const TICK: Duration = Duration::from_millis(125);
+/// GPUs on their way to the DCGM probe.
+#[derive(Clone, Default)]
+pub(super) struct Inbox(Arc<Mutex<Vec<Target>>>);
+
+impl Inbox {
+    pub(super) fn add(&self, target: Target) {
+        drop(self.0.lock().map(|mut targets| targets.push(target)));
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.0.lock().is_ok_and(|targets| targets.is_empty())
+    }
+
+    pub(super) fn take(&self) -> Vec<Target> {
+        self.0
+            .lock()
+            .map(|mut targets| std::mem::take(&mut *targets))
+            .unwrap_or_default()
+    }
+}
 
 /// A GPU, in the terms in which the engine can find it.
 pub(super) struct Target {
+    position: usize,
     board: Uuid,
     model: Option<String>,
     instance: Option<Instance>,
+    /// Why GPM does not serve it, if that was tried.
+    no_gpm: Option<Error>,
+    wanted: Weak<()>,
     /// The engine's name for it while it is watched.
     pub(super) entity: Result<Entity>,
-    /// One for each field.
-    pub(super) tracks: Vec<(u16, Track)>,
+    pub(super) has_been_watched: bool,
+    /// That of `active` is the first.
+    pub(super) feeds: Vec<Feed>,
 }
 
 impl Target {
-    pub(super) fn of(device: &nvml::Device) -> Result<Self> {
-        let board = device.board();
+    /// It is wanted for as long as the second value is kept.
+    pub(super) fn new(
+        position: usize,
+        device: &nvml::Device,
+        plan: &Plan,
+        no_gpm: Option<Error>,
+    ) -> Result<(Self, Arc<()>)> {
+        let (board, keep) = (device.board(), Arc::new(()));
         let unknown = || Error::unavailable("it has no UUID to find it by in DCGM");
-        Ok(Self {
+        let target = Self {
+            position,
             board: board.uuid()?.ok_or_else(unknown)?,
             model: board.name()?,
             instance: device.instance()?,
+            no_gpm,
+            wanted: Arc::downgrade(&keep),
             entity: Err(Error::failed("not watched")),
-            tracks: Vec::new(),
-        })
+            has_been_watched: false,
+            feeds: counter::wanted(plan).map(Feed::new).collect(),
+        };
+        Ok((target, keep))
+    }
+
+    pub(super) fn is_wanted(&self) -> bool {
+        self.wanted.strong_count() > 0
     }
 
     fn find(&self, connection: &Connection, gpus: &[(Uuid, Entity)]) -> Result<Entity> {
@@ -52,19 +93,105 @@ impl Target {
         })
     }
 
+    fn fields(&self, wanted: impl Fn(Option<Extra>) -> bool) -> Vec<u16> {
+        let counters = self.feeds.iter().map(|feed| feed.counter);
+        counters
+            .filter(|one| wanted(one.extra))
+            .map(|one| one.dcgm)
+            .collect()
+    }
+
+    /// `busy` can be polled instead, and a MIG device has no PCIe of its own, so
+    /// neither is worth the other readings.
+    fn watch_alone(&self, entity: Entity, connection: &mut Connection) -> Result<()> {
+        let all = self.fields(|_| true);
+        let fewer = self
+            .fields(|extra| !matches!(extra, Some(Extra::Busy | Extra::PcieTx | Extra::PcieRx)));
+        match connection.watch(&[entity], &all, SPAN) {
+            Err(_) if fewer != all => connection.watch(&[entity], &fewer, SPAN),
+            watched => watched,
+        }
+    }
+
     /// Ends the open window at `end`.
-    pub(super) fn close(&mut self, window: Window, end: i64) -> Reading {
+    pub(super) fn close(&mut self, end: i64, length: i64) -> Reading {
         let mut reading = Reading::default();
-        for (field, track) in &mut self.tracks {
-            let mean = track.close(end, micros(window.end.duration_since(window.start)));
-            *match *field {
-                dcgm::OCCUPANCY => &mut reading.occupancy,
-                dcgm::TENSOR => &mut reading.tensor,
-                dcgm::DRAM => &mut reading.dram,
-                _ => &mut reading.active,
-            } = mean.and_then(Ratio::new);
+        for feed in &mut self.feeds {
+            // Do not wait again for a value that is overdue.
+            feed.flowing &= length == 0 || !feed.awaits(end);
+            if let Some(mean) = feed.track.close(end, length) {
+                (feed.counter.set)(&mut reading, mean);
+            }
         }
         reading
+    }
+
+    pub(super) fn report(&self, (reading, fault): Outcome) -> Report {
+        let explain = |error: Error| match &self.no_gpm {
+            Some(why) if !self.has_been_watched => error.about(format_args!("{why}, and no DCGM")),
+            _ => error,
+        };
+        Report {
+            position: self.position,
+            source: self.has_been_watched.then_some(Source::Dcgm),
+            outcome: (reading, fault.map(explain)),
+        }
+    }
+}
+
+/// The engine's values for one field, each the mean since the one before.
+pub(super) struct Feed {
+    pub(super) counter: &'static Counter,
+    track: Track,
+    /// When the watch began. Earlier values are another client's.
+    start: i64,
+    /// The time of the newest value; `None` before the first.
+    newest: Option<i64>,
+    /// Whether the newest value was a real one.
+    pub(super) flowing: bool,
+}
+
+impl Feed {
+    fn new(counter: &'static Counter) -> Self {
+        Self {
+            counter,
+            track: Track::default(),
+            start: 0,
+            newest: None,
+            flowing: false,
+        }
+    }
+
+    /// Goes on under a new watch.
+    fn resume(&mut self, start: i64) {
+        self.track.resume(start);
+        (self.start, self.newest, self.flowing) = (start, None, false);
+    }
+
+    /// The first value only marks a time: it is blank, or a mean from before the watch.
+    pub(super) fn push(&mut self, time: i64, value: Option<f64>) {
+        if time < self.wanted_from() {
+            return;
+        }
+        let from = self.newest.replace(time);
+        self.flowing = from.is_some() && value.is_some();
+        if let Some(from) = from {
+            self.track.add(
+                from.max(time.saturating_sub(micros(LONGEST_SPAN))),
+                time,
+                value,
+            );
+        }
+    }
+
+    pub(super) fn wanted_from(&self) -> i64 {
+        self.newest
+            .map_or(self.start, |newest| newest.saturating_add(1))
+    }
+
+    /// Whether a value is to be expected that reaches `time`.
+    pub(super) fn awaits(&self, time: i64) -> bool {
+        self.flowing && self.wanted_from() <= time
     }
 }
 
@@ -75,33 +202,58 @@ pub(super) fn watch_the_rest(targets: &mut [Target], connection: &mut Connection
     for target in targets.iter_mut().filter(|target| target.entity.is_err()) {
         target.entity = target.find(connection, &listed);
         target
-            .tracks
+            .feeds
             .iter_mut()
-            .for_each(|(_, track)| track.resume(wall_clock()));
+            .for_each(|feed| feed.resume(wall_clock()));
         found.extend(target.entity.clone().map(|entity| (entity, target)));
     }
     // The engine refuses a group of mixed models, and has only 64 groups.
-    while let Some(model) = found.first().map(|(_, target)| target.model.clone()) {
+    while let Some((_, first)) = found.first() {
+        let (model, fields) = (first.model.clone(), first.fields(|_| true));
         let alike: Vec<_> = found
             .extract_if(.., |(_, target)| target.model == model)
             .collect();
         let group: Vec<Entity> = alike.iter().map(|&(entity, _)| entity).collect();
-        if connection.watch(&group, TICK).is_err() {
-            for (entity, target) in alike {
-                target.entity = connection.watch(&[entity], TICK).map(|()| entity);
+        let together = connection.watch(&group, &fields, SPAN).is_ok();
+        for (entity, target) in alike {
+            if !together {
+                target.entity = target.watch_alone(entity, connection).map(|()| entity);
             }
+            target.has_been_watched |= target.entity.is_ok();
         }
     }
     Ok(())
 }
 
-pub(super) fn micros(span: Duration) -> i64 {
-    span.as_micros().try_into().unwrap_or(i64::MAX)
-}
-
-/// The engine's clock, in microseconds.
+/// The engine's clock.
 pub(super) fn wall_clock() -> i64 {
     SystemTime::now()
         .duration_since(UNIX_EPOCH)
         .map_or(0, micros)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn feed(values: &[(i64, Option<f64>)]) -> Feed {
+        let mut feed = Feed::new(&counter::COUNTERS[0]);
+        values
+            .iter()
+            .for_each(|&(time, value)| feed.push(time, value));
+        feed
+    }
+
+    #[test]
+    fn old_first_and_repeated_values_do_not_count() {
+        let (old, new) = (Some(0.9), Some(0.25));
+        let mut feed = feed(&[(-200, old), (-100, old), (0, old), (100, new), (100, old)]);
+        assert_eq!(feed.track.close(100, 100), Some(0.25));
+    }
+
+    #[test]
+    fn a_value_after_a_gap_does_not_speak_for_all_of_it() {
+        let mut feed = feed(&[(0, None), (60_000_000, Some(0.5))]);
+        assert_eq!(feed.track.close(60_000_000, 60_000_000), None);
+    }
 }

@@ -13,6 +13,16 @@ pub enum Label {
     OpenCl(u32, u32),
 }
 
+impl Label {
+    /// Sorts as `all` lists them.
+    pub(crate) fn order(self) -> (u32, u32) {
+        match self {
+            Self::Whole(index) => (index, 0),
+            Self::Mig(first, second) | Self::OpenCl(first, second) => (first, second),
+        }
+    }
+}
+
 impl fmt::Display for Label {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
@@ -28,8 +38,12 @@ impl fmt::Display for Label {
 pub struct Uuid(String);
 
 impl Uuid {
+    /// A Jetson's NVML leaves out the prefix.
     pub(crate) fn from_text(text: String) -> Self {
-        Self(text)
+        match text.starts_with("GPU-") || text.starts_with("MIG-") {
+            true => Self(text),
+            false => Self(format!("GPU-{text}")),
+        }
     }
 
     pub(crate) fn from_bytes(bytes: [u8; 16]) -> Self {

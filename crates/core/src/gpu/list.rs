@@ -22,6 +22,11 @@ pub(super) enum Name {
 }
 
 impl Name {
+    /// Whether a GPU has to answer before it can be known by this name.
+    pub(super) fn is_found_by_search(&self) -> bool {
+        !matches!(self, Self::All | Self::Numbers(_) | Self::Mig(..))
+    }
+
     fn parse(text: &str) -> Option<Self> {
         let text = text.to_ascii_lowercase();
         let pair = |text: &str, separator| {
@@ -67,6 +72,11 @@ impl Default for GpuList {
 impl GpuList {
     pub fn is_all(&self) -> bool {
         self.0.iter().any(|(_, name)| *name == Name::All)
+    }
+
+    /// If so, its GPUs are in the order of their numbers.
+    pub(crate) fn is_one_name(&self) -> bool {
+        self.0.len() == 1
     }
 
     /// Whether [`matches`](Self::matches) can tell: PCI addresses and CUDA's

@@ -1,11 +1,10 @@
 //! Finding the machine's GPUs.
 
-use std::time::Duration;
-
-use super::{Gpu, Home, Label};
+use super::{Gpu, Home, Label, Uuid};
 use crate::driver::nvml::{self, Trouble};
 use crate::driver::{cuda, opencl};
-use crate::{Error, Result, task};
+use crate::task::{self, Patience};
+use crate::{Error, Result};
 
 /// The library that numbers the GPUs here.
 pub(super) enum Machine {
@@ -41,9 +40,10 @@ impl Machine {
 
     /// For each number, the GPU or its MIG devices; nothing if it is another
     /// job's. No other GPU is touched.
-    pub(super) fn open(&self, numbers: Vec<u32>, timeout: Duration) -> Vec<Result<Vec<Gpu>>> {
+    pub(super) fn open(&self, numbers: Vec<u32>, patience: Patience) -> Vec<Result<Vec<Gpu>>> {
         let Self::Cuda(devices) = *self else {
-            return task::each(numbers, timeout, from_nvml);
+            let only_board = self.count() == Ok(1);
+            return task::each_with(numbers, patience, move |index| from_nvml(index, only_board));
         };
         let open = |number| {
             let device = devices.iter().filter(|device| device.ordinal == number);
@@ -53,53 +53,51 @@ impl Machine {
     }
 }
 
-fn from_nvml(index: u32) -> Result<Vec<Gpu>> {
+fn from_nvml(index: u32, only_board: bool) -> Result<Vec<Gpu>> {
     let Some(board) = nvml::Device::open(index)? else {
         return Ok(Vec::new());
     };
     let board_uuid = board.uuid()?;
     let mig_mode = board.mig_mode()?;
-    let whole = Gpu {
-        label: Label::Whole(index),
-        uuid: board_uuid.clone(),
-        board_uuid,
+    let gpu = |label, uuid, device| Gpu {
+        board_uuid: board_uuid.clone(),
         mig_mode,
-        home: Home::Nvml(board.clone()),
+        only_board,
+        ..Gpu::new(label, uuid, Home::Nvml(device))
     };
     let parts = match mig_mode {
         Some(true) => board.mig_devices()?,
         _ => Vec::new(),
     };
     if parts.is_empty() {
-        return Ok(vec![whole]);
+        return Ok(vec![gpu(Label::Whole(index), board_uuid.clone(), board)]);
     }
     let part = |device: nvml::Device| {
+        let old_name = |(uuid, part): (&Uuid, nvml::Instance)| {
+            let (gi, ci) = (part.gpu_instance, part.compute_instance);
+            Uuid::from_text(format!("MIG-{uuid}/{gi}/{ci}"))
+        };
+        let label = Label::Mig(index, device.slot().unwrap_or(0));
         Ok(Gpu {
-            label: Label::Mig(index, device.slot().unwrap_or(0)),
-            uuid: device.uuid()?,
-            home: Home::Nvml(device),
-            ..whole.clone()
+            old_name: board_uuid
+                .as_ref()
+                .zip(device.instance().ok().flatten())
+                .map(old_name),
+            ..gpu(label, device.uuid()?, device)
         })
     };
     parts.into_iter().map(part).collect()
 }
 
 fn from_cuda(device: &cuda::Device) -> Gpu {
-    Gpu {
-        label: Label::Whole(device.ordinal),
-        uuid: Some(device.uuid()),
-        board_uuid: None,
-        mig_mode: None,
-        home: Home::Cuda(*device),
-    }
+    Gpu::new(
+        Label::Whole(device.ordinal),
+        Some(device.uuid()),
+        Home::Cuda(*device),
+    )
 }
 
 pub(super) fn from_opencl(device: &opencl::Device) -> Gpu {
-    Gpu {
-        label: Label::OpenCl(device.platform, device.index),
-        uuid: device.uuid(),
-        board_uuid: None,
-        mig_mode: None,
-        home: Home::OpenCl(*device),
-    }
+    let label = Label::OpenCl(device.platform, device.index);
+    Gpu::new(label, device.uuid(), Home::OpenCl(*device))
 }

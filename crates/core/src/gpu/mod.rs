@@ -5,20 +5,25 @@
 //! so tools call them through [`task`](crate::task).
 
 mod capability;
+mod cuda;
 mod faults;
 mod id;
 mod list;
 mod machine;
 mod select;
 
+use std::sync::{Arc, OnceLock};
+
 pub use capability::Capability;
+pub use cuda::confine;
 pub use faults::Faults;
 pub use id::{Label, PciAddress, Uuid};
 pub use list::GpuList;
 pub use select::{Needs, select};
+pub(crate) use select::{select_board, select_healthy};
 
 pub use crate::driver::cuda::{Attribute, Context, Spinner};
-use crate::driver::{cuda, nvml, opencl};
+use crate::driver::{self, nvml, opencl};
 use crate::units::Bytes;
 use crate::{Error, Result};
 
@@ -29,15 +34,22 @@ pub struct Gpu {
     uuid: Option<Uuid>,
     /// Of the whole GPU, where NVML found this one.
     board_uuid: Option<Uuid>,
+    /// Of a MIG device: `MIG-GPU-<uuid>/gi/ci`, which older drivers and Slurm write.
+    old_name: Option<Uuid>,
     mig_mode: Option<bool>,
+    /// NVML lists no other GPU.
+    only_board: bool,
+    /// CUDA may start here as it would in any other program, and so gives the same numbers.
+    numbered: bool,
     home: Home,
+    facts: Arc<OnceLock<Result<Option<driver::cuda::Facts>>>>,
 }
 
 /// The library that found a GPU.
 #[derive(Clone)]
 enum Home {
     Nvml(nvml::Device),
-    Cuda(cuda::Device),
+    Cuda(driver::cuda::Device),
     OpenCl(opencl::Device),
 }
 
@@ -59,6 +71,20 @@ pub struct Memory {
 }
 
 impl Gpu {
+    fn new(label: Label, uuid: Option<Uuid>, home: Home) -> Self {
+        Self {
+            label,
+            uuid,
+            board_uuid: None,
+            old_name: None,
+            mig_mode: None,
+            only_board: false,
+            numbered: false,
+            home,
+            facts: Arc::default(),
+        }
+    }
+
     pub fn label(&self) -> Label {
         self.label
     }
@@ -97,42 +123,6 @@ impl Gpu {
         }
     }
 
-    /// `None` for another vendor's device, and for those MIG devices that CUDA
-    /// does not show to this process.
-    fn cuda(&self) -> Result<Option<cuda::Device>> {
-        match self.home {
-            Home::Cuda(device) => Ok(Some(device)),
-            Home::OpenCl(_) => Ok(None),
-            Home::Nvml(_) => {
-                let pci = if self.uuid.is_none() {
-                    self.pci()?
-                } else {
-                    None
-                };
-                let same = |device: &&cuda::Device| match &self.uuid {
-                    Some(uuid) => device.uuid() == *uuid,
-                    None => pci.is_some() && device.pci() == Ok(pci),
-                };
-                match cuda::devices()?.iter().find(same) {
-                    None if !self.is_split() => Err(Error::unavailable(
-                        "CUDA does not list this GPU; see nvidia-smi and dmesg",
-                    )),
-                    device => Ok(device.copied()),
-                }
-            }
-        }
-    }
-
-    fn need_cuda(&self) -> Result<cuda::Device> {
-        self.check_usable()?;
-        self.cuda()?.ok_or_else(|| {
-            Error::unavailable(match self.home {
-                Home::OpenCl(_) => "not a CUDA device",
-                _ => "CUDA gives a process one MIG device; name this one alone",
-            })
-        })
-    }
-
     fn is(&self, device: &opencl::Device) -> bool {
         match device.uuid().zip(self.uuid()) {
             Some((theirs, ours)) => theirs == *ours,
@@ -142,7 +132,10 @@ impl Gpu {
 
     pub fn name(&self) -> Result<Option<String>> {
         match &self.home {
-            Home::Nvml(device) => device.name(),
+            Home::Nvml(device) => Ok(device.name()?.or_else(|| {
+                let facts = self.facts().ok()??;
+                Some(facts.name.clone())
+            })),
             Home::Cuda(device) => device.name().map(Some),
             Home::OpenCl(device) => Ok(device.name()),
         }
@@ -164,13 +157,12 @@ impl Gpu {
     }
 
     pub fn capability(&self) -> Result<Option<Capability>> {
-        match &self.home {
-            Home::Nvml(device) => match device.capability()? {
-                None => self.cuda()?.map_or(Ok(None), |device| device.capability()),
-                capability => Ok(capability),
-            },
-            Home::Cuda(device) => device.capability(),
-            Home::OpenCl(device) => Ok(device.capability()),
+        if let Home::OpenCl(device) = &self.home {
+            return Ok(device.capability());
+        }
+        match self.nvml().map_or(Ok(None), nvml::Device::capability)? {
+            None => Ok(self.facts()?.and_then(|facts| facts.capability())),
+            capability => Ok(capability),
         }
     }
 
@@ -186,7 +178,7 @@ impl Gpu {
     pub fn cuda_version(&self) -> Result<Option<String>> {
         let version = match &self.home {
             Home::Nvml(_) => nvml::cuda_version()?,
-            Home::Cuda(_) => Some(cuda::version()?),
+            Home::Cuda(_) => Some(driver::cuda::version()?),
             Home::OpenCl(_) => None,
         };
         let version = version.filter(|&version| version > 0);
@@ -196,9 +188,9 @@ impl Gpu {
     /// The number that other programs know it by. That is known only to a tool
     /// that has selected with [`Needs::all_of_cuda`].
     pub fn cuda_ordinal(&self) -> Result<Option<u32>> {
-        match cuda::is_confined() {
-            true => Ok(None),
-            false => self.own_cuda_ordinal(),
+        match self.numbered {
+            true => self.own_cuda_ordinal(),
+            false => Ok(None),
         }
     }
 
@@ -223,22 +215,14 @@ impl Gpu {
 
     /// CUDA's total, which stands in where NVML has no figures, as on GB10.
     pub fn cuda_memory(&self) -> Result<Option<Bytes>> {
-        self.cuda()?.map(|device| device.total_memory()).transpose()
+        Ok(self.facts()?.map(|facts| facts.memory))
     }
 
     pub fn attribute(&self, attribute: Attribute) -> Result<Option<u32>> {
         if let Home::OpenCl(device) = &self.home {
             return Ok(device.attribute(attribute));
         }
-        let mut device = self.cuda()?;
-        if device.is_none() && attribute.follows_from_capability() {
-            let capability = Ok(self.capability()?);
-            let mut siblings = cuda::devices()?.iter();
-            device = siblings
-                .find(|other| other.capability() == capability)
-                .copied();
-        }
-        device.map_or(Ok(None), |device| device.attribute(attribute))
+        Ok(self.facts()?.and_then(|facts| facts.attribute(attribute)))
     }
 
     /// The SM count, from the quickest library that is sure of it.
@@ -261,23 +245,34 @@ impl Gpu {
                 "NVML has no sure SM count for it; use --source cuda",
             ),
             (Library::Cuda, _) => (
-                self.need_cuda()?.attribute(Attribute::Sms)?,
+                self.facts()?
+                    .ok_or_else(|| self.not_in_cuda())?
+                    .attribute(Attribute::Sms),
                 "CUDA has no SM count for it",
             ),
             (Library::OpenCl, Home::OpenCl(device)) => (
                 device.attribute(Attribute::Sms),
                 "OpenCL has no count of its compute units",
             ),
-            (Library::OpenCl, _) => {
-                let device = opencl::devices()?.iter().find(|device| self.is(device));
-                (
-                    device.and_then(|device| device.attribute(Attribute::Sms)),
-                    "OpenCL does not list it; see clinfo -l",
-                )
-            }
+            (Library::OpenCl, _) => (self.opencl_sms()?, "OpenCL does not list it; see clinfo -l"),
         };
         sms.filter(|&sms| sms > 0)
             .ok_or_else(|| Error::unavailable(why))
+    }
+
+    fn opencl_sms(&self) -> Result<Option<u32>> {
+        let device = opencl::devices()?.iter().find(|device| self.is(device));
+        let sms = device.and_then(|device| device.attribute(Attribute::Sms));
+        if let Some(share) = sms.filter(|_| driver::cuda::mps_may_run())
+            && let all = self.sms()?
+            && share < all
+        {
+            return Err(Error::unavailable(format!(
+                "MPS limits this process to {share} of its {all} SMs, and OpenCL counts \
+                 only those; use another --source"
+            )));
+        }
+        Ok(sms)
     }
 
     /// FP32 cores, given the SM count.
@@ -313,7 +308,9 @@ impl Gpu {
     }
 
     /// Makes this process a user of the GPU. No query does that.
+    /// Unless [`confine`] came first, CUDA starts all the others too.
     pub fn open_context(&self) -> Result<Context> {
-        Context::open(self.need_cuda()?)
+        self.check_usable()?;
+        Context::open(self.cuda()?.ok_or_else(|| self.not_in_cuda())?)
     }
 }

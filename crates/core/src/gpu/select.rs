@@ -1,15 +1,16 @@
 //! From the names that the user gave to GPUs.
 
 use std::collections::BTreeMap;
-use std::env;
 use std::time::Duration;
 
 use super::list::{Name, has_prefix};
 use super::machine::{Machine, from_opencl};
-use super::{Faults, Gpu, GpuList, Label, Uuid};
+use super::{Faults, Gpu, GpuList, Label};
 use crate::driver::cuda::{self, VISIBLE_DEVICES};
 use crate::driver::opencl;
-use crate::{Error, Result, task};
+use crate::task::{self, Patience};
+use crate::units::FOREVER;
+use crate::{Error, Result, os};
 
 /// What a tool needs of the GPUs that it selects.
 #[derive(Clone, Copy, Default)]
@@ -28,58 +29,73 @@ pub fn select(
     timeout: Duration,
     faults: &mut Faults,
 ) -> Result<Vec<Gpu>> {
-    let machine = task::within(timeout, || Ok(Machine::detect()))
-        .map_err(|error| error.about("cannot list the GPUs"))??;
-    let mut search = Search {
-        visible: visible(&machine, timeout)?,
-        machine,
-        opened: BTreeMap::new(),
-        needs,
-        timeout,
-        faults,
-    };
-    let mut gpus: Vec<Gpu> = Vec::new();
+    let mut search = Search::new(needs, timeout, faults)?;
+    let found = list.0.iter().map(|(text, name)| search.resolve(text, name));
+    let found = found.collect::<Result<_>>()?;
+    Ok(search.finish(list, found))
+}
+
+/// As [`select`], for a long run: GPUs that hang or fail do not hold up the others,
+/// and nor does a name that may be theirs. Also gives their numbers.
+pub(crate) fn select_healthy(
+    list: &GpuList,
+    timeout: Duration,
+    faults: &mut Faults,
+) -> Result<(Vec<Gpu>, Vec<u32>)> {
+    let mut search = Search::new(Needs::default(), timeout, faults)?;
+    search.patience = Patience::for_start(timeout);
+    let (mut found, mut doubts) = (Vec::new(), Vec::new());
     for (text, name) in &list.0 {
-        for gpu in search.resolve(text, name)? {
-            if gpus.iter().all(|other| other.label != gpu.label) {
-                gpus.push(gpu);
+        match search.resolve(text, name) {
+            Ok(gpus) => found.push(gpus),
+            Err(error) if name.is_found_by_search() && search.failed().next().is_some() => {
+                doubts.push(error)
             }
+            Err(error) => return Err(error),
         }
     }
-    // One GPU that is broken would keep CUDA from starting at all.
-    let healthy = search.opened.values().all(Result::is_ok);
-    let found = search.opened.values().flatten().flatten().count();
-    let whole_machine =
-        gpus.len() == found && search.machine.count() == Ok(search.opened.len() as u32);
-    confine_cuda(&gpus, healthy && (whole_machine || needs.all_of_cuda));
-    Ok(gpus)
-}
-
-/// CUDA hides whole GPUs once it is shown a MIG device, so those come first:
-/// they need CUDA for their SM count, and MIG devices do not.
-fn confine_cuda(gpus: &[Gpu], leave_if_possible: bool) {
-    let (split, whole): (Vec<&Gpu>, Vec<&Gpu>) = gpus.iter().partition(|gpu| gpu.is_split());
-    if split.is_empty() && leave_if_possible {
-        return;
-    }
-    let shown = if whole.is_empty() { split } else { whole };
-    if let Some(uuids) = shown.into_iter().map(Gpu::uuid).collect::<Option<Vec<_>>>() {
-        cuda::confine(&uuids);
+    let gpus = search.finish(list, found);
+    match doubts.first() {
+        Some(error) if gpus.is_empty() => Err(error.clone()),
+        _ => {
+            doubts.iter().for_each(os::report);
+            Ok((gpus, search.failed().collect()))
+        }
     }
 }
 
-/// The GPUs that the user's CUDA_VISIBLE_DEVICES leaves, as CUDA itself reads it.
-fn visible(machine: &Machine, timeout: Duration) -> Result<Option<Vec<Uuid>>> {
-    if !matches!(machine, Machine::Nvml(_)) || env::var_os(VISIBLE_DEVICES).is_none() {
+/// What `list` names of one GPU, which is the only one to be touched. It waits as long as that takes.
+pub(crate) fn select_board(list: &GpuList, index: u32) -> Result<Vec<Gpu>> {
+    let mut faults = Faults::default();
+    let mut search = Search::new(Needs::default(), FOREVER, &mut faults)?;
+    let others = (0..search.machine.count()?).filter(|&other| other != index);
+    search
+        .opened
+        .extend(others.map(|other| (other, Ok(Vec::new()))));
+    search.open(index..=index);
+    search.opened.get(&index).cloned().transpose()?;
+    let names = list.0.iter().map(|(text, name)| match name {
+        Name::Numbers(range) if range.contains(&index) => (text, Name::Numbers(index..=index)),
+        name => (text, name.clone()),
+    });
+    let found = names
+        .flat_map(|(text, name)| search.resolve(text, &name))
+        .collect();
+    Ok(search.finish(list, found))
+}
+
+/// The devices that the user's CUDA_VISIBLE_DEVICES leaves, as CUDA itself reads it.
+fn visible(machine: &Machine, timeout: Duration) -> Result<Option<&'static [cuda::Device]>> {
+    if !matches!(machine, Machine::Nvml(_)) || cuda::users_choice().is_none() {
         return Ok(None);
     }
-    let devices = task::within(timeout, cuda::devices)
-        .map_err(|error| error.about(format_args!("cannot resolve {VISIBLE_DEVICES}")))?;
-    Ok(Some(devices.iter().map(cuda::Device::uuid).collect()))
+    task::within(timeout, cuda::devices)
+        .map(Some)
+        .map_err(|error| error.about(format_args!("cannot resolve {VISIBLE_DEVICES}")))
 }
 
 fn hidden(what: &str) -> Error {
-    let value = env::var_os(VISIBLE_DEVICES).unwrap_or_default();
+    let value = cuda::users_choice().unwrap_or_default();
     Error::unavailable(format!(
         "{what} is hidden by {VISIBLE_DEVICES}='{}'; change or unset that",
         value.display()
@@ -88,14 +104,59 @@ fn hidden(what: &str) -> Error {
 
 struct Search<'a> {
     machine: Machine,
-    visible: Option<Vec<Uuid>>,
+    visible: Option<&'static [cuda::Device]>,
     opened: BTreeMap<u32, Result<Vec<Gpu>>>,
     needs: Needs,
     timeout: Duration,
+    patience: Patience,
     faults: &'a mut Faults,
 }
 
-impl Search<'_> {
+impl<'a> Search<'a> {
+    fn new(needs: Needs, timeout: Duration, faults: &'a mut Faults) -> Result<Self> {
+        let machine = task::within(timeout, || Ok(Machine::detect()))
+            .map_err(|error| error.about("cannot list the GPUs"))??;
+        Ok(Self {
+            visible: visible(&machine, timeout)?,
+            machine,
+            opened: BTreeMap::new(),
+            needs,
+            timeout,
+            patience: Patience::new(timeout),
+            faults,
+        })
+    }
+
+    /// Joins what each name of `list` has found.
+    fn finish(&self, list: &GpuList, found: Vec<Vec<Gpu>>) -> Vec<Gpu> {
+        let mut gpus: Vec<Gpu> = Vec::new();
+        for gpu in found.into_iter().flatten() {
+            if gpus.iter().all(|other| other.label != gpu.label) {
+                gpus.push(gpu);
+            }
+        }
+        let whole_machine = gpus.len() == self.opened.values().flatten().flatten().count()
+            && self.machine.count() == Ok(self.opened.len() as u32);
+        // One GPU that is broken would keep CUDA from starting at all.
+        let may_start_all = (whole_machine || self.needs.all_of_cuda)
+            && self.failed().next().is_none()
+            && !gpus.iter().any(Gpu::is_split);
+        let by_their_numbers =
+            |(_, name): &(_, Name)| matches!(name, Name::Cuda(_) | Name::OpenCl(..));
+        let has_started_all = self.visible.is_some()
+            || matches!(self.machine, Machine::Cuda(_))
+            || list.0.iter().any(by_their_numbers);
+        for gpu in &mut gpus {
+            gpu.numbered = (may_start_all || has_started_all) && !cuda::is_confined();
+        }
+        gpus
+    }
+
+    fn failed(&self) -> impl Iterator<Item = u32> {
+        let failed = self.opened.iter().filter(|(_, result)| result.is_err());
+        failed.map(|(&index, _)| index)
+    }
+
     fn resolve(&mut self, text: &str, name: &Name) -> Result<Vec<Gpu>> {
         let found = match name {
             Name::All => return self.all(),
@@ -109,10 +170,10 @@ impl Search<'_> {
             &Name::Cuda(ordinal) => {
                 self.machine.count()?;
                 let devices = task::within(self.timeout, cuda::devices)?;
-                match devices.get(ordinal as usize).map(cuda::Device::uuid) {
-                    Some(uuid) => self.find(move |gpu| gpu.uuid() == Some(&uuid))?,
-                    None => Vec::new(),
-                }
+                self.find(move |gpu| {
+                    gpu.among(devices)
+                        .is_some_and(|device| device.ordinal == ordinal)
+                })?
             }
             &Name::OpenCl(platform, index) => self.by_opencl(text, platform, index)?,
         };
@@ -124,7 +185,7 @@ impl Search<'_> {
 
     fn open(&mut self, numbers: impl Iterator<Item = u32>) {
         let new: Vec<u32> = numbers.filter(|n| !self.opened.contains_key(n)).collect();
-        let results = self.machine.open(new.clone(), self.timeout);
+        let results = self.machine.open(new.clone(), self.patience);
         self.opened.extend(new.into_iter().zip(results));
     }
 
@@ -142,9 +203,9 @@ impl Search<'_> {
     }
 
     fn is_visible(&self, gpu: &Gpu) -> bool {
-        let listed = |visible: &Vec<Uuid>| gpu.uuid().is_some_and(|uuid| visible.contains(uuid));
+        let listed = |visible| gpu.among(visible).is_some();
         // The variable has no say over other vendors' devices.
-        matches!(gpu.label, Label::OpenCl(..)) || self.visible.as_ref().is_none_or(listed)
+        matches!(gpu.label, Label::OpenCl(..)) || self.visible.is_none_or(listed)
     }
 
     /// What a name found, less what is hidden. It is an error if nothing remains.
@@ -175,7 +236,7 @@ impl Search<'_> {
                 .filter(|gpus| !gpus.is_empty())
                 .ok_or_else(|| error.clone());
         }
-        if self.visible.as_ref().is_some_and(Vec::is_empty) {
+        if self.visible.is_some_and(<[_]>::is_empty) {
             return Err(hidden("every GPU"));
         }
         let mut gpus = self.everything()?;
@@ -221,14 +282,18 @@ impl Search<'_> {
     /// `wanted` may call the driver.
     fn find(&mut self, wanted: impl Fn(&Gpu) -> bool + Clone + Send + 'static) -> Result<Vec<Gpu>> {
         let keep = move |gpu| Ok(Some(gpu).filter(&wanted));
-        let kept = task::each(self.everything()?, self.timeout, keep);
+        let kept = task::each_with(self.everything()?, self.patience, keep);
         Ok(kept.into_iter().flatten().flatten().collect())
     }
 
     /// A GPU's UUID also stands for its MIG devices.
     fn by_uuid(&mut self, text: &str, prefix: &str) -> Result<Vec<Gpu>> {
         let fitting = |gpu: &Gpu| {
-            let mut uuids = gpu.uuid.iter().chain(&gpu.board_uuid);
+            let old_name = gpu
+                .old_name
+                .iter()
+                .filter(|_| prefix.starts_with("mig-gpu-"));
+            let mut uuids = gpu.uuid.iter().chain(&gpu.board_uuid).chain(old_name);
             uuids
                 .find(|uuid| has_prefix(uuid.as_str(), prefix))
                 .cloned()

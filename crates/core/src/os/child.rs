@@ -1,39 +1,127 @@
-//! Running a user's command, with signals passed on.
+//! Running a user's command as it would run alone, with each signal reaching it once.
 
 use std::io;
-use std::process::{Command, ExitStatus};
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::process::{Child, Command, ExitStatus, Stdio};
+use std::time::Duration;
+use std::{ptr, thread};
 
-use libc::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
+use libc::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, c_int};
 use signal_hook::iterator::SignalsInfo;
 use signal_hook::iterator::exfiltrator::WithRawSiginfo;
 
-use super::signal;
+use super::{process, signal};
+use crate::Error;
+use crate::driver::cuda;
 
-/// Runs `command` to its end, in the environment that this process was given.
+const PASSED_ON: [c_int; 6] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2];
+/// systemd and Slurm signal a job's processes one after another.
+const SAME_MOMENT: Duration = Duration::from_millis(50);
+
+/// As [`run_command`], but one that cannot be run gets a message and the status that a shell would give.
+pub fn wrap_command(command: Command) -> ExitStatus {
+    let what = format!("cannot run {}", command.get_program().display());
+    run_command(command).unwrap_or_else(|error| {
+        process::warn(Error::io(what, &error));
+        let not_found = error.kind() == io::ErrorKind::NotFound;
+        ExitStatus::from_raw(if not_found { 127 } else { 126 } << 8)
+    })
+}
+
+/// Runs `command` to its end, in this process's group, and with the environment and
+/// the blocked and ignored signals that this process was given.
 pub fn run_command(mut command: Command) -> io::Result<ExitStatus> {
-    let passed_on = [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2];
-    let caught = passed_on.into_iter().filter(signal::heeded);
-    let mut signals = SignalsInfo::<WithRawSiginfo>::new(caught.chain([SIGCHLD]))?;
-    if crate::driver::cuda::is_confined() {
-        command.env_remove(crate::driver::cuda::VISIBLE_DEVICES);
-    }
+    let ignores_children = !signal::heeded(&SIGCHLD);
+    let caught = PASSED_ON
+        .into_iter()
+        .filter(signal::heeded)
+        .chain([SIGCHLD]);
+    let mut signals = SignalsInfo::<WithRawSiginfo>::new(caught.clone())?;
+    let mask = signal::unblock(caught);
+    let restore = move || {
+        // SAFETY: the mask is a valid set, and the old one is not asked for.
+        unsafe {
+            if ignores_children {
+                libc::signal(SIGCHLD, libc::SIG_IGN);
+            }
+            libc::sigprocmask(libc::SIG_SETMASK, &mask, ptr::null_mut());
+        }
+        Ok(())
+    };
+    // With this, the command is started by execvp, which gives a script with no #! to sh.
+    // SAFETY: both calls are async-signal-safe.
+    unsafe { command.pre_exec(restore) };
+    cuda::unconfine(&mut command);
     let mut child = command.spawn()?;
+    let pid = child.id().cast_signed();
+    let mut witness = Witness::start();
     loop {
         if let Some(status) = child.try_wait()? {
+            witness.finish();
             return Ok(status);
         }
-        for info in signals.wait() {
-            let pid = child.id().cast_signed();
-            // SAFETY: no call takes a pointer. The child is not reaped yet, so the
-            // pid is still its own.
-            unsafe {
-                // Ctrl-C and Ctrl-\ go to the whole job: a command in it has them already.
-                let typed = info.si_code == libc::SI_KERNEL && info.si_signo != SIGHUP;
-                let has_it = typed && libc::getpgid(pid) == libc::getpgrp();
-                if info.si_signo != SIGCHLD && !has_it {
-                    libc::kill(pid, info.si_signo);
-                }
+        let mut received: Vec<_> = signals.wait().collect();
+        if received.iter().all(|info| info.si_signo == SIGCHLD) && !witness.has_died() {
+            continue;
+        }
+        thread::sleep(SAME_MOMENT);
+        let to_all = std::mem::replace(&mut witness, Witness::start()).finish();
+        received.extend(signals.pending());
+        // SAFETY: neither call takes a pointer.
+        let in_our_group = unsafe { libc::getpgid(pid) == libc::getpgrp() };
+        for number in PASSED_ON {
+            // Ctrl-C and Ctrl-\ are known to go to the whole job.
+            let typed =
+                |info: &libc::siginfo_t| info.si_code == libc::SI_KERNEL && number != SIGHUP;
+            let has_it = |info| in_our_group && (to_all == Some(number) || typed(info));
+            if received
+                .iter()
+                .any(|info| info.si_signo == number && !has_it(info))
+            {
+                // SAFETY: the call takes no pointer. The child is not reaped yet, so
+                // the pid is still its own.
+                unsafe { libc::kill(pid, number) };
             }
         }
+    }
+}
+
+/// A signal does not tell whether it was sent to this process or to its whole group,
+/// of which the command is part. This idle process in the group dies only of the latter.
+///
+/// It is cat, as a copy of this program would be hit by `pkill` and `pidof` too.
+/// Without it, no signal is lost, but one may come twice.
+struct Witness(Option<Child>);
+
+impl Witness {
+    fn start() -> Self {
+        let mut cat = Command::new("cat");
+        cat.stdin(Stdio::piped())
+            .stdout(Stdio::null())
+            .stderr(Stdio::null());
+        // SAFETY: the call is async-signal-safe.
+        unsafe {
+            cat.pre_exec(|| {
+                process::forbid_core_dump();
+                Ok(())
+            })
+        };
+        Self(cat.spawn().ok())
+    }
+
+    fn has_died(&mut self) -> bool {
+        let status = self.0.as_mut().and_then(|cat| cat.try_wait().ok()?);
+        status.is_some_and(|status| status.signal().is_some())
+    }
+
+    /// Ends it by closing its input, and gives the signal that came first, if one did.
+    fn finish(self) -> Option<c_int> {
+        let mut cat = self.0?;
+        if let Ok(None) = cat.try_wait() {
+            // It may have been stopped with the group.
+            // SAFETY: the call takes no pointer, and the process is not reaped yet.
+            unsafe { libc::kill(cat.id().cast_signed(), libc::SIGCONT) };
+        }
+        cat.wait().ok()?.signal()
     }
 }

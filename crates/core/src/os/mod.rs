@@ -7,7 +7,7 @@ mod terminal;
 mod wait;
 mod zone;
 
-pub use child::run_command;
+pub use child::{run_command, wrap_command};
 pub use process::{exit_like, has_reported, hostname, main, report, warn};
 pub use signal::{catch_signals, signalled};
 pub use terminal::{in_foreground, terminal_width};

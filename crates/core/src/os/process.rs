@@ -8,6 +8,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::signal;
+use crate::driver::cuda;
 use crate::record::printable;
 use crate::{Error, Result, Status};
 
@@ -16,6 +17,9 @@ static FAILED: AtomicBool = AtomicBool::new(false);
 
 /// The whole life of a tool: runs it, reports its error, and ends the process.
 pub fn main(name: &'static str, run: fn() -> Result<()>) -> ! {
+    if cuda::serve_as_helper() {
+        exit(0);
+    }
     NAME.get_or_init(|| name);
     let mut status = Status::Done;
     if let Err(error) = run() {
@@ -34,17 +38,21 @@ pub fn main(name: &'static str, run: fn() -> Result<()>) -> ! {
 /// Ends this process the way that a command ended.
 pub fn exit_like(status: ExitStatus) -> ! {
     if let Some(signal) = status.signal() {
-        let none = libc::rlimit {
-            rlim_cur: 0,
-            rlim_max: 0,
-        };
-        // SAFETY: the pointer is valid for the call. A core dump of ours would
-        // only overwrite the command's.
-        unsafe { libc::setrlimit(libc::RLIMIT_CORE, &none) };
+        // One of ours would only overwrite the command's.
+        forbid_core_dump();
         signal::die_of(signal);
         exit(128 + signal);
     }
     exit(status.code().unwrap_or(Status::Failed as i32))
+}
+
+pub(super) fn forbid_core_dump() {
+    let none = libc::rlimit {
+        rlim_cur: 0,
+        rlim_max: 0,
+    };
+    // SAFETY: the pointer is valid for the call.
+    unsafe { libc::setrlimit(libc::RLIMIT_CORE, &none) };
 }
 
 /// Skips the libraries' exit handlers, which would wait for a call that hangs.

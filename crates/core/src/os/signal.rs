@@ -55,6 +55,19 @@ pub(super) fn heeded(signal: &c_int) -> bool {
     }
 }
 
+/// Lets these signals reach this thread, and gives the mask that it had.
+pub(super) fn unblock(signals: impl Iterator<Item = c_int>) -> libc::sigset_t {
+    // SAFETY: all zeros is an empty set, and the pointers are to live ones.
+    unsafe {
+        let (mut set, mut before) = (std::mem::zeroed(), std::mem::zeroed());
+        for signal in signals {
+            libc::sigaddset(&mut set, signal);
+        }
+        libc::pthread_sigmask(libc::SIG_UNBLOCK, &set, &mut before);
+        before
+    }
+}
+
 pub fn signalled() -> bool {
     pending().is_some()
 }

@@ -78,6 +78,8 @@ pub enum Unit {
     Bits,
     Hertz,
     Flops,
+    Watts,
+    Celsius,
 }
 
 impl Unit {
@@ -96,6 +98,8 @@ impl Unit {
             Self::Bits => "bits",
             Self::Hertz => "hertz",
             Self::Flops => "FLOP/s",
+            Self::Watts => "watts",
+            Self::Celsius => "Celsius",
         }
     }
 }

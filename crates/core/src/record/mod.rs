@@ -2,6 +2,7 @@
 //! define a tool's fields, and the one writer.
 
 mod field;
+mod log_file;
 mod output;
 mod table;
 mod text;
@@ -9,6 +10,7 @@ mod value;
 mod writer;
 
 pub use field::{Field, Getter, Pair, Query, Unit, gather, record};
+pub use log_file::LogFile;
 pub use output::Output;
 pub use text::{is_formula, is_literal, is_typeset_dash, printable};
 pub use value::Value;

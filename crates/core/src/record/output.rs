@@ -1,4 +1,4 @@
-//! Whole lines to a standard stream.
+//! Whole lines to a standard stream or a file.
 
 use std::fs::File;
 use std::io::{self, Seek, Write};
@@ -27,11 +27,17 @@ impl Output {
     }
 
     fn to(fd: BorrowedFd<'_>) -> Result<Self> {
-        Ok(Self {
-            file: fd.try_clone_to_owned().map_err(failure)?.into(),
+        Ok(Self::to_file(
+            fd.try_clone_to_owned().map_err(failure)?.into(),
+        ))
+    }
+
+    pub(super) fn to_file(file: File) -> Self {
+        Self {
+            file,
             buffer: String::new(),
             batch: PIPE_BUF,
-        })
+        }
     }
 
     /// Writes in larger pieces, for a filter that may have a long log to get through.

@@ -4,8 +4,8 @@ use super::{PREFIXED, Rows, Verdict, unusable};
 use crate::number::{self, is_digits, untypeset};
 use crate::record::{Key, Record};
 
-const KINDS: [&str; 10] = [
-    "GPU", "GPU-I", "GPU-CI", "VGPU", "SWITCH", "LINK", "CPU", "CORE", "CONNECTX", "NIC",
+const KINDS: [&str; 11] = [
+    "GPU", "GPU-I", "GPU-CI", "VGPU", "SWITCH", "SW", "LINK", "CPU", "CORE", "CONNECTX", "NIC",
 ];
 
 struct Columns {

@@ -53,16 +53,19 @@ impl From<Failure> for Error {
             _ if is(CUDA_ERROR_JIT_COMPILER_NOT_FOUND) => Self::unavailable(
                 "cannot load libnvidia-ptxjitcompiler.so.1; install the whole driver",
             ),
+            _ if is(CUDA_ERROR_COMPAT_NOT_SUPPORTED_ON_DEVICE) => Self::unavailable(
+                "libcuda.so.1 is from a forward-compatibility package, which this GPU cannot \
+                 use; take its compat folder out of the library path, or upgrade the driver",
+            ),
+            _ if is(CUDA_ERROR_MPS_CONNECTION_FAILED) => Self::unavailable(
+                "cannot connect to MPS; see its control.log, and check CUDA_MPS_PIPE_DIRECTORY",
+            ),
             Failure::Code(code) => Self::failed(format!("CUDA error {code}; see dmesg")),
         }
     }
 }
 
 static LIBRARY: OnceLock<Option<Library>> = OnceLock::new();
-
-pub fn is_loaded() -> bool {
-    LIBRARY.get().is_some()
-}
 
 /// A function type of cudarc's, and the same with a plain integer result.
 pub trait Declared {

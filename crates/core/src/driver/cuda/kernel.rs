@@ -71,6 +71,11 @@ impl Context {
         limit.ok_or_else(|| Error::unavailable("CUDA does not state this GPU's limits"))
     }
 
+    /// How many SMs its kernels can use. An MPS limit makes that fewer than the GPU has.
+    pub fn sms(&self) -> Result<u32> {
+        self.limit(Attribute::Sms)
+    }
+
     /// The most threads that a kernel with this block size sees resident at once.
     pub fn count_resident(&self, block: u32) -> Result<u32> {
         /// Four times the blocks that any SM holds.
@@ -81,7 +86,7 @@ impl Context {
         const TRIES: usize = 3;
 
         let tally = self.address_of_new(Bytes(16))?;
-        let blocks = self.limit(Attribute::Sms)?.saturating_mul(BLOCKS_PER_SM);
+        let blocks = self.sms()?.saturating_mul(BLOCKS_PER_SM);
         let kernel = Kernel::load(CENSUS, c"census", blocks, block)?;
         let mut most = 0;
         for _ in 0..TRIES {

@@ -3,44 +3,25 @@
 mod api;
 mod attribute;
 mod context;
+mod environment;
+mod facts;
 mod kernel;
 
-use std::env;
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicBool, Ordering};
 
-use cudarc::driver::sys::{CUdevice, CUresult, CUuuid};
+use cudarc::driver::sys::{CUdevice, CUdevice_attribute, CUresult, CUuuid};
 
 use self::api::{Failure, call};
 pub use self::attribute::Attribute;
 pub use self::context::Context;
+pub use self::environment::*;
+pub use self::facts::{Facts, has_helper, serve_as_helper};
 pub use self::kernel::Spinner;
-use crate::gpu::{Capability, PciAddress, Uuid};
+use crate::gpu::{PciAddress, Uuid};
 use crate::units::Bytes;
 use crate::{Error, Result};
 
-pub const VISIBLE_DEVICES: &str = "CUDA_VISIBLE_DEVICES";
-
-static CONFINED: AtomicBool = AtomicBool::new(false);
-
-/// Has CUDA start only these devices, unless the user has chosen or CUDA runs
-/// already. That leaves the other GPUs alone, and is the only way to reach a
-/// given MIG device.
-pub fn confine(uuids: &[&Uuid]) {
-    if uuids.is_empty() || api::is_loaded() || env::var_os(VISIBLE_DEVICES).is_some() {
-        return;
-    }
-    let list: Vec<String> = uuids.iter().map(ToString::to_string).collect();
-    // SAFETY: no thread of ours runs meanwhile, unless it has hung in the driver.
-    // Should that one be in getenv, it reads the array that the process started
-    // with, which the C library copies here and never frees.
-    unsafe { env::set_var(VISIBLE_DEVICES, list.join(",")) };
-    CONFINED.store(true, Ordering::Relaxed);
-}
-
-pub fn is_confined() -> bool {
-    CONFINED.load(Ordering::Relaxed)
-}
+static DEVICES: OnceLock<Result<Vec<Device>, Failure>> = OnceLock::new();
 
 #[derive(Clone, Copy)]
 pub struct Device {
@@ -50,7 +31,6 @@ pub struct Device {
 }
 
 fn start() -> Result<&'static [Device], Failure> {
-    static DEVICES: OnceLock<Result<Vec<Device>, Failure>> = OnceLock::new();
     let list = || {
         let mut count = 0;
         // SAFETY: the pointer is to a live integer.
@@ -73,6 +53,10 @@ pub fn devices() -> Result<&'static [Device]> {
     start().map_err(|failure| {
         Error::unavailable(format!("cannot start CUDA: {}", Error::from(failure)))
     })
+}
+
+pub fn has_started() -> bool {
+    DEVICES.get().is_some()
 }
 
 pub fn is_missing() -> bool {
@@ -114,15 +98,20 @@ impl Device {
 
     /// `None` for an attribute that is newer than the driver.
     pub fn attribute(&self, attribute: Attribute) -> Result<Option<u32>> {
+        self.number(attribute.id())
+    }
+
+    /// If so, its SM count is the share that MPS gives this process.
+    pub fn is_under_mps(&self) -> Result<bool> {
+        // Drivers before 545 do not tell.
+        let told = self.number(CUdevice_attribute::CU_DEVICE_ATTRIBUTE_MPS_ENABLED)?;
+        Ok(told.map_or_else(mps_may_run, |flag| flag != 0))
+    }
+
+    fn number(&self, id: CUdevice_attribute) -> Result<Option<u32>> {
         let mut value = 0;
         // SAFETY: the pointer is to a live integer.
-        match unsafe {
-            call!(cuDeviceGetAttribute(
-                &mut value,
-                attribute.id(),
-                self.handle
-            ))
-        } {
+        match unsafe { call!(cuDeviceGetAttribute(&mut value, id, self.handle)) } {
             Ok(()) => Ok(value.try_into().ok()),
             Err(failure) if failure.is(CUresult::CUDA_ERROR_INVALID_VALUE) => Ok(None),
             Err(failure) if failure.is(CUresult::CUDA_ERROR_NOT_SUPPORTED) => Ok(None),
@@ -142,12 +131,6 @@ impl Device {
         // SAFETY: the pointer is to a live integer.
         unsafe { call!(cuDeviceTotalMem_v2(&mut bytes, self.handle)) }?;
         Ok(Bytes(bytes as u64))
-    }
-
-    pub fn capability(&self) -> Result<Option<Capability>> {
-        let major = self.attribute(Attribute::Major)?;
-        let both = major.zip(self.attribute(Attribute::Minor)?);
-        Ok(both.and_then(|(major, minor)| Capability::new(major, minor)))
     }
 
     pub fn pci(&self) -> Result<Option<PciAddress>> {

@@ -44,7 +44,7 @@ pub struct LatestValue {
     pub value: [u8; 4096],
 }
 
-/// `dcgmFieldValue_v1`, holding a double.
+/// `dcgmFieldValue_v1`, holding the bits of a double or an integer.
 #[repr(C)]
 pub struct PastValue {
     pub version: u32,
@@ -52,7 +52,7 @@ pub struct PastValue {
     pub kind: u16,
     pub status: c_int,
     pub timestamp: i64,
-    pub value: f64,
+    pub value: u64,
     pub rest: [u8; 4088],
 }
 
@@ -128,7 +128,11 @@ api! {
 }
 
 pub fn api() -> Result<&'static Api> {
-    static API: OnceLock<Result<Api>> = OnceLock::new();
+    // A failure is not kept: DCGM may be installed during a long run.
+    static API: OnceLock<Api> = OnceLock::new();
+    if let Some(api) = API.get() {
+        return Ok(api);
+    }
     let load = || {
         let names = ["libdcgm.so.4", "libdcgm.so.3", "libdcgm.so.2"];
         // SAFETY: libdcgm is made to be loaded at run time.
@@ -144,7 +148,7 @@ pub fn api() -> Result<&'static Api> {
         check(unsafe { (api.init)() })?;
         Ok(api)
     };
-    API.get_or_init(load).as_ref().map_err(Clone::clone)
+    load().map(|api| API.get_or_init(|| api))
 }
 
 /// Turns DCGM's status into something that an admin can act on.

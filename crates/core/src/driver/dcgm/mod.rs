@@ -15,10 +15,13 @@ use super::nvml::Instance;
 use crate::Result;
 use crate::gpu::Uuid;
 
+pub const BUSY: u16 = 1001;
 pub const SM_ACTIVE: u16 = 1002;
 pub const OCCUPANCY: u16 = 1003;
 pub const TENSOR: u16 = 1004;
 pub const DRAM: u16 = 1005;
+pub const PCIE_TX: u16 = 1009;
+pub const PCIE_RX: u16 = 1010;
 
 /// Where a DCGM host engine listens: `host[:port]`, or the path of a unix socket.
 #[derive(Clone, Debug)]
@@ -78,13 +81,15 @@ pub struct Value {
 pub struct Connection {
     api: &'static Api,
     handle: Id,
-    fields: Option<Id>,
-    groups: Vec<Id>,
+    /// The engine has only 64 groups of fields, so watches of the same ones share a group.
+    fields: Vec<(Vec<u16>, Id)>,
+    /// A group of entities, and one of fields.
+    watches: Vec<(Id, Id)>,
 }
 
 impl Connection {
     /// libdcgm retries a refused connection for all of `patience`.
-    pub fn open(address: &Address, patience: Duration, fields: &[u16]) -> Result<Self> {
+    pub fn open(address: &Address, patience: Duration) -> Result<Self> {
         let api = api::api()?;
         let mut params = ConnectParams {
             version: version_2::<ConnectParams>(),
@@ -96,20 +101,32 @@ impl Connection {
         // SAFETY: the string ends in NUL, and the other pointers are to live values.
         check(unsafe { (api.connect)(address.0.as_ptr(), &mut params, &mut handle) })
             .map_err(|error| error.about(address))?;
-        let mut connection = Self {
+        Ok(Self {
             api,
             handle,
-            fields: None,
-            groups: Vec::new(),
-        };
-        let (mut fields, name, mut id) = (fields.to_vec(), unique_name(), 0);
-        let count = fields.len() as c_int;
+            fields: Vec::new(),
+            watches: Vec::new(),
+        })
+    }
+
+    fn field_group(&mut self, fields: &[u16]) -> Result<Id> {
+        if let Some(&(_, id)) = self.fields.iter().find(|(known, _)| known == fields) {
+            return Ok(id);
+        }
+        let (mut list, name, mut id) = (fields.to_vec(), unique_name(), 0);
+        let (create, count) = (self.api.fields_create, list.len() as c_int);
         // SAFETY: the count is the vector's length, and the name ends in NUL.
         check(unsafe {
-            (api.fields_create)(handle, count, fields.as_mut_ptr(), name.as_ptr(), &mut id)
+            create(
+                self.handle,
+                count,
+                list.as_mut_ptr(),
+                name.as_ptr(),
+                &mut id,
+            )
         })?;
-        connection.fields = Some(id);
-        Ok(connection)
+        self.fields.push((fields.to_vec(), id));
+        Ok(id)
     }
 
     /// The engine's GPUs. Its numbers are the host's, not those of a job or a container.
@@ -174,12 +191,12 @@ impl Connection {
     }
 
     /// Has the engine sample `entities`, which must be of one model, at every `tick`.
-    pub fn watch(&mut self, entities: &[Entity], tick: Duration) -> Result<()> {
+    pub fn watch(&mut self, entities: &[Entity], fields: &[u16], tick: Duration) -> Result<()> {
         const EMPTY_GROUP: c_int = 1;
         /// Given outright: with a count of samples instead, a fresh engine keeps
         /// too short a history and never has a value.
         const KEEP_SECONDS: f64 = 60.0;
-        let (api, handle, fields) = (self.api, self.handle, self.fields.unwrap_or(0));
+        let (api, handle, fields) = (self.api, self.handle, self.field_group(fields)?);
         let tick = tick.as_micros().try_into().unwrap_or(i64::MAX);
         let mut group = 0;
         // SAFETY: the name ends in NUL, the pointer is to a live id, and the
@@ -198,7 +215,7 @@ impl Connection {
                 })
                 .and_then(|()| check((api.watch)(handle, group, fields, tick, KEEP_SECONDS, 0)));
             match watched {
-                Ok(()) => self.groups.push(group),
+                Ok(()) => self.watches.push((group, fields)),
                 Err(_) => drop((api.group_destroy)(handle, group)),
             }
             watched
@@ -208,8 +225,8 @@ impl Connection {
     /// All watched values from `timestamp` on, oldest first for each entity and field.
     pub fn values_since(&self, timestamp: i64) -> Result<Vec<Value>> {
         let mut values: Vec<Value> = Vec::new();
-        let (get, fields) = (self.api.values_since, self.fields.unwrap_or(0));
-        for &group in &self.groups {
+        let get = self.api.values_since;
+        for &(group, fields) in &self.watches {
             let (mut next, sink) = (0, (&raw mut values).cast());
             // SAFETY: `collect` gets the vector that it expects, and only during this call.
             check(unsafe {
@@ -237,17 +254,21 @@ unsafe extern "C" fn collect(
     count: c_int,
     sink: *mut c_void,
 ) -> c_int {
-    /// From here up, a double is one of DCGM's ways to say "no value".
+    /// From here up, a number is one of DCGM's ways to say "no value".
     const BLANK: f64 = (1u64 << 47) as f64;
     for index in 0..count.try_into().unwrap_or(0) {
         // SAFETY: the caller vouches for both pointers.
         let (past, sink) = unsafe { (&*values.add(index), &mut *sink.cast::<Vec<Value>>()) };
-        let valid = past.status == 0 && past.kind == u16::from(b'd') && past.value < BLANK;
+        let value = match u8::try_from(past.kind) {
+            Ok(b'd') => Some(f64::from_bits(past.value)),
+            Ok(b'i') => Some(past.value.cast_signed() as f64),
+            _ => None,
+        };
         sink.push(Value {
             entity: Entity { kind, id },
             field: past.field,
             timestamp: past.timestamp,
-            value: valid.then_some(past.value),
+            value: value.filter(|&value| past.status == 0 && value < BLANK),
         });
     }
     0
@@ -264,11 +285,11 @@ impl Drop for Connection {
         let (api, handle) = (self.api, self.handle);
         // SAFETY: the handles are this connection's, and none is used again.
         unsafe {
-            if let Some(fields) = self.fields {
-                for &group in &self.groups {
-                    (api.unwatch)(handle, group, fields);
-                    (api.group_destroy)(handle, group);
-                }
+            for &(group, fields) in &self.watches {
+                (api.unwatch)(handle, group, fields);
+                (api.group_destroy)(handle, group);
+            }
+            for &(_, fields) in &self.fields {
                 (api.fields_destroy)(handle, fields);
             }
             (api.disconnect)(handle);

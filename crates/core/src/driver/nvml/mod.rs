@@ -2,6 +2,7 @@
 //! starts several times as fast as CUDA.
 
 pub mod gpm;
+mod sensors;
 
 use std::sync::{Arc, OnceLock};
 
@@ -9,7 +10,7 @@ use nvml_wrapper::Nvml;
 use nvml_wrapper::error::{NvmlError, nvml_sym, nvml_try};
 
 use crate::gpu::{Capability, Memory, PciAddress, Uuid};
-use crate::units::{Bytes, Ratio};
+use crate::units::Bytes;
 use crate::{Error, Result};
 
 /// Why NVML did not start.
@@ -69,6 +70,8 @@ fn optional<T>(result: Result<T, NvmlError>) -> Result<Option<T>> {
         Ok(value) => Ok(Some(value)),
         Err(NotSupported | NotFound | NoPermission | InvalidArg | NoData) => Ok(None),
         Err(FailedToLoadSymbol(_) | FunctionNotFound) => Ok(None),
+        // Some WSL2 drivers put garbage where text should be.
+        Err(Utf8Error(_)) => Ok(None),
         Err(error) => Err(explain(error)),
     }
 }
@@ -80,6 +83,11 @@ pub fn count() -> Result<u32, Trouble> {
 
 pub fn driver_version() -> Result<Option<String>> {
     optional(started()?.sys_driver_version())
+}
+
+/// Such as 580.
+pub fn driver_branch() -> Option<u32> {
+    driver_version().ok()??.split('.').next()?.parse().ok()
 }
 
 pub fn cuda_version() -> Result<Option<i32>> {
@@ -137,7 +145,14 @@ impl Device {
     }
 
     pub fn mig_mode(&self) -> Result<Option<bool>> {
-        Ok(optional(self.board.mig_mode())?.map(|mode| mode.current == 1))
+        match self.board.mig_mode() {
+            // Some WSL2 drivers cannot tell. A MIG device would show it all the same.
+            Err(NvmlError::Unknown) => {
+                let split = self.mig_devices().is_ok_and(|devices| !devices.is_empty());
+                Ok(split.then_some(true))
+            }
+            mode => Ok(optional(mode)?.map(|mode| mode.current == 1)),
+        }
     }
 
     /// The slots have holes, and a container is refused those that are not its own.
@@ -213,16 +228,16 @@ impl Device {
     /// from the core count, but what NVML calls a core is not documented, so
     /// that is relied on only where it has been checked against CUDA on hardware.
     pub fn sms(&self) -> Result<Option<u32>> {
-        const CHECKED: [(u32, u32, &str); 1] = [(9, 0, "580.")];
+        const CHECKED: [(u32, u32, u32); 1] = [(9, 0, 580)];
         if let Some((_, mig)) = &self.mig {
             let sms = optional(mig.attributes())?.map(|mig| mig.multiprocessor_count);
             return Ok(sms.filter(|&sms| sms > 0));
         }
-        let (Some(capability), Some(driver)) = (self.capability()?, driver_version()?) else {
+        let (Some(capability), Some(driver)) = (self.capability()?, driver_branch()) else {
             return Ok(None);
         };
         let checked = CHECKED.iter().any(|&(major, minor, branch)| {
-            Some(capability) == Capability::new(major, minor) && driver.starts_with(branch)
+            Some(capability) == Capability::new(major, minor) && driver == branch
         });
         let Some(per_sm) = capability.cores_per_sm().filter(|_| checked) else {
             return Ok(None);
@@ -250,12 +265,6 @@ impl Device {
             free: sane(free),
             allocatable: allocatable.and_then(sane),
         })
-    }
-
-    /// nvidia-smi's utilization: the share of time in which any kernel ran.
-    pub fn busy(&self) -> Result<Option<Ratio>> {
-        let rates = optional(self.handle().utilization_rates())?;
-        Ok(rates.and_then(|rates| Ratio::from_percent(rates.gpu.into())))
     }
 }
 

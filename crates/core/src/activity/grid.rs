@@ -1,0 +1,48 @@
+//! Moments 100 ms apart, on which the driver is read.
+//!
+//! Its counters are refreshed at that pace, at moments that it does not tell. Only
+//! two samples that are both on the grid are a known number of refreshes apart.
+
+use std::time::{Duration, Instant};
+
+use super::LEAST_INTERVAL;
+
+#[derive(Clone, Copy)]
+pub(super) struct Grid(pub(super) Instant);
+
+#[derive(Clone, Copy)]
+pub(super) struct Window {
+    pub(super) start: Instant,
+    pub(super) end: Instant,
+}
+
+impl Grid {
+    /// The last point up to `time`.
+    pub(super) fn floor(self, time: Instant) -> Instant {
+        let past = time.duration_since(self.0).as_nanos() % LEAST_INTERVAL.as_nanos();
+        time.max(self.0) - Duration::from_nanos(past as u64)
+    }
+
+    /// The first point from `time` on.
+    pub(super) fn ceil(self, time: Instant) -> Instant {
+        self.floor(time + LEAST_INTERVAL - Duration::from_nanos(1))
+    }
+
+    /// Where a series of spans begins that is started now. The grid's own start serves
+    /// while it is near, so that a thread that wakes late does not cut the first window short.
+    pub(super) fn opening(self) -> Instant {
+        match self.0.elapsed() < Duration::from_secs(1) {
+            true => self.0,
+            false => self.floor(Instant::now()),
+        }
+    }
+
+    /// A moment as a [`Track`](super::track::Track) takes it.
+    pub(super) fn micros(self, time: Instant) -> i64 {
+        micros(time.duration_since(self.0))
+    }
+}
+
+pub(super) fn micros(span: Duration) -> i64 {
+    span.as_micros().try_into().unwrap_or(i64::MAX)
+}

@@ -1,0 +1,219 @@
+//! A long run over the GPUs that the user named: those that fail are reported once,
+//! and join or return when they can.
+
+use std::time::{Duration, Instant};
+
+use super::{Extra, Outcome, Plan, Reading, Round, Sampler, Source};
+use crate::gpu::{self, Faults, Gpu, GpuList};
+use crate::os::{self, Wake, Watch};
+use crate::task::{self, Patience, RETRY_EVERY, Retry};
+use crate::units::Time;
+use crate::{Error, Result};
+
+/// One GPU: its fixed facts, and its latest window.
+#[non_exhaustive]
+pub struct Row {
+    pub gpu: Gpu,
+    pub name: Option<String>,
+    pub sms: Option<u32>,
+    pub source: Option<Source>,
+    pub time: Option<Time>,
+    pub window: Duration,
+    pub reading: Reading,
+}
+
+pub struct Monitor {
+    list: GpuList,
+    plan: Plan,
+    sampler: Sampler,
+    /// In the sampler's order.
+    members: Vec<Member>,
+    /// By number, the GPUs that have not opened.
+    absent: Vec<(u32, Retry<Result<Vec<Gpu>>>)>,
+}
+
+struct Member {
+    row: Row,
+    /// `None` until it has joined. It has no rows before that.
+    health: Option<Health>,
+    /// The message that its present outage has had.
+    reported: Option<Error>,
+    /// `None` once the fixed facts are all known.
+    asking: Option<Retry<Facts>>,
+}
+
+/// A fault is reported when it makes this worse, so an outage gets one message.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+enum Health {
+    Good,
+    /// There is an `active`, but something failed.
+    Faulty,
+    Down,
+}
+
+/// A name and an SM count, where they are wanted. The count may have to start CUDA.
+type Facts = (Result<Option<String>>, Result<Option<u32>>);
+
+fn facts(gpu: &Gpu, plan: &Plan) -> Facts {
+    let name = if plan.wants(Extra::Name) {
+        gpu.name()
+    } else {
+        Ok(None)
+    };
+    (name, plan.wants(Extra::Sms).then(|| gpu.sms()).transpose())
+}
+
+impl Member {
+    fn new(gpu: Gpu, first_try: Duration) -> Self {
+        let row = Row {
+            gpu,
+            name: None,
+            sms: None,
+            source: None,
+            time: None,
+            window: Duration::ZERO,
+            reading: Reading::default(),
+        };
+        Self {
+            row,
+            health: None,
+            reported: None,
+            asking: Some(Retry::after(first_try)),
+        }
+    }
+
+    fn learn(&mut self, (name, sms): Facts) -> Result<()> {
+        let name = name.map(|name| self.row.name = name);
+        sms.map(|sms| self.row.sms = sms).and(name)?;
+        self.asking = None;
+        Ok(())
+    }
+
+    /// Takes a window's outcome, and gives what is to be said of it.
+    fn take(&mut self, (reading, fault): Outcome) -> Option<Error> {
+        self.row.reading = reading;
+        let now = match (reading.active, &fault) {
+            (None, _) if self.health.is_none() => return None,
+            (None, _) => Health::Down,
+            (_, Some(_)) => Health::Faulty,
+            _ => Health::Good,
+        };
+        self.reported.take_if(|_| now == Health::Good);
+        let is_worse = now > self.health.replace(now)?;
+        let unexplained = || Error::failed("the driver failed for part of a window; see dmesg");
+        let error = is_worse.then(|| fault.unwrap_or_else(unexplained))?;
+        (self.reported.replace(error.clone()).as_ref() != Some(&error)).then_some(error)
+    }
+}
+
+impl Monitor {
+    /// It is an error if no GPU has a source. The first window begins on return.
+    pub fn open(list: &GpuList, plan: &Plan) -> Result<Self> {
+        let mut faults = Faults::default();
+        let (gpus, absent) = gpu::select_healthy(list, plan.timeout, &mut faults)?;
+        let (patience, owned) = (Patience::for_start(plan.timeout), plan.clone());
+        let known = task::each_with(gpus.clone(), patience, move |gpu| Ok(facts(&gpu, &owned)));
+        let sampler = Sampler::open(&gpus, plan, &mut faults);
+        let mut members = Vec::new();
+        for ((gpu, facts), source) in gpus.into_iter().zip(known).zip(sampler.sources()) {
+            let mut member = Member::new(gpu, RETRY_EVERY);
+            let learnt = facts.and_then(|facts| member.learn(facts));
+            if source.is_some() {
+                faults.check(member.row.gpu.label(), learnt);
+                member.health = Some(Health::Good);
+            }
+            members.push(member);
+        }
+        faults.settle(members.iter().any(|member| member.health.is_some()))?;
+        Ok(Self {
+            list: list.clone(),
+            plan: plan.clone(),
+            sampler,
+            members,
+            absent: absent
+                .into_iter()
+                .map(|index| (index, Retry::after(RETRY_EVERY)))
+                .collect(),
+        })
+    }
+
+    /// When the open window began.
+    pub fn mark(&self) -> Instant {
+        self.sampler.mark()
+    }
+
+    /// As [`os::wait`], while what has failed is tried again.
+    pub fn wait(&mut self, until: Option<Instant>, watches: &[Watch<'_>]) -> Result<Wake> {
+        const LOOK_EVERY: Duration = Duration::from_millis(500);
+        loop {
+            self.tend();
+            let unsettled = !self.absent.is_empty()
+                || self.members.iter().any(|member| member.asking.is_some())
+                || self.sampler.tend_every().is_some();
+            let look = Instant::now() + LOOK_EVERY;
+            if !unsettled || until.is_some_and(|until| until <= look) {
+                return os::wait(until, watches);
+            }
+            match os::wait(Some(look), watches)? {
+                Wake::Time => {}
+                wake => return Ok(wake),
+            }
+        }
+    }
+
+    fn tend(&mut self) {
+        let mut found = Vec::new();
+        self.absent.retain_mut(|(index, retry)| {
+            let (list, index) = (self.list.clone(), *index);
+            let opened = retry.poll(move || gpu::select_board(&list, index));
+            opened
+                .and_then(Result::ok)
+                .map(|gpus| found.extend(gpus))
+                .is_none()
+        });
+        for gpu in found {
+            self.sampler.add(&gpu);
+            self.members.push(Member::new(gpu, Duration::ZERO));
+        }
+        for member in &mut self.members {
+            let Some(retry) = &mut member.asking else {
+                continue;
+            };
+            let (gpu, plan) = (member.row.gpu.afresh(), self.plan.clone());
+            if let Some(facts) = retry.poll(move || facts(&gpu, &plan)) {
+                // This GPU has had its message.
+                drop(member.learn(facts));
+            }
+        }
+        self.sampler.tend();
+    }
+
+    /// Ends the open window when it was `due`, or else now, and begins the next.
+    pub fn read(&mut self, due: Option<Instant>) -> Vec<&Row> {
+        let Round {
+            time,
+            window,
+            readings,
+        } = match due {
+            Some(due) => self.sampler.read_due(due),
+            None => self.sampler.read(),
+        };
+        self.tend();
+        let mut faults = Faults::default();
+        let results = readings.into_iter().zip(self.sampler.sources());
+        for (member, (outcome, &source)) in self.members.iter_mut().zip(results) {
+            (member.row.source, member.row.time, member.row.window) = (source, time, window);
+            if let Some(error) = member.take(outcome) {
+                faults.add(member.row.gpu.label(), error);
+            }
+        }
+        faults.report();
+        let joined = self.members.iter().filter(|member| member.health.is_some());
+        let mut rows: Vec<&Row> = joined.map(|member| &member.row).collect();
+        // Those that came late are at the end.
+        if self.list.is_one_name() {
+            rows.sort_by_key(|row| row.gpu.label().order());
+        }
+        rows
+    }
+}

@@ -1,0 +1,97 @@
+//! What can be known of a GPU over a window.
+
+use std::fmt;
+
+use crate::Error;
+use crate::units::{Bytes, Ratio};
+
+/// What can be read of a GPU beside `active`. Nothing is read that is not asked for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Extra {
+    Occupancy,
+    Tensor,
+    Dram,
+    Busy,
+    MemoryUsed,
+    MemoryTotal,
+    Power,
+    Temperature,
+    Clock,
+    Throttle,
+    PcieTx,
+    PcieRx,
+    /// Of a [`Row`](super::Row), as is the next.
+    Name,
+    Sms,
+}
+
+macro_rules! reading {
+    ($($(#[$doc:meta])* $field:ident: $type:ty,)*) => {
+        /// One GPU over one window. `None` is a missing reading.
+        #[derive(Clone, Copy, Debug, Default)]
+        pub struct Reading {
+            $($(#[$doc])* pub $field: Option<$type>,)*
+        }
+
+        impl Reading {
+            pub(super) fn or(self, other: Self) -> Self {
+                Self {
+                    $($field: self.$field.or(other.$field),)*
+                }
+            }
+        }
+    };
+}
+
+reading! {
+    active: Ratio,
+    occupancy: Ratio,
+    tensor: Ratio,
+    dram: Ratio,
+    busy: Ratio,
+    memory_used: Bytes,
+    memory_total: Bytes,
+    /// Watts.
+    power: f64,
+    /// Degrees Celsius.
+    temperature: u32,
+    /// Hertz.
+    clock: u64,
+    throttle: Throttle,
+    /// Bytes a second, from the GPU.
+    pcie_tx: u64,
+    /// Bytes a second, to the GPU.
+    pcie_rx: u64,
+}
+
+/// What could be read, and what went wrong if anything did.
+pub type Outcome = (Reading, Option<Error>);
+
+/// The reasons for which the clock was held down. It shows as nvidia-smi's names for them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Throttle(pub(super) u64);
+
+impl fmt::Display for Throttle {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        /// From the lowest bit up.
+        const NAMES: [&str; 9] = [
+            "gpu_idle",
+            "applications_clocks_setting",
+            "sw_power_cap",
+            "hw_slowdown",
+            "sync_boost",
+            "sw_thermal_slowdown",
+            "hw_thermal_slowdown",
+            "hw_power_brake_slowdown",
+            "display_clock_setting",
+        ];
+        let set = NAMES
+            .iter()
+            .enumerate()
+            .filter(|(bit, _)| self.0 >> bit & 1 == 1);
+        let mut names: Vec<&str> = set.map(|(_, name)| *name).collect();
+        names.extend((self.0 >> NAMES.len() != 0).then_some("other"));
+        names.extend(names.is_empty().then_some("none"));
+        f.write_str(&names.join(","))
+    }
+}

@@ -1,0 +1,67 @@
+//! The variables through which CUDA is shown GPUs, and finds an MPS daemon.
+
+use std::env;
+use std::ffi::OsString;
+use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
+use std::process::Command;
+
+use crate::Error;
+use crate::gpu::Uuid;
+
+pub const VISIBLE_DEVICES: &str = "CUDA_VISIBLE_DEVICES";
+pub const MPS_FOLDER: &str = "CUDA_MPS_PIPE_DIRECTORY";
+/// Repeats [`VISIBLE_DEVICES`] where that is ours, and not the user's.
+const CONFINED: &str = "GPUTOOLS_CONFINED";
+
+/// Whether this process is the result of [`restart_confined`].
+pub fn is_confined() -> bool {
+    env::var_os(CONFINED).is_some_and(|ours| env::var_os(VISIBLE_DEVICES) == Some(ours))
+}
+
+/// The user's own CUDA_VISIBLE_DEVICES.
+pub fn users_choice() -> Option<OsString> {
+    env::var_os(VISIBLE_DEVICES).filter(|_| !is_confined())
+}
+
+/// The first MIG device that CUDA has been told to show.
+pub fn first_mig_shown() -> Option<Uuid> {
+    let names = env::var(VISIBLE_DEVICES).ok()?;
+    let name = names.split(',').find(|name| name.starts_with("MIG-"))?;
+    Some(Uuid::from_text(name.into()))
+}
+
+/// Starts this program anew in this process, with only these devices shown to CUDA.
+/// It returns only if that fails.
+pub fn restart_confined(uuids: &[&Uuid]) -> Error {
+    let list: Vec<String> = uuids.iter().map(ToString::to_string).collect();
+    let mut arguments = env::args_os();
+    // By its path: as /proc/self/exe, ps and pkill would know it as "exe".
+    let error = env::current_exe().map_or_else(
+        |error| error,
+        |program| {
+            Command::new(program)
+                .arg0(arguments.next().unwrap_or_default())
+                .args(arguments)
+                .envs([VISIBLE_DEVICES, CONFINED].map(|name| (name, list.join(","))))
+                .exec()
+        },
+    );
+    Error::io(
+        format_args!("cannot restart with {VISIBLE_DEVICES} set"),
+        &error,
+    )
+}
+
+/// Gives `command` the environment that the user gave.
+pub fn unconfine(command: &mut Command) {
+    if is_confined() {
+        command.env_remove(VISIBLE_DEVICES).env_remove(CONFINED);
+    }
+}
+
+/// Whether CUDA and OpenCL would look for an MPS daemon where one has been.
+pub fn mps_may_run() -> bool {
+    let folder = env::var_os(MPS_FOLDER).unwrap_or("/tmp/nvidia-mps".into());
+    PathBuf::from(folder).join("control").exists()
+}

@@ -1,0 +1,93 @@
+//! A command under gpu-allocate runs as it would alone.
+
+use crate::support::{Live, Machine, eventually};
+
+/// Prints each signal that it gets, until its input ends.
+const COUNTER: &str = r#"perl -e '$| = 1; $SIG{$_} = sub { print "@_\n" } for qw(HUP INT QUIT TERM USR1 USR2);
+    print "ready\n"; 1 until defined sysread STDIN, $_, 1'"#;
+
+/// gpu-allocate's children: its command, and the witness of signals.
+fn children(live: &Live) -> Vec<String> {
+    let path = format!("/proc/{0}/task/{0}/children", live.pid());
+    let children = std::fs::read_to_string(path).unwrap();
+    children.split_whitespace().map(String::from).collect()
+}
+
+/// Does something that makes it replace its witness, and waits for that.
+fn and_settle(live: &Live, act: impl FnOnce()) {
+    eventually("a witness", || children(live).len() == 2);
+    let before = children(live);
+    act();
+    eventually("the next witness", || {
+        children(live).len() == 2 && children(live) != before
+    });
+    std::thread::sleep(std::time::Duration::from_millis(100));
+}
+
+#[test]
+fn each_signal_reaches_it_once_however_it_was_sent() {
+    let machine = Machine::new("h100");
+    let live = machine.start(&format!("exec gpu-allocate 0 1G -- {COUNTER}"));
+    live.until("ready");
+    for name in ["HUP", "INT", "QUIT", "TERM", "USR1", "USR2"] {
+        for send in [Live::signal_all, Live::signal] {
+            and_settle(&live, || send(&live, name));
+            assert_eq!(live.line(), name);
+        }
+    }
+    // As systemd does.
+    and_settle(&live, || {
+        let all = children(&live).join(" ");
+        machine.run(&format!("kill {} {all}", live.pid())).ok();
+    });
+    // A witness that is killed alone must not pass for a later signal's.
+    and_settle(&live, || {
+        drop(machine.run(&format!("kill -USR1 {}", children(&live)[1])))
+    });
+    and_settle(&live, || live.signal("USR1"));
+    live.finish().gives("TERM\nUSR1");
+}
+
+#[test]
+fn one_in_a_group_of_its_own_gets_the_groups_signal() {
+    let machine = Machine::new("h100");
+    let live = machine.start(&format!("exec gpu-allocate 0 1G -- setsid {COUNTER}"));
+    live.until("ready");
+    and_settle(&live, || live.signal_all("TERM"));
+    assert_eq!(live.line(), "TERM");
+    live.finish().gives("");
+}
+
+#[test]
+fn a_script_needs_no_first_line() {
+    Machine::new("h100")
+        .file("job", "echo \"$1\"")
+        .run("chmod +x job; gpu-allocate 0 1G -- ./job 'a b'; PATH=$PWD:$PATH gpu-allocate 0 1G -- job c")
+        .gives("a b\nc");
+}
+
+#[test]
+fn blocked_and_ignored_signals_are_its_own_and_do_not_hide_its_end() {
+    let machine = Machine::new("h100");
+    let masks = "grep -E '^Sig(Blk|Ign)' /proc/self/status";
+    for state in ["--block-signal=CHLD,TERM", "--ignore-signal=CHLD,HUP"] {
+        let alone = machine.run(&format!("env {state} {masks}")).ok();
+        machine
+            .run(&format!("env {state} gpu-allocate 0 1G -- {masks}"))
+            .gives(&alone);
+        let outcome = machine.run(&format!(
+            "env {state} gpu-allocate 0 1G -- perl -e 'sleep 1; exit 7'"
+        ));
+        assert_eq!(outcome.status.code(), Some(7));
+        machine
+            .run(&format!("env {state} sm-count --source cuda -o sms"))
+            .gives("132");
+    }
+}
+
+#[test]
+fn a_tool_that_starts_itself_anew_keeps_its_name_and_its_variables_to_itself() {
+    Machine::new("mixed")
+        .run("gpu-allocate 1 1G -- sh -c 'cat /proc/$PPID/comm; env | grep -c -e ^CUDA -e ^GPUTOOLS; :'")
+        .gives("gpu-allocate\n0");
+}

@@ -126,7 +126,7 @@ fn wait_holds_nothing_until_the_memory_is_free() {
 
 #[test]
 fn wait_knows_that_a_context_needs_room() {
-    let machine = Machine::new("h100");
+    let machine = Machine::new("h100").with("machine tally=true");
     machine
         .run("gpu-allocate --wait inf 0 81000M 1")
         .fails(4, "beside the CUDA context");
@@ -134,8 +134,9 @@ fn wait_knows_that_a_context_needs_room() {
     machine.set("0 used_mib=79031");
     machine.calls();
     let live = machine.start("gpu-allocate --wait inf 0 2G 1ms -o event");
-    eventually("the first try", || {
-        machine.read("calls").contains("CtxRelease_v2 0")
+    // The second shows that no rival was the cause.
+    eventually("two tries", || {
+        machine.read("calls").matches("release #").count() == 2
     });
     // Another context, while no more is free, would now end the run.
     machine.set("0 fail=cuDevicePrimaryCtxRetain:999");
@@ -153,6 +154,17 @@ fn wait_outlasts_a_rival_that_takes_the_memory_after_the_look() {
         eventually("the first try", || {
             machine.read("calls").contains("CtxRelease_v2 0")
         });
+        machine.set("0 rival_mib=0");
+        live.finish().gives("held\nreleased");
+    }
+}
+
+#[test]
+fn a_small_rival_is_not_taken_for_the_contexts_own_size() {
+    for (used, size) in [(0, "79500M"), (1000, "78500M")] {
+        let machine = Machine::new("h100").with(&format!("0 used_mib={used} rival_mib=5000"));
+        let live = machine.start(&format!("gpu-allocate --wait 8s 0 {size} 1ms -o event"));
+        std::thread::sleep(std::time::Duration::from_secs(2));
         machine.set("0 rival_mib=0");
         live.finish().gives("held\nreleased");
     }

@@ -84,6 +84,59 @@ fn a_gpu_that_is_bad_at_the_start_joins_later() {
 }
 
 #[test]
+fn a_hung_gpu_does_not_hold_up_the_start_of_those_on_dcgm() {
+    let log = Machine::new("mixed")
+        .with("6 hang=nvmlGpm")
+        .run("sm-active -i 2,6 -d 500ms -c 1 -o gpu,active --timeout inf")
+        .says(1, "GPU 6: no answer");
+    assert_eq!(log, "2\t0.50000\n");
+}
+
+#[test]
+fn a_long_window_outlasts_a_short_hang_at_its_end_and_a_missed_round() {
+    let pause = |seconds| std::thread::sleep(std::time::Duration::from_secs(seconds));
+    let (brief, long) = (Machine::new("mixed"), Machine::new("mixed"));
+    let patient = brief.start("exec sm-active -i 1,6 -d inf -o active");
+    let other = long.start("sm-active -i 1,6 -d 10s -c 3 -o active");
+    pause(9);
+    long.set("6 hang=nvml");
+    pause(11);
+    brief.set("6 hang=nvml");
+    pause(1);
+    long.set("6 hang=");
+    patient.signal("TERM");
+    pause(3);
+    brief.set("6 hang=");
+    assert_eq!(patient.finish().stdout, "0.25000\n1.00000\n");
+    let log = other.finish().says(1, "GPU 6: no answer");
+    assert!(log.ends_with("NA\n0.25000\n1.00000\n"), "{log}");
+}
+
+#[test]
+fn mig_devices_that_are_made_later_join() {
+    let machine = Machine::new("mixed").with("6 mig=1");
+    let live = machine.start("sm-active -i 1,6 -d 500ms -o gpu,sms,active");
+    assert_eq!([live.line(), live.line()], ["1\t132\t0.25000"; 2]);
+    machine.set("6:0 gi=1 sms=16 active=0.5");
+    live.until("6:0\t16\t0.50000");
+    machine.set("6 mig=0");
+    live.until("6\t114\t1.00000");
+    assert_eq!(
+        [live.line(), live.line()],
+        ["1\t132\t0.25000", "6\t114\t1.00000"]
+    );
+}
+
+#[test]
+fn a_gpu_stays_with_dcgm_while_that_serves_it() {
+    let machine = Machine::new("mixed").with("6 fail=nvmlGpm:999");
+    let live = machine.start("sm-active -i 6 -d 6s -c 2 -o source,active");
+    assert_eq!(live.line(), "dcgm\t1.00000");
+    machine.set("6 fail=");
+    live.finish().gives("dcgm\t1.00000");
+}
+
+#[test]
 fn an_engine_or_a_libdcgm_that_comes_late_is_joined() {
     let down = Machine::new("mixed").with("machine engine=0");
     let absent = Machine::new("mixed").without("libdcgm.so.4");

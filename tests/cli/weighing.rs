@@ -109,6 +109,21 @@ fn a_stall_in_which_the_load_changed_has_no_value() {
 }
 
 #[test]
+fn a_stall_with_nothing_before_it_is_not_taken_for_steady() {
+    let machine = idle_h100();
+    let reader = machine.start("exec sm-active -d inf -o active");
+    eventually("the first sample", || {
+        machine.read("calls").contains("nvmlGpmSampleGet")
+    });
+    reader.signal("STOP");
+    machine.run("sm-load 0 all 0.5s; sleep 2").ok();
+    reader.signal("CONT");
+    std::thread::sleep(std::time::Duration::from_millis(300));
+    reader.signal("TERM");
+    assert_eq!(reader.finish().stdout, "NA\n");
+}
+
+#[test]
 fn a_stall_under_a_steady_load_has_its_value() {
     let machine = Machine::new("h100");
     let reader = machine.start("sm-active -d 500ms -c 3 -o active");

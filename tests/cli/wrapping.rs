@@ -13,15 +13,18 @@ fn children(live: &Live) -> Vec<String> {
     children.split_whitespace().map(String::from).collect()
 }
 
-/// Does something that makes it replace its witness, and waits for that.
+/// Does something, and waits until a signal that is passed on in error would have come.
 fn and_settle(live: &Live, act: impl FnOnce()) {
-    eventually("a witness", || children(live).len() == 2);
-    let before = children(live);
+    let has_traps = |pid: &String| {
+        let status = std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
+        let caught = status
+            .lines()
+            .find_map(|line| line.strip_prefix("SigCgt:\t"));
+        u64::from_str_radix(caught.unwrap(), 16).unwrap() & 1 << 14 != 0
+    };
+    eventually("a witness", || children(live).get(1).is_some_and(has_traps));
     act();
-    eventually("the next witness", || {
-        children(live).len() == 2 && children(live) != before
-    });
-    std::thread::sleep(std::time::Duration::from_millis(100));
+    std::thread::sleep(std::time::Duration::from_millis(500));
 }
 
 #[test]
@@ -40,12 +43,21 @@ fn each_signal_reaches_it_once_however_it_was_sent() {
         let all = children(&live).join(" ");
         machine.run(&format!("kill {} {all}", live.pid())).ok();
     });
-    // A witness that is killed alone must not pass for a later signal's.
+    // Two at once, as with its SendSIGHUP.
+    and_settle(&live, || {
+        let group = live.pid();
+        machine
+            .run(&format!(
+                "kill -HUP -{group}; sleep 0.02; kill -USR2 -{group}"
+            ))
+            .ok();
+    });
+    // A signal to the witness alone must not pass for a later one.
     and_settle(&live, || {
         drop(machine.run(&format!("kill -USR1 {}", children(&live)[1])))
     });
     and_settle(&live, || live.signal("USR1"));
-    live.finish().gives("TERM\nUSR1");
+    live.finish().gives("TERM\nHUP\nUSR2\nUSR1");
 }
 
 #[test]
@@ -90,4 +102,15 @@ fn a_tool_that_starts_itself_anew_keeps_its_name_and_its_variables_to_itself() {
     Machine::new("mixed")
         .run("gpu-allocate 1 1G -- sh -c 'cat /proc/$PPID/comm; env | grep -c -e ^CUDA -e ^GPUTOOLS; :'")
         .gives("gpu-allocate\n0");
+}
+
+#[test]
+fn a_tool_that_is_run_through_the_loader_can_start_itself() {
+    let loader = "$(ldd /bin/sh | grep -o '/[^ ]*/ld-[^ ]*' | head -1)";
+    Machine::new("mixed")
+        .run(&format!(
+            "{loader} $(which sm-count) -i 1 --source cuda -o sms; \
+             {loader} $(which gpu-allocate) 1 1G -- echo ran"
+        ))
+        .gives("132\nran");
 }

@@ -6,7 +6,7 @@ use std::env;
 use std::path::Path;
 use std::sync::{Mutex, OnceLock};
 
-use crate::profile::{Subject, branch, enter, gpus, log};
+use crate::profile::{Subject, branch, enter, gpus, log, tally};
 use crate::{counters, put_text};
 
 const INVALID_VALUE: i32 = 1;
@@ -180,6 +180,7 @@ exports! {
     fn cuDevicePrimaryCtxRelease_v2(handle: i32) {
         let name = device(handle)?.name;
         HELD.lock().unwrap().remove(&name);
+        tally("release");
     }
     fn cuCtxSetCurrent(context: isize) { CURRENT.set(context as i32 - 1) }
     fn cuCtxSetLimit(limit: i32, value: usize) {

@@ -74,9 +74,13 @@ impl Claim {
         })
     }
 
-    /// Notes how a try ended, for which `free` had been free.
-    pub fn note(&mut self, free: Option<Bytes>, error: Option<&Error>) {
-        let tight = |free: &Bytes| free.0.saturating_sub(self.want.least()) < MOST_OVERHEAD;
+    /// Notes how a try ended, for which `free` had been free, and `beside` with the context.
+    fn note(&mut self, free: Option<Bytes>, beside: Option<Bytes>, error: Option<&Error>) {
+        // More than a context's worth has gone to another process.
+        let least = beside
+            .map_or(u64::MAX, |left| left.0)
+            .min(self.want.least());
+        let tight = |free: &Bytes| free.0.saturating_sub(least) < MOST_OVERHEAD;
         let before = self.refused.take();
         self.refused = free.filter(tight).zip(error).map(|(free, error)| Refusal {
             repeated: before.is_some_and(|before| (before.free, &before.error) == (free, error)),
@@ -97,12 +101,14 @@ impl Claim {
     }
 
     /// What is free, if that may be enough. It does not start CUDA.
-    pub fn look(&self) -> Result<Option<Bytes>> {
+    pub fn look(&self, last_chance: bool) -> Result<Option<Bytes>> {
         let free = self.gpu.memory()?.free;
         self.want.check(free)?;
         // Each try takes a context's memory from the job that has the rest.
         let too_soon = |last: &&Refusal| {
-            free <= Some(last.free)
+            last.repeated
+                && !last_chance
+                && free <= Some(last.free)
                 && !self.is_empty(last.free)
                 && last.when.elapsed() < DOUBT_AFTER
         };
@@ -111,8 +117,11 @@ impl Claim {
     }
 
     /// `before` is what was free before CUDA started, which is part of the overhead.
-    pub fn take(self, before: Option<Bytes>) -> Result<(Holding, Context)> {
-        self.want.take(self.gpu, before)
+    pub fn take(&mut self, before: Option<Bytes>) -> Result<(Holding, Context)> {
+        let mut beside = None;
+        let taken = self.want.take(self.gpu.clone(), before, &mut beside);
+        self.note(before, beside, taken.as_ref().err());
+        taken
     }
 }
 
@@ -161,7 +170,13 @@ impl Want {
             .map_or(Ok(()), |free| Err(self.shortage(free)))
     }
 
-    fn take(self, gpu: Gpu, before: Option<Bytes>) -> Result<(Holding, Context)> {
+    /// Sets `beside` to what is free beside the context, if it gets that far.
+    fn take(
+        self,
+        gpu: Gpu,
+        before: Option<Bytes>,
+        beside: &mut Option<Bytes>,
+    ) -> Result<(Holding, Context)> {
         warn_if_integrated(&gpu)?;
         let explain = |free: Option<Bytes>, note: &str, error: Error| match free {
             Some(free) if error.status() == Status::NoMemory => {
@@ -172,7 +187,7 @@ impl Want {
         let context = gpu.open_context();
         let context =
             context.map_err(|error| explain(before, "and no room for a CUDA context", error))?;
-        let free = context.free_memory()?;
+        let free = *beside.insert(context.free_memory()?);
         let bytes = self.check(Some(free)).and_then(|()| match self {
             Self::Exactly(bytes) => take_exactly(&context, bytes),
             Self::AllBut(left) => take_all_but(&context, free, left),

@@ -25,12 +25,13 @@ impl Hold {
         faults.refuse()?;
         let mut claims: Vec<Claim> = claims.into_iter().map(|(_, claim)| claim).collect();
         loop {
-            if let Some(hold) = Self::try_once(&mut claims, timeout, &mut faults) {
+            let is_last = deadline.is_some_and(|end| Instant::now() >= end);
+            if let Some(hold) = Self::try_once(&mut claims, is_last, timeout, &mut faults) {
                 return Ok(hold);
             }
             let may_come =
                 faults.are_all(Status::NoMemory) && !claims.iter().any(Claim::is_hopeless);
-            if !may_come || deadline.is_some_and(|end| Instant::now() >= end) {
+            if !may_come || is_last {
                 faults.refuse()?;
             }
             faults = Faults::default();
@@ -39,9 +40,14 @@ impl Hold {
         }
     }
 
-    fn try_once(claims: &mut [Claim], timeout: Duration, faults: &mut Faults) -> Option<Self> {
+    fn try_once(
+        claims: &mut [Claim],
+        is_last: bool,
+        timeout: Duration,
+        faults: &mut Faults,
+    ) -> Option<Self> {
         // Looking first costs no context, which would crowd the job that has the memory.
-        let looks = task::each(claims.to_vec(), timeout, |claim| claim.look());
+        let looks = task::each(claims.to_vec(), timeout, move |claim| claim.look(is_last));
         let looks = claims.iter().zip(looks);
         let frees: Vec<_> = looks
             .filter_map(|(claim, look)| faults.check(claim.gpu.label(), look))
@@ -49,16 +55,17 @@ impl Hold {
         if frees.len() < claims.len() {
             return None;
         }
-        let tries = claims.iter().cloned().zip(frees.clone());
-        let takes = task::each(tries, timeout, |(claim, free)| claim.take(free));
-        let taken = claims
-            .iter_mut()
-            .zip(frees)
-            .zip(takes)
-            .filter_map(|((claim, free), take)| {
-                claim.note(free, take.as_ref().err());
-                faults.check(claim.gpu.label(), take)
+        let tries = claims.iter().cloned().zip(frees);
+        let takes = task::each(tries, timeout, |(mut claim, free)| {
+            Ok((claim.take(free), claim))
+        });
+        let taken = claims.iter_mut().zip(takes).filter_map(|(claim, answer)| {
+            let take = answer.and_then(|(take, after)| {
+                *claim = after;
+                take
             });
+            faults.check(claim.gpu.label(), take)
+        });
         let (holdings, contexts) = taken.unzip();
         let hold = Self {
             holdings,

@@ -167,6 +167,7 @@ impl Dcgm {
             let result = self.watch(LATER_PATIENCE);
             self.check(result);
         }
+        self.targets.iter().for_each(Target::tell_whether_served);
     }
 }
 

@@ -17,8 +17,8 @@ const PROMPT: Duration = Duration::from_millis(20);
 const SURELY_REFRESHED: Duration = Duration::from_millis(170);
 const FROZEN: Duration = Duration::from_millis(500);
 const LONGEST_STRETCH: Duration = Duration::from_secs(1);
-/// In percent: how far `active` may move across a stall, for the load to count as steady.
-const STEADY: f64 = 2.0;
+/// By what share of itself `active` may move across a stall, for the load to count as steady.
+const STEADY: f64 = 0.01;
 
 pub(super) struct Gpm {
     counters: Counters,
@@ -122,7 +122,7 @@ impl Gpm {
 
     fn check(&mut self, result: Result<()>) {
         if let Err(error) = result {
-            (self.last, self.stretch) = (None, None);
+            (self.last, self.stretch, self.active) = (None, None, None);
             self.fault.get_or_insert(error);
         }
     }
@@ -167,16 +167,16 @@ impl Gpm {
         if !self.is_refreshed(active, value(gpm::DRAM), passed)? {
             return Ok(false);
         }
-        let before = self.active.replace(active).unwrap_or(active);
+        let before = self.active.replace(active);
         // Cycles stand for time only if the clock stayed as it was, or nothing ran.
         let is_true = to.taken.duration_since(asked) + passed <= LONGEST_SPAN
             || active == 0.0
-            || (active - before).abs() <= STEADY;
+            || before.is_some_and(|before| (active - before).abs() <= STEADY * before);
         let long = self
             .stretch
             .as_ref()
             .is_some_and(|first| to.at - first.at > LONGEST_STRETCH);
-        if !is_true || long || (active == 0.0) != (before == 0.0) {
+        if !is_true || long || (active == 0.0) != (before == Some(0.0)) {
             self.end_stretch()?;
         }
         let from = self.last.replace(to);
@@ -198,7 +198,7 @@ impl Gpm {
     fn is_refreshed(&mut self, active: f64, dram: Option<f64>, passed: Duration) -> Result<bool> {
         let (moved, undefined) = (dram > Some(0.0), dram.is_some_and(f64::is_nan));
         if moved || active > 0.0 {
-            self.has_dram = moved;
+            self.has_dram = dram.is_some_and(f64::is_finite);
             return Ok(true);
         }
         match undefined && self.has_dram {

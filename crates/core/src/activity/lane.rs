@@ -1,6 +1,7 @@
 //! Runs a probe on a thread of its own, where it samples at its own pace and may hang alone.
 
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use super::grid::{Grid, Window};
@@ -49,13 +50,19 @@ pub(super) struct Lane {
     pub(super) owes: bool,
     /// Why that was given up on, or why it has no thread.
     pub(super) trouble: Option<Error>,
+    missed: Missed,
 }
+
+/// The end of the last window that a lane was not asked for. It is no order, as
+/// those would pile up before a lane that hangs.
+type Missed = Arc<Mutex<Option<Instant>>>;
 
 enum State {
     /// With no thread yet, and when to try for one.
     Parked(Option<Box<dyn Probe>>, Instant),
     /// The receiver is cut off when the thread has dropped its probe.
     Running(Sender<Order>, Receiver<()>),
+    Ended,
 }
 
 impl Lane {
@@ -64,11 +71,21 @@ impl Lane {
             state: State::Parked(Some(Box::new(probe)), Instant::now()),
             owes: false,
             trouble: None,
+            missed: Missed::default(),
         }
     }
 
-    pub(super) fn is_running(&self) -> bool {
-        matches!(self.state, State::Running(..))
+    pub(super) fn end(&mut self) {
+        self.state = State::Ended;
+    }
+
+    pub(super) fn has_ended(&self) -> bool {
+        matches!(self.state, State::Ended)
+    }
+
+    /// Tells it that a window has ended without it.
+    pub(super) fn miss(&self, end: Instant) {
+        drop(self.missed.lock().map(|mut missed| *missed = Some(end)));
     }
 
     /// Starts its thread and opens its probe, if that is due. True if it has done so now.
@@ -80,7 +97,7 @@ impl Lane {
             return false;
         }
         *due = Instant::now() + RETRY_EVERY;
-        match run(probe, number, answers.clone()) {
+        match run(probe, number, answers.clone(), self.missed.clone()) {
             Ok(state) => self.state = state,
             Err(error) => self.trouble = Some(error),
         }
@@ -96,6 +113,8 @@ impl Lane {
         };
         if sent && answered {
             (self.owes, self.trouble) = (true, None);
+        } else if let Order::Read(window) = order {
+            self.miss(window.end);
         }
         sent && answered
     }
@@ -116,12 +135,13 @@ fn run(
     probe: &mut Option<Box<dyn Probe>>,
     number: usize,
     answers: Sender<Answer>,
+    missed: Missed,
 ) -> Result<State> {
     let (handover, arrival) = mpsc::channel::<Box<dyn Probe>>();
     let ((orders, inbox), (running, done)) = (mpsc::channel(), mpsc::channel());
     task::spawn(Box::new(move || {
         if let Ok(mut probe) = arrival.recv() {
-            serve(probe.as_mut(), &inbox, |reports| {
+            serve(probe.as_mut(), &inbox, &missed, |reports| {
                 drop(answers.send((number, reports)))
             });
         }
@@ -131,10 +151,24 @@ fn run(
     Ok(State::Running(orders, done))
 }
 
-fn serve(probe: &mut dyn Probe, orders: &Receiver<Order>, answer: impl Fn(Vec<Report>)) {
+fn serve(
+    probe: &mut dyn Probe,
+    orders: &Receiver<Order>,
+    missed: &Missed,
+    answer: impl Fn(Vec<Report>),
+) {
     // Where the open window began.
-    let mut mark = None;
+    let mut mark: Option<Instant> = None;
+    let close = |probe: &mut dyn Probe, mark: &mut Option<Instant>, end| {
+        let start = mark.filter(|&start| start < end)?;
+        *mark = Some(end);
+        Some(probe.read(Window { start, end }))
+    };
     loop {
+        // What it has of the windows that it missed is no part of the open one.
+        if let Some(end) = missed.lock().ok().and_then(|missed| *missed) {
+            close(probe, &mut mark, end);
+        }
         let due = mark.and_then(|_| probe.tend());
         let wait = due.map_or(Duration::MAX, |due| due.duration_since(Instant::now()));
         match orders.recv_timeout(wait) {
@@ -144,14 +178,8 @@ fn serve(probe: &mut dyn Probe, orders: &Receiver<Order>, answer: impl Fn(Vec<Re
                 mark = Some(grid.0);
             }
             Ok(Order::Read(window)) => {
-                // What it has of the windows that it missed is no part of this one.
-                if let Some(start) = mark.replace(window.end).filter(|&mark| mark < window.start) {
-                    probe.read(Window {
-                        start,
-                        end: window.start,
-                    });
-                }
-                answer(probe.read(window));
+                close(probe, &mut mark, window.start);
+                answer(close(probe, &mut mark, window.end).unwrap_or_default());
             }
             Err(RecvTimeoutError::Timeout) => {}
             Err(RecvTimeoutError::Disconnected) => return,

@@ -1,6 +1,7 @@
 //! One GPU as NVML reads it. It chooses the GPU's source, and hands it to DCGM if GPM refuses.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
 use super::gpm::Gpm;
@@ -19,8 +20,8 @@ pub(super) struct Local {
     gpu: Gpu,
     plan: Plan,
     dcgm: Inbox,
-    /// DCGM watches the GPU for as long as this is kept.
-    handed_over: Option<Arc<()>>,
+    /// DCGM watches the GPU for as long as this is kept, and sets it while that works.
+    handed_over: Option<Arc<AtomicBool>>,
     gpm: Option<Gpm>,
     sensors: Option<Sensors>,
     grid: Option<Grid>,
@@ -45,6 +46,11 @@ impl Local {
 
     fn choose(&mut self) -> Result<()> {
         let again = self.retry.replace(Instant::now() + RETRY_EVERY).is_some();
+        // A change of source would cost the open window.
+        let is_served = |served: &Arc<AtomicBool>| served.load(Ordering::Relaxed);
+        if self.handed_over.as_ref().is_some_and(is_served) {
+            return Ok(());
+        }
         self.gpu.check_usable()?;
         let device = self.gpu.nvml().ok_or_else(|| {
             Error::unavailable(

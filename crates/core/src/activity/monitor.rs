@@ -1,6 +1,7 @@
 //! A long run over the GPUs that the user named: those that fail are reported once,
 //! and join or return when they can.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use super::{Extra, Outcome, Plan, Reading, Round, Sampler, Source};
@@ -26,10 +27,12 @@ pub struct Monitor {
     list: GpuList,
     plan: Plan,
     sampler: Sampler,
-    /// In the sampler's order.
-    members: Vec<Member>,
-    /// By number, the GPUs that have not opened.
-    absent: Vec<(u32, Retry<Result<Vec<Gpu>>>)>,
+    /// By their positions in the sampler.
+    members: BTreeMap<usize, Member>,
+    /// The numbers of the GPUs that have not opened.
+    absent: BTreeSet<u32>,
+    /// By number, the GPUs that are opened anew now and then, to see what they have become.
+    surveys: BTreeMap<u32, Retry<Result<Vec<Gpu>>>>,
 }
 
 struct Member {
@@ -82,6 +85,21 @@ impl Member {
         }
     }
 
+    fn number(&self) -> u32 {
+        self.row.gpu.label().order().0
+    }
+
+    /// MIG devices come and go, and a reset may switch MIG on or off.
+    fn may_change(&self) -> bool {
+        self.row.gpu.mig_mode() == Some(true) || self.health.is_none_or(|now| now == Health::Down)
+    }
+
+    fn is(&self, other: &Gpu) -> bool {
+        let own = &self.row.gpu;
+        (own.label(), own.uuid(), own.is_usable())
+            == (other.label(), other.uuid(), other.is_usable())
+    }
+
     fn learn(&mut self, (name, sms): Facts) -> Result<()> {
         let name = name.map(|name| self.row.name = name);
         sms.map(|sms| self.row.sms = sms).and(name)?;
@@ -129,11 +147,9 @@ impl Monitor {
             list: list.clone(),
             plan: plan.clone(),
             sampler,
-            members,
-            absent: absent
-                .into_iter()
-                .map(|index| (index, Retry::after(RETRY_EVERY)))
-                .collect(),
+            members: members.into_iter().enumerate().collect(),
+            absent: absent.into_iter().collect(),
+            surveys: BTreeMap::new(),
         })
     }
 
@@ -147,8 +163,8 @@ impl Monitor {
         const LOOK_EVERY: Duration = Duration::from_millis(500);
         loop {
             self.tend();
-            let unsettled = !self.absent.is_empty()
-                || self.members.iter().any(|member| member.asking.is_some())
+            let unsettled = !self.surveys.is_empty()
+                || self.members.values().any(|member| member.asking.is_some())
                 || self.sampler.tend_every().is_some();
             let look = Instant::now() + LOOK_EVERY;
             if !unsettled || until.is_some_and(|until| until <= look) {
@@ -161,21 +177,46 @@ impl Monitor {
         }
     }
 
-    fn tend(&mut self) {
-        let mut found = Vec::new();
-        self.absent.retain_mut(|(index, retry)| {
-            let (list, index) = (self.list.clone(), *index);
-            let opened = retry.poll(move || gpu::select_board(&list, index));
-            opened
-                .and_then(Result::ok)
-                .map(|gpus| found.extend(gpus))
-                .is_none()
-        });
-        for gpu in found {
-            self.sampler.add(&gpu);
-            self.members.push(Member::new(gpu, Duration::ZERO));
+    fn survey(&mut self) {
+        let changing = self.members.values().filter(|member| member.may_change());
+        let mut numbers = self.absent.clone();
+        numbers.extend(changing.map(Member::number));
+        self.surveys.retain(|number, _| numbers.contains(number));
+        for number in numbers {
+            let retry = self.surveys.entry(number);
+            let retry = retry.or_insert_with(|| Retry::after(RETRY_EVERY));
+            let list = self.list.clone();
+            if let Some(Ok(gpus)) = retry.poll(move || gpu::select_board(&list, number)) {
+                self.absent.remove(&number);
+                self.replace(number, gpus);
+            }
         }
-        for member in &mut self.members {
+    }
+
+    /// Makes `gpus` the members of that number. With none, the old ones stay, as `NA`.
+    fn replace(&mut self, number: u32, gpus: Vec<Gpu>) {
+        self.members.retain(|&position, member| {
+            let stays = member.number() != number
+                || gpus.is_empty()
+                || gpus.iter().any(|gpu| member.is(gpu));
+            if !stays {
+                self.sampler.remove(position);
+            }
+            stays
+        });
+        for gpu in gpus {
+            if !self.members.values().any(|member| member.is(&gpu)) {
+                let position = self.sampler.sources().len();
+                self.sampler.add(&gpu);
+                self.members
+                    .insert(position, Member::new(gpu, Duration::ZERO));
+            }
+        }
+    }
+
+    fn tend(&mut self) {
+        self.survey();
+        for member in self.members.values_mut() {
             let Some(retry) = &mut member.asking else {
                 continue;
             };
@@ -201,14 +242,20 @@ impl Monitor {
         self.tend();
         let mut faults = Faults::default();
         let results = readings.into_iter().zip(self.sampler.sources());
-        for (member, (outcome, &source)) in self.members.iter_mut().zip(results) {
+        for (position, (outcome, &source)) in results.enumerate() {
+            let Some(member) = self.members.get_mut(&position) else {
+                continue;
+            };
             (member.row.source, member.row.time, member.row.window) = (source, time, window);
             if let Some(error) = member.take(outcome) {
                 faults.add(member.row.gpu.label(), error);
             }
         }
         faults.report();
-        let joined = self.members.iter().filter(|member| member.health.is_some());
+        let joined = self
+            .members
+            .values()
+            .filter(|member| member.health.is_some());
         let mut rows: Vec<&Row> = joined.map(|member| &member.row).collect();
         // Those that came late are at the end.
         if self.list.is_one_name() {

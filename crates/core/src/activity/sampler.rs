@@ -13,8 +13,8 @@ use crate::gpu::{Faults, Gpu};
 use crate::task::Patience;
 use crate::units::Time;
 
-/// How long a round waits for a GPU once another has answered. Freeing a large
-/// context can hold the driver up for a second.
+/// How long a round waits at least for a GPU once another has answered. Freeing a
+/// large context can hold the driver up for a second.
 const GRACE: Duration = Duration::from_secs(2);
 /// The lane of all GPUs that DCGM serves. Each GPU's own follows, in their order.
 const DCGM: usize = 0;
@@ -60,18 +60,7 @@ impl Sampler {
         };
         gpus.iter().for_each(|gpu| sampler.add(gpu));
         let mut outcomes = vec![Outcome::default(); gpus.len()];
-        let mut patience = Patience::for_start(plan.timeout);
-        // The GPUs' own lanes, and then DCGM's if they have handed any over.
-        for _ in 0..2 {
-            let asked = sampler.start_lanes();
-            sampler.gather(asked, &mut patience, &mut outcomes, |report| {
-                report.source.is_some()
-            });
-            patience = Patience::for_start(plan.timeout);
-            if sampler.sources.iter().any(Option::is_some) {
-                patience.one_answered();
-            }
-        }
+        sampler.find_sources(&mut outcomes);
         sampler.blame(&mut outcomes);
         for (gpu, (_, fault)) in gpus.iter().zip(outcomes) {
             faults.check(gpu.label(), fault.map_or(Ok(()), Err));
@@ -82,16 +71,44 @@ impl Sampler {
         sampler
     }
 
+    fn find_sources(&mut self, outcomes: &mut [Outcome]) {
+        let mut patience = Patience::for_start(self.plan.timeout);
+        let asked = self.start_lanes();
+        self.gather(asked, &mut patience, outcomes, |report| {
+            report.outcome.1.is_none()
+        });
+        // Then DCGM, if GPUs have been handed over to it. A slow GPU may yet be the
+        // only one with a source.
+        let mut patience = Patience::for_start(self.plan.timeout);
+        let has_source = |report: &Report| report.source.is_some();
+        if self.sources.iter().any(Option::is_some) {
+            patience.one_answered();
+        }
+        let asked = self.start_lanes();
+        if !asked.is_empty() {
+            self.gather(asked, &mut patience, outcomes, has_source);
+            if self.sources.iter().all(Option::is_none) {
+                let owing = self.lanes.iter().enumerate().filter(|(_, lane)| lane.owes);
+                let owing = owing.map(|(number, _)| number).collect();
+                self.gather(owing, &mut patience, outcomes, has_source);
+            }
+        }
+    }
+
     /// Its position is the next one.
     pub(super) fn add(&mut self, gpu: &Gpu) {
         let (position, inbox) = (self.sources.len(), self.inbox.clone());
-        self.lanes.push(Lane::new(Local::new(
-            position,
-            gpu.clone(),
-            self.plan.clone(),
-            inbox,
-        )));
+        let lane = Lane::new(Local::new(position, gpu.clone(), self.plan.clone(), inbox));
+        lane.miss(self.mark);
+        self.lanes.push(lane);
         self.sources.push(None);
+    }
+
+    /// Stops reading a GPU for good. The others keep their positions.
+    pub(super) fn remove(&mut self, position: usize) {
+        if let Some(lane) = self.lanes.get_mut(position + 1) {
+            lane.end();
+        }
     }
 
     /// Each GPU's source, or `None` if it has had none so far.
@@ -124,7 +141,10 @@ impl Sampler {
         self.tend();
         let asked = self.order_all(Order::Read(Window { start, end }));
         let mut readings = vec![Outcome::default(); self.sources.len()];
-        let mut patience = Patience::with_grace(self.plan.timeout, GRACE);
+        // The longer the window, the more is lost with it.
+        let grace = (end.duration_since(start) / 4).clamp(GRACE, 2 * HINDSIGHT);
+        let grace = Duration::from_secs(grace.as_secs());
+        let mut patience = Patience::with_grace(self.plan.timeout, grace);
         let has_value = |report: &Report| report.outcome.0.active.is_some();
         self.gather(asked, &mut patience, &mut readings, has_value);
         self.blame(&mut readings);
@@ -139,8 +159,10 @@ impl Sampler {
     /// How often [`tend`](Self::tend) should be called within a long window, if at all,
     /// for GPUs that have no source yet to get one.
     pub fn tend_every(&self) -> Option<Duration> {
-        let waiting = |lane: &Lane| !lane.is_running();
-        let unsettled = self.sources.contains(&None) || self.lanes.iter().skip(1).any(waiting);
+        let own = self.lanes.iter().skip(1);
+        let unsettled = own
+            .zip(&self.sources)
+            .any(|(lane, source)| !lane.has_ended() && source.is_none());
         unsettled.then_some(Duration::from_secs(1))
     }
 
@@ -201,6 +223,9 @@ impl Sampler {
             if asked.extract_if(.., |number| *number == answer.0).count() > 0 {
                 if answer.1.iter().any(&is_good) {
                     patience.one_answered();
+                }
+                if let Some(lane) = self.lanes.get_mut(answer.0) {
+                    lane.trouble = None;
                 }
                 reports.extend(answer.1);
             }

@@ -2,6 +2,7 @@
 //! They outlive a connection, so that a restart of the engine costs only its own time.
 //! Times are microseconds on the engine's clock.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, Weak};
 use std::time::{SystemTime, UNIX_EPOCH};
 
@@ -44,7 +45,8 @@ pub(super) struct Target {
     instance: Option<Instance>,
     /// Why GPM does not serve it, if that was tried.
     no_gpm: Option<Error>,
-    wanted: Weak<()>,
+    /// Set while the engine watches it.
+    wanted: Weak<AtomicBool>,
     /// The engine's name for it while it is watched.
     pub(super) entity: Result<Entity>,
     pub(super) has_been_watched: bool,
@@ -53,14 +55,14 @@ pub(super) struct Target {
 }
 
 impl Target {
-    /// It is wanted for as long as the second value is kept.
+    /// It is wanted for as long as the second value is kept, which tells whether it is served.
     pub(super) fn new(
         position: usize,
         device: &nvml::Device,
         plan: &Plan,
         no_gpm: Option<Error>,
-    ) -> Result<(Self, Arc<()>)> {
-        let (board, keep) = (device.board(), Arc::new(()));
+    ) -> Result<(Self, Arc<AtomicBool>)> {
+        let (board, keep) = (device.board(), Arc::default());
         let unknown = || Error::unavailable("it has no UUID to find it by in DCGM");
         let target = Self {
             position,
@@ -78,6 +80,12 @@ impl Target {
 
     pub(super) fn is_wanted(&self) -> bool {
         self.wanted.strong_count() > 0
+    }
+
+    pub(super) fn tell_whether_served(&self) {
+        if let Some(served) = self.wanted.upgrade() {
+            served.store(self.entity.is_ok(), Ordering::Relaxed);
+        }
     }
 
     fn find(&self, connection: &Connection, gpus: &[(Uuid, Entity)]) -> Result<Entity> {

@@ -2,7 +2,7 @@
 
 use std::io;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
-use std::process::{Child, Command, ExitStatus, Stdio};
+use std::process::{Command, ExitStatus};
 use std::time::Duration;
 use std::{ptr, thread};
 
@@ -10,6 +10,7 @@ use libc::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, c_int};
 use signal_hook::iterator::SignalsInfo;
 use signal_hook::iterator::exfiltrator::WithRawSiginfo;
 
+use super::witness::Witness;
 use super::{process, signal};
 use crate::Error;
 use crate::driver::cuda;
@@ -29,7 +30,8 @@ pub fn wrap_command(command: Command) -> ExitStatus {
 }
 
 /// Runs `command` to its end, in this process's group, and with the environment and
-/// the blocked and ignored signals that this process was given.
+/// the blocked and ignored signals that this process was given. SIGPIPE is the exception:
+/// Rust's runtime overwrites its state before `main`, so the command gets the default.
 pub fn run_command(mut command: Command) -> io::Result<ExitStatus> {
     let ignores_children = !signal::heeded(&SIGCHLD);
     let caught = PASSED_ON
@@ -53,19 +55,18 @@ pub fn run_command(mut command: Command) -> io::Result<ExitStatus> {
     unsafe { command.pre_exec(restore) };
     cuda::unconfine(&mut command);
     let mut child = command.spawn()?;
+    let mut witness = Witness::start(&PASSED_ON);
     let pid = child.id().cast_signed();
-    let mut witness = Witness::start();
     loop {
         if let Some(status) = child.try_wait()? {
-            witness.finish();
             return Ok(status);
         }
         let mut received: Vec<_> = signals.wait().collect();
-        if received.iter().all(|info| info.si_signo == SIGCHLD) && !witness.has_died() {
+        if received.iter().all(|info| info.si_signo == SIGCHLD) && !witness.has_news() {
             continue;
         }
         thread::sleep(SAME_MOMENT);
-        let to_all = std::mem::replace(&mut witness, Witness::start()).finish();
+        let to_all = witness.signals();
         received.extend(signals.pending());
         // SAFETY: neither call takes a pointer.
         let in_our_group = unsafe { libc::getpgid(pid) == libc::getpgrp() };
@@ -73,7 +74,7 @@ pub fn run_command(mut command: Command) -> io::Result<ExitStatus> {
             // Ctrl-C and Ctrl-\ are known to go to the whole job.
             let typed =
                 |info: &libc::siginfo_t| info.si_code == libc::SI_KERNEL && number != SIGHUP;
-            let has_it = |info| in_our_group && (to_all == Some(number) || typed(info));
+            let has_it = |info| in_our_group && (to_all.contains(&number) || typed(info));
             if received
                 .iter()
                 .any(|info| info.si_signo == number && !has_it(info))
@@ -83,45 +84,5 @@ pub fn run_command(mut command: Command) -> io::Result<ExitStatus> {
                 unsafe { libc::kill(pid, number) };
             }
         }
-    }
-}
-
-/// A signal does not tell whether it was sent to this process or to its whole group,
-/// of which the command is part. This idle process in the group dies only of the latter.
-///
-/// It is cat, as a copy of this program would be hit by `pkill` and `pidof` too.
-/// Without it, no signal is lost, but one may come twice.
-struct Witness(Option<Child>);
-
-impl Witness {
-    fn start() -> Self {
-        let mut cat = Command::new("cat");
-        cat.stdin(Stdio::piped())
-            .stdout(Stdio::null())
-            .stderr(Stdio::null());
-        // SAFETY: the call is async-signal-safe.
-        unsafe {
-            cat.pre_exec(|| {
-                process::forbid_core_dump();
-                Ok(())
-            })
-        };
-        Self(cat.spawn().ok())
-    }
-
-    fn has_died(&mut self) -> bool {
-        let status = self.0.as_mut().and_then(|cat| cat.try_wait().ok()?);
-        status.is_some_and(|status| status.signal().is_some())
-    }
-
-    /// Ends it by closing its input, and gives the signal that came first, if one did.
-    fn finish(self) -> Option<c_int> {
-        let mut cat = self.0?;
-        if let Ok(None) = cat.try_wait() {
-            // It may have been stopped with the group.
-            // SAFETY: the call takes no pointer, and the process is not reaped yet.
-            unsafe { libc::kill(cat.id().cast_signed(), libc::SIGCONT) };
-        }
-        cat.wait().ok()?.signal()
     }
 }

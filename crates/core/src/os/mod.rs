@@ -5,6 +5,7 @@ mod process;
 mod signal;
 mod terminal;
 mod wait;
+mod witness;
 mod zone;
 
 pub use child::{run_command, wrap_command};

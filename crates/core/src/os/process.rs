@@ -46,7 +46,7 @@ pub fn exit_like(status: ExitStatus) -> ! {
     exit(status.code().unwrap_or(Status::Failed as i32))
 }
 
-pub(super) fn forbid_core_dump() {
+fn forbid_core_dump() {
     let none = libc::rlimit {
         rlim_cur: 0,
         rlim_max: 0,

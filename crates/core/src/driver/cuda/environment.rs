@@ -1,10 +1,11 @@
 //! The variables through which CUDA is shown GPUs, and finds an MPS daemon.
 
-use std::env;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::Command;
+use std::{env, fs};
 
 use crate::Error;
 use crate::gpu::Uuid;
@@ -31,11 +32,23 @@ pub fn first_mig_shown() -> Option<Uuid> {
     Some(Uuid::from_text(name.into()))
 }
 
+/// What stood before the program's name, as in `ld.so --library-path lib sm-count`.
+/// This process's executable is then that loader.
+pub(super) fn loader_words() -> Vec<OsString> {
+    let line = fs::read("/proc/self/cmdline").unwrap_or_default();
+    let mut words: Vec<_> = line
+        .split(|&byte| byte == 0)
+        .map(OsStr::from_bytes)
+        .collect();
+    words.truncate(words.len().saturating_sub(env::args_os().len() + 1));
+    words.into_iter().map(OsString::from).collect()
+}
+
 /// Starts this program anew in this process, with only these devices shown to CUDA.
 /// It returns only if that fails.
 pub fn restart_confined(uuids: &[&Uuid]) -> Error {
     let list: Vec<String> = uuids.iter().map(ToString::to_string).collect();
-    let mut arguments = env::args_os();
+    let mut arguments = loader_words().into_iter().chain(env::args_os());
     // By its path: as /proc/self/exe, ps and pkill would know it as "exe".
     let error = env::current_exe().map_or_else(
         |error| error,

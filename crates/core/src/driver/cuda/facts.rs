@@ -10,13 +10,14 @@ use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use super::environment::loader_words;
 use super::{Attribute, Device, MPS_FOLDER, VISIBLE_DEVICES};
 use crate::gpu::{Capability, Uuid};
 use crate::units::Bytes;
 use crate::{Error, Result, Status};
 
-/// The helper's `argv[0]`.
-const HELPER: &str = "gputools-cuda-query";
+/// Set in the helper's environment.
+const HELPER: &str = "GPUTOOLS_CUDA_QUERY";
 
 static HAS_HELPER: AtomicBool = AtomicBool::new(false);
 
@@ -35,7 +36,7 @@ pub fn has_helper() -> bool {
 /// Does the helper's work if this process was started as one, and tells whether it was.
 pub fn serve_as_helper() -> bool {
     HAS_HELPER.store(true, Ordering::Relaxed);
-    if env::args_os().next().is_none_or(|name| name != HELPER) {
+    if env::var_os(HELPER).is_none() {
         return false;
     }
     // A helper that hangs must not outlive the tool that has given up on it.
@@ -64,8 +65,11 @@ impl Facts {
     /// UUID, if there is one. `None` unless it finds exactly one device.
     pub fn from_helper(uuid: Option<&Uuid>) -> Result<Option<Self>> {
         let mut helper = Command::new("/proc/self/exe");
+        let program = loader_words().into_iter().chain(env::args_os().take(1));
         helper
-            .arg0(HELPER)
+            .arg0("gputools-cuda-query")
+            .args(program.skip(1))
+            .env(HELPER, "1")
             .envs(uuid.map(|uuid| (VISIBLE_DEVICES, uuid.to_string())))
             .env(MPS_FOLDER, "/dev/null/none")
             .stdin(Stdio::null())

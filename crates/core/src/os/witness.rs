@@ -1,0 +1,82 @@
+//! A signal does not tell whether it was sent to this process or to its whole group, of
+//! which a wrapped command is part. An idle process in the group gets only the latter.
+//!
+//! It is a shell, as a copy of this program would be hit by `pkill` and `pidof` too.
+//! Without it, no signal is lost, but one may come twice.
+
+use std::io::{Read, Write};
+use std::os::fd::AsFd;
+use std::process::{Child, Command, Stdio};
+use std::time::Duration;
+
+use libc::c_int;
+
+use super::readable_within;
+
+/// Prints the number of each signal, and wakes its parent. Answers each line with a 0.
+const SCRIPT: &str = r#"for s do trap "t=1; echo $s; kill -s CHLD $PPID" $s; done
+while t=; read x && echo 0 || [ "$t" ]; do :; done"#;
+const PATIENCE: Duration = Duration::from_secs(1);
+
+pub(super) struct Witness(Option<Child>);
+
+impl Witness {
+    pub(super) fn start(signals: &[c_int]) -> Self {
+        let shell = Command::new("/bin/sh")
+            .args(["-c", SCRIPT, "witness"])
+            .args(signals.iter().map(c_int::to_string))
+            .env_clear()
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::null())
+            .spawn();
+        Self(shell.ok())
+    }
+
+    pub(super) fn has_news(&self) -> bool {
+        let output = self.0.as_ref().and_then(|shell| shell.stdout.as_ref());
+        output.is_some_and(|output| readable_within(output.as_fd(), Duration::ZERO))
+    }
+
+    /// Those that it has had since it was last asked.
+    pub(super) fn signals(&mut self) -> Vec<c_int> {
+        let mut text = Vec::new();
+        if self
+            .0
+            .as_mut()
+            .and_then(|shell| ask(shell, &mut text))
+            .is_none()
+        {
+            self.end();
+        }
+        let text = String::from_utf8_lossy(&text);
+        text.lines().flat_map(str::parse).collect()
+    }
+
+    fn end(&mut self) {
+        if let Some(mut shell) = self.0.take() {
+            drop(shell.kill().and_then(|()| shell.wait()));
+        }
+    }
+}
+
+fn ask(shell: &mut Child, text: &mut Vec<u8>) -> Option<()> {
+    // It may have been stopped with the group.
+    // SAFETY: the call takes no pointer, and the process is not reaped yet.
+    unsafe { libc::kill(shell.id().cast_signed(), libc::SIGCONT) };
+    shell.stdin.as_mut()?.write_all(b"\n").ok()?;
+    let output = shell.stdout.as_mut()?;
+    while text != b"0\n" && !text.ends_with(b"\n0\n") {
+        let mut byte = [0];
+        readable_within(output.as_fd(), PATIENCE).then_some(())?;
+        output.read_exact(&mut byte).ok()?;
+        text.extend(byte);
+    }
+    Some(())
+}
+
+impl Drop for Witness {
+    fn drop(&mut self) {
+        self.end();
+    }
+}

@@ -40,9 +40,21 @@ fn a_toolkits_stub_is_named() {
 #[test]
 fn only_the_versioned_names_are_loaded() {
     let machine = Machine::new("mixed")
-        .file("libcuda.so", "a stub")
+        .without("libcuda.so")
         .file("libnvidia-ml.so", "a stub");
     machine.run("sm-count -i 0 -o sms").gives("40");
+}
+
+#[test]
+fn a_stub_beside_the_driver_does_no_harm() {
+    // A copy is another library, in which CUDA has not been started.
+    let stubs = "mkdir stubs; cp libcuda.so stubs; LD_LIBRARY_PATH=$PWD:$PWD/stubs; rm libcuda.so";
+    Machine::new("h100")
+        .run(&format!(
+            "{stubs}; sm-load 0 1 10ms >/dev/null; sm-count --source cuda -o sms; \
+             gpu-allocate 0 1G -- sh -c 'echo ${{LD_LIBRARY_PATH##*/}} $GPUTOOLS_LIBRARY_PATH'"
+        ))
+        .gives("132\nstubs");
 }
 
 #[test]

@@ -2,6 +2,7 @@
 //! [`cli`] options → chosen [`gpu`]s → readings → one [`record`] writer.
 
 pub mod activity;
+mod card;
 pub mod cli;
 #[allow(unsafe_code)]
 mod driver;

@@ -10,9 +10,10 @@ use tempfile::TempDir;
 
 use super::{Live, Outcome, ROOT};
 
-const LIBRARIES: [&str; 4] = [
+const LIBRARIES: [&str; 5] = [
     "libnvidia-ml.so.1",
     "libcuda.so.1",
+    "libcuda.so",
     "libOpenCL.so.1",
     "libdcgm.so.4",
 ];

@@ -5,7 +5,8 @@ use std::sync::OnceLock;
 use opencl3::device as cl;
 use opencl3::platform::get_platforms;
 
-use crate::gpu::{Attribute, Capability, PciAddress, Uuid};
+use super::cuda::Attribute;
+use crate::card::{Capability, PciAddress, Uuid};
 use crate::units::Bytes;
 use crate::{Error, Result};
 

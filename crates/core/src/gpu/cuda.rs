@@ -18,16 +18,13 @@ pub fn confine(gpus: &[Gpu]) -> Result<()> {
     STARTS_HERE.store(true, Ordering::Relaxed);
     let needless = |gpu: &Gpu| gpu.numbered || gpu.is_only_gpu() || gpu.nvml().is_none();
     if gpus.iter().all(needless) || cuda::is_confined() {
-        return Ok(());
+        return cuda::restart(None);
     }
     // Before driver 570, one MIG device hides all whole GPUs.
     let any_whole = gpus.iter().any(|gpu| !gpu.is_split());
     let whole_only = any_whole && nvml::driver_branch().is_some_and(|branch| branch < 570);
     let shown = gpus.iter().filter(|gpu| !(whole_only && gpu.is_split()));
-    match shown.map(Gpu::uuid).collect::<Option<Vec<_>>>() {
-        Some(uuids) => Err(cuda::restart_confined(&uuids)),
-        None => Ok(()),
-    }
+    cuda::restart(shown.map(Gpu::uuid).collect())
 }
 
 impl Gpu {

@@ -4,24 +4,21 @@
 //! GPU does not offer; `Err` is a failure. Any method may hang in the driver,
 //! so tools call them through [`task`](crate::task).
 
-mod capability;
 mod cuda;
 mod faults;
-mod id;
 mod list;
 mod machine;
 mod select;
 
 use std::sync::{Arc, OnceLock};
 
-pub use capability::Capability;
 pub use cuda::confine;
 pub use faults::Faults;
-pub use id::{Label, PciAddress, Uuid};
 pub use list::GpuList;
 pub use select::{Needs, select};
 pub(crate) use select::{select_board, select_healthy};
 
+pub use crate::card::{Capability, Label, Memory, PciAddress, Uuid};
 pub use crate::driver::cuda::{Attribute, Context, Spinner};
 use crate::driver::{self, nvml, opencl};
 use crate::units::Bytes;
@@ -59,15 +56,6 @@ pub enum Library {
     Nvml,
     Cuda,
     OpenCl,
-}
-
-#[derive(Clone, Copy, Default)]
-pub struct Memory {
-    pub total: Option<Bytes>,
-    /// The total less what the driver keeps. CUDA calls this the total.
-    pub allocatable: Option<Bytes>,
-    pub used: Option<Bytes>,
-    pub free: Option<Bytes>,
 }
 
 impl Gpu {

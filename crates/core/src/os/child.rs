@@ -7,6 +7,7 @@ use std::time::Duration;
 use std::{ptr, thread};
 
 use libc::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, c_int};
+use rustix::process::{Pid, Signal, getpgid, getpgrp, kill_process};
 use signal_hook::iterator::SignalsInfo;
 use signal_hook::iterator::exfiltrator::WithRawSiginfo;
 
@@ -56,7 +57,7 @@ pub fn run_command(mut command: Command) -> io::Result<ExitStatus> {
     cuda::unconfine(&mut command);
     let mut child = command.spawn()?;
     let mut witness = Witness::start(&PASSED_ON);
-    let pid = child.id().cast_signed();
+    let pid = Pid::from_child(&child);
     loop {
         if let Some(status) = child.try_wait()? {
             return Ok(status);
@@ -68,8 +69,7 @@ pub fn run_command(mut command: Command) -> io::Result<ExitStatus> {
         thread::sleep(SAME_MOMENT);
         let to_all = witness.signals();
         received.extend(signals.pending());
-        // SAFETY: neither call takes a pointer.
-        let in_our_group = unsafe { libc::getpgid(pid) == libc::getpgrp() };
+        let in_our_group = getpgid(Some(pid)) == Ok(getpgrp());
         for number in PASSED_ON {
             // Ctrl-C and Ctrl-\ are known to go to the whole job.
             let typed =
@@ -79,9 +79,8 @@ pub fn run_command(mut command: Command) -> io::Result<ExitStatus> {
                 .iter()
                 .any(|info| info.si_signo == number && !has_it(info))
             {
-                // SAFETY: the call takes no pointer. The child is not reaped yet, so
-                // the pid is still its own.
-                unsafe { libc::kill(pid, number) };
+                // The child is not reaped yet, so the pid is still its own.
+                Signal::from_named_raw(number).map(|signal| kill_process(pid, signal));
             }
         }
     }

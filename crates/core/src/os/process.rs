@@ -7,9 +7,12 @@ use std::process::ExitStatus;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
 use super::signal;
 use crate::driver::cuda;
 use crate::record::printable;
+use crate::units::Bytes;
 use crate::{Error, Result, Status};
 
 static NAME: OnceLock<&str> = OnceLock::new();
@@ -39,20 +42,15 @@ pub fn main(name: &'static str, run: fn() -> Result<()>) -> ! {
 pub fn exit_like(status: ExitStatus) -> ! {
     if let Some(signal) = status.signal() {
         // One of ours would only overwrite the command's.
-        forbid_core_dump();
+        let none = Rlimit {
+            current: Some(0),
+            maximum: Some(0),
+        };
+        let _ = setrlimit(Resource::Core, none);
         signal::die_of(signal);
         exit(128 + signal);
     }
     exit(status.code().unwrap_or(Status::Failed as i32))
-}
-
-fn forbid_core_dump() {
-    let none = libc::rlimit {
-        rlim_cur: 0,
-        rlim_max: 0,
-    };
-    // SAFETY: the pointer is valid for the call.
-    unsafe { libc::setrlimit(libc::RLIMIT_CORE, &none) };
 }
 
 /// Skips the libraries' exit handlers, which would wait for a call that hangs.
@@ -85,10 +83,17 @@ pub fn has_reported() -> bool {
 pub fn hostname() -> Option<&'static str> {
     static HOST: OnceLock<Option<String>> = OnceLock::new();
     let read = || {
-        let mut name = [0u8; 256];
-        // SAFETY: the buffer holds as many bytes as the call is told.
-        let status = unsafe { libc::gethostname(name.as_mut_ptr().cast(), name.len()) };
-        Some(crate::driver::text(&name)).filter(|name| status == 0 && !name.is_empty())
+        let name = rustix::system::uname()
+            .nodename()
+            .to_string_lossy()
+            .trim()
+            .to_owned();
+        (!name.is_empty()).then_some(name)
     };
     HOST.get_or_init(read).as_deref()
+}
+
+/// What `ulimit -v` allows, if that is set.
+pub fn address_space() -> Option<Bytes> {
+    getrlimit(Resource::As).current.map(Bytes)
 }

@@ -1,4 +1,6 @@
 //! SIGINT, SIGTERM and SIGHUP: noted, acted on, and then died of.
+//!
+//! Dispositions and masks go through libc, as rustix leaves those to the C library.
 
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
@@ -17,7 +19,7 @@ const GRACE_SECONDS: u32 = 5;
 
 static PENDING: AtomicI32 = AtomicI32::new(0);
 /// Becomes readable at the first signal, and stays so.
-static BELL: OnceLock<UnixStream> = OnceLock::new();
+static WAKEUP: OnceLock<UnixStream> = OnceLock::new();
 
 /// From here on a signal only ends [`wait`](super::wait). The tool writes what
 /// it owes and returns, and [`main`](super::main) dies of the signal.
@@ -26,8 +28,8 @@ pub fn catch_signals() -> Result<()> {
 }
 
 fn install() -> io::Result<()> {
-    let (bell, rope) = UnixStream::pair()?;
-    BELL.get_or_init(|| bell);
+    let (reader, writer) = UnixStream::pair()?;
+    WAKEUP.get_or_init(|| reader);
     for signal in [SIGINT, SIGTERM, SIGHUP].into_iter().filter(heeded) {
         let note = move || {
             let first = PENDING.compare_exchange(0, signal, Ordering::SeqCst, Ordering::SeqCst);
@@ -38,7 +40,7 @@ fn install() -> io::Result<()> {
         };
         // SAFETY: the action uses an atomic and alarm, both async-signal-safe.
         unsafe { low_level::register(signal, note) }?;
-        low_level::pipe::register(signal, rope.try_clone()?)?;
+        low_level::pipe::register(signal, writer.try_clone()?)?;
     }
     // SAFETY: the action uses an atomic and die_of, both async-signal-safe.
     unsafe { low_level::register(SIGALRM, || die_of(pending().unwrap_or(SIGALRM))) }?;
@@ -76,8 +78,8 @@ pub(super) fn pending() -> Option<c_int> {
     Some(PENDING.load(Ordering::SeqCst)).filter(|&signal| signal != 0)
 }
 
-pub(super) fn bell() -> Option<BorrowedFd<'static>> {
-    BELL.get().map(AsFd::as_fd)
+pub(super) fn wakeup() -> Option<BorrowedFd<'static>> {
+    WAKEUP.get().map(AsFd::as_fd)
 }
 
 /// Returns only if the signal is blocked, or is not one that kills.

@@ -1,20 +1,16 @@
 //! Facts about the terminal.
 
-use std::os::fd::{AsRawFd, BorrowedFd};
+use std::os::fd::BorrowedFd;
+
+use rustix::{process, termios};
 
 /// Whether `fd` is a terminal, and this process is its foreground job.
 pub fn in_foreground(fd: BorrowedFd<'_>) -> bool {
-    // SAFETY: neither call takes a pointer.
-    unsafe { libc::tcgetpgrp(fd.as_raw_fd()) == libc::getpgrp() }
+    termios::tcgetpgrp(fd) == Ok(process::getpgrp())
 }
 
 /// The columns of `fd`, if it is a terminal.
 pub fn terminal_width(fd: BorrowedFd<'_>) -> Option<usize> {
-    // SAFETY: all zeros is a valid winsize, and TIOCGWINSZ writes only that.
-    let size = unsafe {
-        let mut size: libc::winsize = std::mem::zeroed();
-        libc::ioctl(fd.as_raw_fd(), libc::TIOCGWINSZ, &mut size);
-        size
-    };
-    Some(usize::from(size.ws_col)).filter(|&columns| columns > 0)
+    let columns = termios::tcgetwinsize(fd).ok()?.ws_col;
+    (columns > 0).then_some(columns.into())
 }

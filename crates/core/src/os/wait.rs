@@ -2,10 +2,17 @@
 
 use std::fs::{self, File};
 use std::io;
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
-use std::os::unix::fs::OpenOptionsExt;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::Path;
 use std::time::{Duration, Instant};
+
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::fs::{Mode, OFlags};
+use rustix::io::Errno;
+use rustix::process::{Pid, PidfdFlags, pidfd_open, test_kill_process};
+use rustix::time::{
+    Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, timerfd_create, timerfd_settime,
+};
 
 use super::signal;
 use crate::{Error, Result};
@@ -55,83 +62,55 @@ pub fn wait(until: Option<Instant>, watches: &[Watch<'_>]) -> Result<Wake> {
 
 /// Opens a file without waiting for a FIFO's writer, which only [`wait`] should do.
 pub fn open_input(path: &Path) -> io::Result<File> {
-    File::options()
-        .read(true)
-        .custom_flags(libc::O_NONBLOCK)
-        .open(path)
+    let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC;
+    Ok(rustix::fs::open(path, flags, Mode::empty())?.into())
 }
 
 /// Whether input arrives within `span`. A signal that came earlier does not end this wait.
 pub fn readable_within(input: BorrowedFd<'_>, span: Duration) -> bool {
-    let mut fds = [entry(Some(input), libc::POLLIN)];
-    let milliseconds = span.as_millis().try_into().unwrap_or(i32::MAX);
-    poll(&mut fds, milliseconds).is_ok() && fds.iter().any(|fd| fd.revents != 0)
+    let timeout = span.try_into().ok();
+    poll(&mut [PollFd::new(&input, PollFlags::IN)], timeout.as_ref()) == Ok(1)
 }
 
 /// Sleeps once, and tells whether one of `watches` happened.
 fn sleep(span: Option<Duration>, watches: &[Watch<'_>]) -> io::Result<bool> {
     // poll's own timeout runs late by a thousandth of its length; a timer does not.
     let timer = span.filter(|span| !span.is_zero()).map(timer).transpose()?;
+    let readable = |fd| PollFd::from_borrowed_fd(fd, PollFlags::IN);
     let stdout = io::stdout();
     let mut fds: Vec<_> = watches
         .iter()
-        .map(|watch| match watch {
-            Watch::Readable(input) => entry(Some(*input), libc::POLLIN),
+        .filter_map(|watch| match watch {
+            Watch::Readable(input) => Some(readable(*input)),
             // Errors and hang-ups are reported without being asked for.
-            Watch::OutputClosed => entry(Some(stdout.as_fd()), 0),
-            Watch::Ended(process) => entry(process.pidfd.as_ref().map(AsFd::as_fd), libc::POLLIN),
+            Watch::OutputClosed => Some(PollFd::new(&stdout, PollFlags::empty())),
+            Watch::Ended(process) => Some(readable(process.pidfd.as_ref()?.as_fd())),
         })
         .collect();
-    fds.push(entry(signal::bell(), libc::POLLIN));
-    fds.push(entry(timer.as_ref().map(AsFd::as_fd), libc::POLLIN));
-    poll(&mut fds, if span == Some(Duration::ZERO) { 0 } else { -1 })?;
-    Ok(fds.iter().take(watches.len()).any(|fd| fd.revents != 0))
-}
-
-fn entry(fd: Option<BorrowedFd<'_>>, events: libc::c_short) -> libc::pollfd {
-    libc::pollfd {
-        fd: fd.map_or(-1, |fd| fd.as_raw_fd()),
-        events,
-        revents: 0,
-    }
-}
-
-fn poll(fds: &mut [libc::pollfd], milliseconds: i32) -> io::Result<()> {
-    // SAFETY: the pointer and the length describe one live slice.
-    let status = unsafe { libc::poll(fds.as_mut_ptr(), fds.len() as libc::nfds_t, milliseconds) };
-    match checked(status) {
-        Err(error) if error.kind() != io::ErrorKind::Interrupted => Err(error),
-        _ => Ok(()),
+    let watched = fds.len();
+    fds.extend(signal::wakeup().map(readable));
+    fds.extend(timer.as_ref().map(|timer| readable(timer.as_fd())));
+    let at_once = (span == Some(Duration::ZERO)).then(Timespec::default);
+    match poll(&mut fds, at_once.as_ref()) {
+        Ok(_) | Err(Errno::INTR) => Ok(fds.iter().take(watched).any(|fd| !fd.revents().is_empty())),
+        Err(error) => Err(error.into()),
     }
 }
 
 fn timer(span: Duration) -> io::Result<OwnedFd> {
-    // SAFETY: the new descriptor has no other owner. All zeros is a valid
-    // itimerspec, and the old value may be null.
-    unsafe {
-        let fd = checked(libc::timerfd_create(
-            libc::CLOCK_MONOTONIC,
-            libc::TFD_CLOEXEC,
-        ))?;
-        let timer = OwnedFd::from_raw_fd(fd);
-        let mut spec: libc::itimerspec = std::mem::zeroed();
-        spec.it_value.tv_sec = span.as_secs().try_into().unwrap_or(libc::time_t::MAX);
-        spec.it_value.tv_nsec = span.subsec_nanos().into();
-        checked(libc::timerfd_settime(fd, 0, &spec, std::ptr::null_mut()))?;
-        Ok(timer)
-    }
-}
-
-fn checked(status: i32) -> io::Result<i32> {
-    if status < 0 {
-        return Err(io::Error::last_os_error());
-    }
-    Ok(status)
+    let timer = timerfd_create(TimerfdClockId::Monotonic, TimerfdFlags::CLOEXEC)?;
+    // Zero is never.
+    let spec = Itimerspec {
+        it_interval: Timespec::default(),
+        it_value: span.try_into().unwrap_or_default(),
+    };
+    timerfd_settime(&timer, TimerfdTimerFlags::empty(), &spec)?;
+    Ok(timer)
 }
 
 /// Another process, whose end can be waited for.
 pub struct Process {
-    pid: i32,
+    pid: Pid,
     /// `None` before Linux 5.3, and where a sandbox forbids the call.
     pidfd: Option<OwnedFd>,
 }
@@ -139,19 +118,13 @@ pub struct Process {
 impl Process {
     /// `None` if there is no such process.
     pub fn find(pid: u32) -> Option<Self> {
-        let pid = i32::try_from(pid).ok().filter(|&pid| pid > 0)?;
-        // SAFETY: pidfd_open takes no pointer, and the new descriptor has no other owner.
-        let pidfd = unsafe {
-            let fd = checked(libc::syscall(libc::SYS_pidfd_open, pid, 0) as i32);
-            fd.ok().map(|fd| OwnedFd::from_raw_fd(fd))
-        };
+        let pid = Pid::from_raw(pid.try_into().ok()?)?;
+        let pidfd = pidfd_open(pid, PidfdFlags::empty()).ok();
         Some(Self { pid, pidfd }).filter(|process| process.pidfd.is_some() || process.runs())
     }
 
     fn runs(&self) -> bool {
-        // SAFETY: signal 0 only checks, and the pid is positive.
-        let probe = checked(unsafe { libc::kill(self.pid, 0) });
-        let gone = probe.is_err_and(|error| error.raw_os_error() == Some(libc::ESRCH));
+        let gone = test_kill_process(self.pid) == Err(Errno::SRCH);
         let stat = fs::read_to_string(format!("/proc/{}/stat", self.pid)).unwrap_or_default();
         let zombie = stat
             .rsplit_once(") ")
@@ -168,7 +141,7 @@ mod tests {
     fn sees_an_unreaped_process_end_without_a_pidfd() {
         let mut child = std::process::Command::new("true").spawn().unwrap();
         let process = Process {
-            pid: child.id() as i32,
+            pid: Pid::from_child(&child),
             pidfd: None,
         };
         assert_eq!(wait(None, &[Watch::Ended(&process)]), Ok(Wake::Event));

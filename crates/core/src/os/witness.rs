@@ -4,12 +4,13 @@
 //! It is a shell, as a copy of this program would be hit by `pkill` and `pidof` too.
 //! Without it, no signal is lost, but one may come twice.
 
+use std::ffi::c_int;
 use std::io::{Read, Write};
 use std::os::fd::AsFd;
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
-use libc::c_int;
+use rustix::process::{Pid, Signal, kill_process};
 
 use super::readable_within;
 
@@ -62,8 +63,7 @@ impl Witness {
 
 fn ask(shell: &mut Child, text: &mut Vec<u8>) -> Option<()> {
     // It may have been stopped with the group.
-    // SAFETY: the call takes no pointer, and the process is not reaped yet.
-    unsafe { libc::kill(shell.id().cast_signed(), libc::SIGCONT) };
+    kill_process(Pid::from_child(shell), Signal::CONT).ok()?;
     shell.stdin.as_mut()?.write_all(b"\n").ok()?;
     let output = shell.stdout.as_mut()?;
     while text != b"0\n" && !text.ends_with(b"\n0\n") {

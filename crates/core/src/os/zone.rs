@@ -1,30 +1,49 @@
-//! The local time zone, as the C library and so nvidia-smi know it.
+//! The local time zone.
+
+use std::env;
+use std::sync::LazyLock;
+
+use jiff::Timestamp;
+use jiff::tz::{AmbiguousOffset, Offset, TimeZone};
 
 use crate::units::Time;
+use crate::{Error, Result};
 
-/// The moments at which local clocks showed what UTC clocks show at `shown`,
-/// earliest first. There are two in autumn's repeated hour, and none in spring's gap.
-pub fn local_moments(shown: Time) -> Vec<Time> {
-    const DAY: i64 = 86_400;
-    let millis = shown.millis().cast_signed();
-    let seconds = millis / 1000;
-    let offsets = [seconds - DAY, seconds + DAY]
-        .into_iter()
-        .flat_map(offset_at);
-    let mut moments: Vec<Time> = offsets
-        .filter(|&offset| offset_at(seconds - offset) == Some(offset))
-        .filter_map(|offset| Time::from_millis((millis - offset * 1000).try_into().ok()?))
-        .collect();
-    moments.dedup();
-    moments
+/// A machine that sets none has UTC, but a `TZ` that names none is an error.
+pub fn local_zone() -> Result<&'static TimeZone> {
+    static ZONE: LazyLock<Result<TimeZone>> =
+        LazyLock::new(|| match (TimeZone::try_system(), env::var_os("TZ")) {
+            (Ok(zone), _) => Ok(zone),
+            (Err(_), None) => Ok(TimeZone::UTC),
+            (Err(_), Some(name)) => Err(Error::failed(format!(
+                "TZ='{}' is no time zone here; see /usr/share/zoneinfo",
+                name.display()
+            ))),
+        });
+    ZONE.as_ref().map_err(Clone::clone)
 }
 
-/// Seconds east of UTC.
-fn offset_at(seconds: libc::time_t) -> Option<i64> {
-    // SAFETY: all zeros is a valid tm, and both pointers are to live values.
-    unsafe {
-        let mut local: libc::tm = std::mem::zeroed();
-        let known = !libc::localtime_r(&seconds, &mut local).is_null();
-        known.then_some(local.tm_gmtoff)
-    }
+/// The moments at which local clocks showed what UTC clocks show at `shown`, earliest first.
+/// There are two in autumn's repeated hour, and none in spring's gap or with no [`local_zone`].
+pub fn local_moments(shown: Time) -> Vec<Time> {
+    let millis = shown.millis().cast_signed();
+    let (Ok(zone), Ok(shown)) = (local_zone(), Timestamp::from_millisecond(millis)) else {
+        return Vec::new();
+    };
+    let offsets = match zone
+        .to_ambiguous_timestamp(Offset::UTC.to_datetime(shown))
+        .offset()
+    {
+        AmbiguousOffset::Unambiguous { offset } => vec![offset],
+        AmbiguousOffset::Fold { before, after } => vec![before, after],
+        AmbiguousOffset::Gap { .. } => Vec::new(),
+    };
+    let moment = |offset: Offset| {
+        Time::from_millis(
+            (millis - i64::from(offset.seconds()) * 1000)
+                .try_into()
+                .ok()?,
+        )
+    };
+    offsets.into_iter().filter_map(moment).collect()
 }

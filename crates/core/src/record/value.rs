@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::fmt::{self, Write};
 use std::time::Duration;
 
-use crate::gpu::{Label, Uuid};
+use crate::card::{Label, Uuid};
 use crate::units::{Bytes, Ratio, Time};
 
 #[derive(Clone, Debug, PartialEq)]

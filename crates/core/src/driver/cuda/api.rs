@@ -1,12 +1,13 @@
-//! Calls into libcuda, typed by cudarc's declarations.
+//! The way into libcuda. cudarc does all work on a GPU, once [`require`] has passed.
 //!
-//! cudarc's own entry points are not called. They prefer `libcuda.so`, which may
-//! be a toolkit's stub; they panic on a missing symbol; and they return an enum,
-//! which is undefined behaviour for a code that it does not list.
+//! Queries go through [`call`] instead, with cudarc's declarations alone. cudarc loads
+//! `libcuda.so` first, which may be a toolkit's stub, and only a tool that starts itself
+//! anew can get that out of its way; sm-effective, in mid-input, cannot.
 
 use std::sync::OnceLock;
 
-use cudarc::driver::sys::CUresult;
+use cudarc::driver::DriverError;
+use cudarc::driver::sys::{self, CUresult};
 use libloading::Library;
 
 use crate::Error;
@@ -24,6 +25,13 @@ impl Failure {
     }
 }
 
+impl From<DriverError> for Error {
+    /// It is never formatted: cudarc crashes on a code that it does not list.
+    fn from(error: DriverError) -> Self {
+        Failure::Code(error.0 as u32).into()
+    }
+}
+
 impl From<Failure> for Error {
     fn from(failure: Failure) -> Self {
         use CUresult::*;
@@ -36,7 +44,7 @@ impl From<Failure> for Error {
                 Self::unavailable(format!("the driver lacks {name}; upgrade it"))
             }
             _ if is(CUDA_ERROR_STUB_LIBRARY) => Self::unavailable(
-                "libcuda.so.1 is a CUDA toolkit's stub, not the driver; \
+                "libcuda.so is a CUDA toolkit's stub, not the driver; \
                  take the stubs folder out of LD_LIBRARY_PATH",
             ),
             _ if is(CUDA_ERROR_NO_DEVICE) => Self::unavailable("CUDA finds no GPU; see nvidia-smi"),
@@ -67,6 +75,32 @@ impl From<Failure> for Error {
 
 static LIBRARY: OnceLock<Option<Library>> = OnceLock::new();
 
+fn driver() -> Result<&'static Library, Failure> {
+    // SAFETY: the driver's library is made to be loaded at run time.
+    let library = LIBRARY.get_or_init(|| unsafe { Library::new("libcuda.so.1") }.ok());
+    library.as_ref().ok_or(Failure::NoLibrary)
+}
+
+/// Makes sure that cudarc has the driver, and these functions in it. It would panic without.
+pub fn require(functions: &[&'static str]) -> Result<(), Failure> {
+    let driver = driver()?;
+    let address = |name: &'static str| {
+        // SAFETY: the address is only compared.
+        let symbol = unsafe { driver.get::<*const ()>(name.as_bytes()) };
+        symbol
+            .map(|symbol| *symbol)
+            .map_err(|_| Failure::NoSymbol(name))
+    };
+    // SAFETY: as above. It finds a library, as libcuda.so.1 is among the names that it tries.
+    let cudarcs = unsafe { sys::culib().get::<*const ()>("cuInit") };
+    if cudarcs.ok().map(|symbol| *symbol) != Some(address("cuInit")?) {
+        return Err(Failure::Code(CUresult::CUDA_ERROR_STUB_LIBRARY as u32));
+    }
+    functions
+        .iter()
+        .try_for_each(|name| address(name).map(drop))
+}
+
 /// A function type of cudarc's, and the same with a plain integer result.
 pub trait Declared {
     type Raw: Copy;
@@ -81,19 +115,15 @@ macro_rules! declared {
         declared!($($rest)*);
     };
 }
-declared!(A B C D E F G H I J K);
+declared!(A B C);
 
 /// # Safety
 /// `name` must be the C function that `_declaration` declares.
 pub unsafe fn lookup<F: Declared>(_declaration: F, name: &'static str) -> Result<F::Raw, Failure> {
-    // SAFETY: the driver's library is made to be loaded at run time. It is never
-    // unloaded, so the pointer stays valid; the caller vouches for its type.
-    unsafe {
-        let library = LIBRARY.get_or_init(|| Library::new("libcuda.so.1").ok());
-        let library = library.as_ref().ok_or(Failure::NoLibrary)?;
-        let symbol = library.get::<F::Raw>(name.as_bytes());
-        symbol.map(|f| *f).map_err(|_| Failure::NoSymbol(name))
-    }
+    // SAFETY: the library is never unloaded, so the pointer stays valid. The caller
+    // vouches for its type.
+    let symbol = unsafe { driver()?.get::<F::Raw>(name.as_bytes()) };
+    symbol.map(|f| *f).map_err(|_| Failure::NoSymbol(name))
 }
 
 /// `call!(cuInit(0))` gives a `Result<(), Failure>`. It is as unsafe as the C function.

@@ -1,11 +1,10 @@
 //! A context: this process's presence on a GPU, and the memory that it holds.
 
-use std::ptr;
-
-use cudarc::driver::sys::{CUcontext, CUctx_flags, CUdeviceptr, CUlimit};
+use cudarc::driver::result::{self, ctx, primary_ctx};
+use cudarc::driver::sys::{self, CUcontext, CUctx_flags, CUdeviceptr, CUlimit};
 
 use super::Device;
-use super::api::call;
+use super::api::require;
 use crate::Result;
 use crate::units::Bytes;
 
@@ -22,36 +21,39 @@ unsafe impl Sync for Context {}
 
 impl Context {
     pub(crate) fn open(device: Device) -> Result<Self> {
-        let mut handle = ptr::null_mut();
+        require(&[
+            "cuDevicePrimaryCtxRetain",
+            "cuDevicePrimaryCtxRelease_v2",
+            "cuCtxSetCurrent",
+            "cuCtxSetLimit",
+            "cuMemGetInfo_v2",
+            "cuMemAlloc_v2",
+        ])?;
         let sleep_when_waiting = CUctx_flags::CU_CTX_SCHED_BLOCKING_SYNC as u32;
-        // SAFETY: the pointer is to a live handle.
-        unsafe {
+        // SAFETY: the handle is a device's.
+        let handle = unsafe {
             // A driver without this call only spins where it could sleep.
-            let _ = call!(cuDevicePrimaryCtxSetFlags_v2(
-                device.handle,
-                sleep_when_waiting
-            ));
-            call!(cuDevicePrimaryCtxRetain(&mut handle, device.handle))?;
-        }
+            if require(&["cuDevicePrimaryCtxSetFlags_v2"]).is_ok() {
+                sys::cuDevicePrimaryCtxSetFlags_v2(device.handle, sleep_when_waiting);
+            }
+            primary_ctx::retain(device.handle)
+        }?;
         let context = Self { device, handle };
         context.bind()?;
         // Half of a context's memory is a stack for every thread that could run,
         // and our kernels need none. If the driver refuses, the context is just larger.
-        // SAFETY: the call takes no pointer.
-        let _ = unsafe { call!(cuCtxSetLimit(CUlimit::CU_LIMIT_STACK_SIZE, 0)) };
+        let _ = ctx::set_limit(CUlimit::CU_LIMIT_STACK_SIZE, 0);
         Ok(context)
     }
 
     pub(super) fn bind(&self) -> Result<()> {
         // SAFETY: the context lives as long as self.
-        Ok(unsafe { call!(cuCtxSetCurrent(self.handle)) }?)
+        Ok(unsafe { ctx::set_current(self.handle) }?)
     }
 
     pub fn free_memory(&self) -> Result<Bytes> {
         self.bind()?;
-        let (mut free, mut total) = (0, 0);
-        // SAFETY: the pointers are to live integers.
-        unsafe { call!(cuMemGetInfo_v2(&mut free, &mut total)) }?;
+        let (free, total) = result::mem_get_info()?;
         Ok(Bytes(free.min(total) as u64))
     }
 
@@ -63,11 +65,9 @@ impl Context {
 
     pub(super) fn address_of_new(&self, size: Bytes) -> Result<CUdeviceptr> {
         self.bind()?;
-        let mut address = 0;
         let size = size.0.try_into().unwrap_or(usize::MAX);
-        // SAFETY: the pointer is to a live integer.
-        unsafe { call!(cuMemAlloc_v2(&mut address, size)) }?;
-        Ok(address)
+        // SAFETY: nothing reads the memory before it is set.
+        Ok(unsafe { result::malloc_sync(size) }?)
     }
 }
 
@@ -75,6 +75,6 @@ impl Drop for Context {
     fn drop(&mut self) {
         // If this fails, the driver frees the context when the process ends.
         // SAFETY: this gives up the one reference that `open` took.
-        let _ = unsafe { call!(cuDevicePrimaryCtxRelease_v2(self.device.handle)) };
+        let _ = unsafe { primary_ctx::release(self.device.handle) };
     }
 }

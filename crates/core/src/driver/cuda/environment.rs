@@ -7,15 +7,17 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::{env, fs};
 
-use crate::Error;
-use crate::gpu::Uuid;
+use crate::card::Uuid;
+use crate::{Error, Result};
 
 pub const VISIBLE_DEVICES: &str = "CUDA_VISIBLE_DEVICES";
 pub const MPS_FOLDER: &str = "CUDA_MPS_PIPE_DIRECTORY";
 /// Repeats [`VISIBLE_DEVICES`] where that is ours, and not the user's.
 const CONFINED: &str = "GPUTOOLS_CONFINED";
+const LIBRARY_PATH: &str = "LD_LIBRARY_PATH";
+const USERS_LIBRARY_PATH: &str = "GPUTOOLS_LIBRARY_PATH";
 
-/// Whether this process is the result of [`restart_confined`].
+/// Whether this process is the result of a [`restart`] that has chosen its devices.
 pub fn is_confined() -> bool {
     env::var_os(CONFINED).is_some_and(|ours| env::var_os(VISIBLE_DEVICES) == Some(ours))
 }
@@ -44,10 +46,30 @@ pub(super) fn loader_words() -> Vec<OsString> {
     words.into_iter().map(OsString::from).collect()
 }
 
-/// Starts this program anew in this process, with only these devices shown to CUDA.
-/// It returns only if that fails.
-pub fn restart_confined(uuids: &[&Uuid]) -> Error {
-    let list: Vec<String> = uuids.iter().map(ToString::to_string).collect();
+/// [`LIBRARY_PATH`] without the folders of a toolkit's stubs, if it has any.
+fn path_without_stubs() -> Option<OsString> {
+    let has_stub = |folder: &PathBuf| {
+        folder.join("libcuda.so").exists() && !folder.join("libcuda.so.1").exists()
+    };
+    let (stubs, others): (Vec<_>, Vec<_>) =
+        env::split_paths(&env::var_os(LIBRARY_PATH)?).partition(has_stub);
+    env::join_paths(others).ok().filter(|_| !stubs.is_empty())
+}
+
+/// Starts this program anew in this process, if that is needed to show CUDA only the
+/// devices with these `uuids`, or to keep a stub from cudarc.
+pub fn restart(uuids: Option<Vec<&Uuid>>) -> Result<()> {
+    let mut variables = Vec::new();
+    if let Some(uuids) = uuids {
+        let list: Vec<String> = uuids.iter().map(ToString::to_string).collect();
+        variables.extend([VISIBLE_DEVICES, CONFINED].map(|name| (name, list.join(",").into())));
+    }
+    if let Some((ours, users)) = path_without_stubs().zip(env::var_os(LIBRARY_PATH)) {
+        variables.extend([(LIBRARY_PATH, ours), (USERS_LIBRARY_PATH, users)]);
+    }
+    if variables.is_empty() {
+        return Ok(());
+    }
     let mut arguments = loader_words().into_iter().chain(env::args_os());
     // By its path: as /proc/self/exe, ps and pkill would know it as "exe".
     let error = env::current_exe().map_or_else(
@@ -56,20 +78,28 @@ pub fn restart_confined(uuids: &[&Uuid]) -> Error {
             Command::new(program)
                 .arg0(arguments.next().unwrap_or_default())
                 .args(arguments)
-                .envs([VISIBLE_DEVICES, CONFINED].map(|name| (name, list.join(","))))
+                .envs(variables)
                 .exec()
         },
     );
-    Error::io(
-        format_args!("cannot restart with {VISIBLE_DEVICES} set"),
+    Err(Error::io(
+        "cannot restart with CUDA's variables set",
         &error,
-    )
+    ))
 }
 
-/// Gives `command` the environment that the user gave.
+/// Gives `command` the environment that the user gave, where it has none of its own.
 pub fn unconfine(command: &mut Command) {
     if is_confined() {
-        command.env_remove(VISIBLE_DEVICES).env_remove(CONFINED);
+        if command.get_envs().all(|(name, _)| name != VISIBLE_DEVICES) {
+            command.env_remove(VISIBLE_DEVICES);
+        }
+        command.env_remove(CONFINED);
+    }
+    if let Some(path) = env::var_os(USERS_LIBRARY_PATH) {
+        command
+            .env(LIBRARY_PATH, path)
+            .env_remove(USERS_LIBRARY_PATH);
     }
 }
 

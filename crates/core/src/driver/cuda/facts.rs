@@ -10,9 +10,11 @@ use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use rustix::process::{Signal, set_parent_process_death_signal};
+
 use super::environment::loader_words;
 use super::{Attribute, Device, MPS_FOLDER, VISIBLE_DEVICES};
-use crate::gpu::{Capability, Uuid};
+use crate::card::{Capability, Uuid};
 use crate::units::Bytes;
 use crate::{Error, Result, Status};
 
@@ -40,8 +42,7 @@ pub fn serve_as_helper() -> bool {
         return false;
     }
     // A helper that hangs must not outlive the tool that has given up on it.
-    // SAFETY: the call takes no pointer.
-    unsafe { libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL) };
+    let _ = set_parent_process_death_signal(Some(Signal::KILL));
     let facts = super::devices().and_then(|devices| match devices {
         [device] => Facts::of(device).map(Some),
         _ => Ok(None),

@@ -5,9 +5,10 @@ use std::ffi::{CStr, c_void};
 use std::ptr;
 use std::time::Duration;
 
+use cudarc::driver::result::{self, event, function, module};
 use cudarc::driver::sys::{CUevent, CUevent_flags, CUfunction, CUfunction_attribute};
 
-use super::api::call;
+use super::api::require;
 use super::{Attribute, Context};
 use crate::units::Bytes;
 use crate::{Error, Result};
@@ -25,12 +26,20 @@ struct Kernel {
 
 impl Kernel {
     fn load(ptx: &'static str, name: &CStr, blocks: u32, threads: u32) -> Result<Self> {
-        let (mut module, mut function) = (ptr::null_mut(), ptr::null_mut());
-        // SAFETY: both strings end in NUL, and the other pointers are to live handles.
-        unsafe {
-            call!(cuModuleLoadData(&mut module, ptr::from_ref(ptx).cast()))?;
-            call!(cuModuleGetFunction(&mut function, module, name.as_ptr()))?;
-        }
+        require(&[
+            "cuModuleLoadData",
+            "cuModuleGetFunction",
+            "cuFuncSetAttribute",
+            "cuLaunchKernel",
+            "cuEventCreate",
+            "cuEventRecord",
+            "cuEventSynchronize",
+            "cuMemsetD8_v2",
+            "cuMemcpyDtoH_v2",
+        ])?;
+        // SAFETY: the text ends in NUL, and the module lasts as long as its context.
+        let function =
+            unsafe { module::get_function(module::load_data(ptx.as_ptr().cast())?, name.into()) }?;
         Ok(Self {
             function,
             blocks,
@@ -45,22 +54,17 @@ impl Kernel {
         let mut pointers = arguments
             .each_mut()
             .map(|a| ptr::from_mut(a).cast::<c_void>());
-        let (stream, extra) = (ptr::null_mut(), ptr::null_mut());
+        let (grid, block) = ((self.blocks, 1, 1), (self.threads, 1, 1));
         // SAFETY: the driver copies the arguments before it returns.
         Ok(unsafe {
-            call!(cuLaunchKernel(
+            result::launch_kernel(
                 self.function,
-                self.blocks,
-                1,
-                1,
-                self.threads,
-                1,
-                1,
+                grid,
+                block,
                 self.shared,
-                stream,
-                pointers.as_mut_ptr(),
-                extra
-            ))
+                ptr::null_mut(),
+                &mut pointers,
+            )
         }?)
     }
 }
@@ -94,9 +98,9 @@ impl Context {
             // SAFETY: tally and counts have 16 bytes each, and census takes these
             // two parameters. The copy waits for the kernel.
             unsafe {
-                call!(cuMemsetD8_v2(tally, 0, 16))?;
+                result::memset_d8_sync(tally, 0, 16)?;
                 kernel.launch([tally, STAY_NANOSECONDS])?;
-                call!(cuMemcpyDtoH_v2(counts.as_mut_ptr().cast(), tally, 16))?;
+                result::memcpy_dtoh_sync(&mut counts, tally)?;
             }
             let [_present, peak, ..] = counts;
             most = most.max(peak);
@@ -133,15 +137,9 @@ impl Spinner {
             let limit = CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
             let bytes = kernel.shared.cast_signed();
             // SAFETY: the function belongs to the bound context.
-            unsafe { call!(cuFuncSetAttribute(kernel.function, limit, bytes)) }?;
+            unsafe { function::set_function_attribute(kernel.function, limit, bytes) }?;
         }
-        let flags = CUevent_flags::CU_EVENT_BLOCKING_SYNC as u32
-            | CUevent_flags::CU_EVENT_DISABLE_TIMING as u32;
-        let event = |_| {
-            let mut event = ptr::null_mut();
-            // SAFETY: the pointer is to a live handle.
-            unsafe { call!(cuEventCreate(&mut event, flags)) }.map(|()| event)
-        };
+        let event = |_| event::create(CUevent_flags::CU_EVENT_BLOCKING_SYNC);
         Ok(Self {
             events: (0..Self::DEPTH).map(event).collect::<Result<_, _>>()?,
             one_block_per_sm: kernel.shared == wanted,
@@ -165,9 +163,9 @@ impl Spinner {
         let nanoseconds = slice.as_nanos().try_into().unwrap_or(u64::MAX);
         // SAFETY: the event belongs to the bound context, and spin takes this one parameter.
         unsafe {
-            call!(cuEventSynchronize(oldest))?;
+            event::synchronize(oldest)?;
             self.kernel.launch([nanoseconds])?;
-            call!(cuEventRecord(oldest, ptr::null_mut()))?;
+            event::record(oldest, ptr::null_mut())?;
         }
         Ok(())
     }
@@ -175,9 +173,9 @@ impl Spinner {
     /// Waits until every slice has run.
     pub fn drain(&mut self) -> Result<()> {
         self.context.bind()?;
-        for &event in &self.events {
+        for &queued in &self.events {
             // SAFETY: the event belongs to the bound context.
-            unsafe { call!(cuEventSynchronize(event)) }?;
+            unsafe { event::synchronize(queued) }?;
         }
         Ok(())
     }

@@ -17,7 +17,7 @@ pub use self::context::Context;
 pub use self::environment::*;
 pub use self::facts::{Facts, has_helper, serve_as_helper};
 pub use self::kernel::Spinner;
-use crate::gpu::{PciAddress, Uuid};
+use crate::card::{PciAddress, Uuid};
 use crate::units::Bytes;
 use crate::{Error, Result};
 

@@ -13,7 +13,7 @@ pub use self::api::Entity;
 use self::api::{Api, ConnectParams, Hierarchy, Id, LatestValue, PastValue, check, version_2};
 use super::nvml::Instance;
 use crate::Result;
-use crate::gpu::Uuid;
+use crate::card::Uuid;
 
 pub const BUSY: u16 = 1001;
 pub const SM_ACTIVE: u16 = 1002;

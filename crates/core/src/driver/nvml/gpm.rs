@@ -6,7 +6,7 @@ use nvml_wrapper::gpm::GpmSample;
 use nvml_wrapper_sys::bindings as sys;
 
 use super::{Device, explain, optional};
-use crate::gpu::Uuid;
+use crate::card::Uuid;
 use crate::{Error, Result};
 
 pub const BUSY: u32 = sys::nvmlGpmMetricId_t_NVML_GPM_METRIC_GRAPHICS_UTIL;

@@ -9,7 +9,7 @@ use std::sync::{Arc, OnceLock};
 use nvml_wrapper::Nvml;
 use nvml_wrapper::error::{NvmlError, nvml_sym, nvml_try};
 
-use crate::gpu::{Capability, Memory, PciAddress, Uuid};
+use crate::card::{Capability, Memory, PciAddress, Uuid};
 use crate::units::Bytes;
 use crate::{Error, Result};
 

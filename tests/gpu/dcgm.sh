@@ -28,18 +28,24 @@ check_dcgm_equals_the_known_load() {
     through_dcgm -d 250ms -c 2 | sm-effective -o effective | near "no old value" 8 0.2
 }
 
+# Groups are asked for one by one, as their list fails in an engine with no NvSwitch module.
+our_groups() {
+    {
+        for id in 2 3 4 5; do dcgmi group --host "unix://$socket" -g "$id" -i || true; done
+        dcgmi fieldgroup --host "unix://$socket" -l
+    } | grep -c gputools
+}
+
 check_dcgm_keeps_nothing_of_ours() {
     need dcgmi
     start_engine
     through_dcgm -d 100ms -c 1 >/dev/null
     start active sm-active -i "$GPU" --source dcgm --dcgm "$socket" -d 100ms
-    dcgmi group --host "unix://$socket" -l | grep -q gputools || fail "a live group is not listed"
+    same "groups while it runs" "$(our_groups)" 2
     kill -KILL "$job"
     wait "$job" 2>/dev/null || true
     sleep 0.5
-    for kind in group fieldgroup; do
-        same "${kind}s" "$(dcgmi "$kind" --host "unix://$socket" -l | grep -c gputools)" 0
-    done
+    same "groups afterwards" "$(our_groups)" 0
 }
 
 check_dcgm_recovers_from_a_restart() {

@@ -1,17 +1,10 @@
 //! sm-effective: active × SMs.
 //!
-//! [`input`] lines → a [`layout`]'s records → readings, counted in [`flow`] → a [`sink`].
+//! A log's readings get their SM counts in [`flow`], and go to a [`sink`].
 
-mod clock;
-mod complaints;
-mod counts;
+mod fields;
 mod flow;
-mod input;
-mod layout;
-mod number;
 mod options;
-mod reading;
-mod record;
 mod sink;
 
 use std::ffi::OsStr;
@@ -20,19 +13,18 @@ use std::io;
 use std::os::fd::AsFd;
 
 use gputools_core::{Error, Result, Status, os};
+use gputools_log::{Input, Reader};
 
-use complaints::Complaints;
 use flow::{Flow, Tally};
-use input::Input;
 use options::Options;
 
 pub fn run() -> Result<()> {
     let options = Options::read()?;
     let mut flow = Flow::new(&options)?;
     os::catch_signals()?;
-    let (mut complaints, mut hint) = (Complaints::default(), None);
+    let mut reader = Reader::new(options.names.clone());
     for path in options.files.iter().take_while(|_| !os::signalled()) {
-        let mut input = match Input::open(path) {
+        let input = match Input::open(path) {
             Ok(input) => input,
             Err(error) => {
                 os::report(&error);
@@ -41,11 +33,10 @@ pub fn run() -> Result<()> {
         };
         refuse_as_output(&input, path, &options)?;
         flow.begin(&input);
-        hint = layout::read(&mut input, &mut flow, &mut complaints)?.or(hint);
+        reader.read_in_parts(&input, &mut flow)?;
     }
-    complaints.finish();
     flow.finish()?;
-    judge(&flow.tally, hint, &options)
+    judge(&flow.tally, reader.hint(), &options)
 }
 
 /// Reading what it appends would fill the disk, and replacing it would lose it.

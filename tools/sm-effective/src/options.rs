@@ -7,9 +7,9 @@ use std::time::Duration;
 use gputools_core::cli::{Arg, Args, Common, Tool};
 use gputools_core::units::{FOREVER, parse_duration};
 use gputools_core::{Error, Result};
+use gputools_log::{Names, parse_sms};
 
-use crate::reading::{self, FIELDS};
-use crate::sink::SUMMARY_FIELDS;
+use crate::fields;
 
 const TOOL: Tool = Tool {
     name: "sm-effective",
@@ -20,6 +20,7 @@ It reads sm-active, dcgmi dmon, nvidia-smi dmon, dcgm-exporter and bare ratios.
 
       --sms N           every GPU has N SMs
       --counts FILE     take SM counts from saved sm-count output
+      --map KEY=COLUMN  read this column as active, gpu, host, time or the like
       --summary         print the mean, percentiles and maximum of each GPU
       --every PERIOD    print them for each period of UTC time, such as 1h
       --chart           draw a bar for each reading or period
@@ -40,6 +41,7 @@ pub enum Mode {
 pub struct Options {
     pub sms: Option<u32>,
     pub counts: Option<OsString>,
+    pub names: Names,
     pub mode: Mode,
     pub chart: bool,
     pub textfile: Option<PathBuf>,
@@ -56,7 +58,8 @@ fn parse_period(text: &str) -> Result<Duration, String> {
 
 impl Options {
     pub fn read() -> Result<Self> {
-        let mut args = Args::new(&TOOL, FIELDS).also_listing(SUMMARY_FIELDS);
+        let mut args = Args::new(&TOOL, fields::READING).also_listing(fields::SUMMARY);
+        let mut names = Names::default();
         let (mut sms, mut counts, mut every, mut textfile) = (None, None, None, None);
         let (mut summary, mut chart, mut files) = (false, false, Vec::new());
         while let Some(arg) = args.read()? {
@@ -64,8 +67,9 @@ impl Options {
                 Arg::Operand(file) => files.push(file),
                 Arg::Rest(rest) => files.extend(rest),
                 Arg::Option(option) => match option.as_str() {
-                    "--sms" => sms = Some(args.value(|text| Ok(reading::sms(text)?))?),
+                    "--sms" => sms = Some(args.value(|text| Ok(parse_sms(text)?))?),
                     "--counts" => counts = Some(args.raw_value()?),
+                    "--map" => names = args.value(|text| names.clone().with(text))?,
                     "--summary" => summary = true,
                     "--every" => every = Some(args.value(parse_period)?),
                     "--chart" => chart = true,
@@ -111,6 +115,7 @@ impl Options {
         Ok(Self {
             sms,
             counts,
+            names,
             mode,
             chart,
             textfile,

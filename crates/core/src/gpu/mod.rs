@@ -7,6 +7,7 @@
 mod cuda;
 mod faults;
 mod list;
+mod logged;
 mod machine;
 mod select;
 
@@ -15,6 +16,7 @@ use std::sync::{Arc, OnceLock};
 pub use cuda::confine;
 pub use faults::Faults;
 pub use list::GpuList;
+pub use logged::{Device, LocalCounts};
 pub use select::{Needs, select};
 pub(crate) use select::{select_board, select_healthy};
 

@@ -1,6 +1,7 @@
 //! The process's dealings with Linux: how it reports, waits and ends.
 
 mod child;
+mod complaints;
 mod process;
 mod signal;
 mod terminal;
@@ -9,6 +10,7 @@ mod witness;
 mod zone;
 
 pub use child::{run_command, wrap_command};
+pub use complaints::Complaints;
 pub use process::{address_space, exit_like, has_reported, hostname, main, report, warn};
 pub use signal::{catch_signals, signalled};
 pub use terminal::{in_foreground, terminal_width};

@@ -12,7 +12,8 @@ const PIPE_BUF: usize = 4096;
 
 /// A buffer that is only ever written out at the end of a line.
 pub struct Output {
-    file: File,
+    /// `None` for one that only gathers lines.
+    file: Option<File>,
     buffer: String,
     batch: usize,
 }
@@ -34,10 +35,24 @@ impl Output {
 
     pub(super) fn to_file(file: File) -> Self {
         Self {
-            file,
+            file: Some(file),
             buffer: String::new(),
             batch: PIPE_BUF,
         }
+    }
+
+    pub(super) fn in_memory() -> Self {
+        Self {
+            file: None,
+            buffer: String::new(),
+            batch: usize::MAX,
+        }
+    }
+
+    pub(super) fn append(&mut self, other: Self) -> Result<()> {
+        self.flush()?;
+        self.buffer = other.buffer;
+        self.flush()
     }
 
     /// Writes in larger pieces, for a filter that may have a long log to get through.
@@ -48,6 +63,7 @@ impl Output {
     }
 
     /// Adds the line that `build` appends.
+    #[inline]
     pub fn line_with(&mut self, build: impl FnOnce(&mut String)) -> Result<()> {
         let earlier = self.buffer.len();
         build(&mut self.buffer);
@@ -67,11 +83,14 @@ impl Output {
     }
 
     fn write(&mut self, length: usize) -> Result<()> {
+        let Some(file) = &mut self.file else {
+            return Ok(());
+        };
         let lines = self.buffer.drain(..length);
         let bytes = lines.as_str().as_bytes();
         let mut done = 0;
         while let Some(rest) = bytes.get(done..).filter(|rest| !rest.is_empty()) {
-            match self.file.write(rest) {
+            match file.write(rest) {
                 Ok(0) => return Err(failure(io::ErrorKind::WriteZero.into())),
                 Ok(count) => done += count,
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
@@ -81,7 +100,7 @@ impl Output {
                 }
                 Err(error) => {
                     let torn = bytes.iter().take(done).rev().take_while(|&&b| b != b'\n');
-                    drop(take_back(&mut self.file, torn.count() as u64));
+                    drop(take_back(file, torn.count() as u64));
                     return Err(failure(error));
                 }
             }

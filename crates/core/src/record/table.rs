@@ -1,13 +1,18 @@
 //! Aligned columns.
 
-use super::{Output, Value, printable};
+use super::{Output, Value, text};
 use crate::Result;
 
 /// Rows wait here until a flush, so that those printed together line up.
 /// Columns only ever widen, which keeps a live table steady.
 #[derive(Default)]
 pub(super) struct Table {
-    rows: Vec<Vec<String>>,
+    /// All cells, one after another.
+    text: String,
+    /// Each one's length in bytes, and in characters.
+    cells: Vec<(usize, usize)>,
+    /// How many cells each has.
+    rows: Vec<usize>,
     columns: Vec<Column>,
 }
 
@@ -20,27 +25,37 @@ struct Column {
 impl Table {
     const MOST_ROWS: usize = 1000;
 
+    #[inline]
     pub(super) fn push<'a>(
         &mut self,
-        values: impl Iterator<Item = &'a Value<'a>>,
+        values: impl ExactSizeIterator<Item = Value<'a>>,
         output: &mut Output,
     ) -> Result<()> {
-        let mut row = Vec::new();
-        for (index, value) in values.enumerate() {
-            let cell = printable(&value.to_string()).into_owned();
-            if self.columns.len() <= index {
-                self.columns.push(Column::default());
+        self.rows.push(values.len());
+        self.columns
+            .resize(self.columns.len().max(values.len()), Column::default());
+        for (value, column) in values.zip(&mut self.columns) {
+            let start = self.text.len();
+            match &value {
+                Value::Text(cell) => text::append_printable(&mut self.text, cell),
+                Value::Quoted(cell) | Value::Literal(cell) => {
+                    text::append_printable(&mut self.text, cell)
+                }
+                _ => value.append_to(&mut self.text),
             }
-            if let Some(column) = self.columns.get_mut(index) {
-                column.width = column.width.max(cell.chars().count());
-                column.numeric |= matches!(
-                    value,
-                    Value::Count(_) | Value::Decimal(..) | Value::Literal(_)
-                );
-            }
-            row.push(cell);
+            let cell = self.text.get(start..).unwrap_or_default();
+            let width = if cell.is_ascii() {
+                cell.len()
+            } else {
+                cell.chars().count()
+            };
+            self.cells.push((cell.len(), width));
+            column.width = column.width.max(width);
+            column.numeric |= matches!(
+                value,
+                Value::Count(_) | Value::Decimal(..) | Value::Literal(_)
+            );
         }
-        self.rows.push(row);
         if self.rows.len() >= Self::MOST_ROWS {
             self.drain(output)?;
         }
@@ -48,16 +63,22 @@ impl Table {
     }
 
     pub(super) fn drain(&mut self, output: &mut Output) -> Result<()> {
-        for row in self.rows.drain(..) {
-            let mut line = String::new();
-            for (cell, column) in row.iter().zip(&self.columns) {
-                let padding = " ".repeat(column.width.saturating_sub(cell.chars().count()));
-                match column.numeric {
-                    true => line.extend([&padding, cell, "  "]),
-                    false => line.extend([cell, &padding, "  "]),
+        let (text, mut cells) = (self.text.drain(..), self.cells.drain(..));
+        let mut rest = text.as_str();
+        for count in self.rows.drain(..) {
+            output.line_with(|out| {
+                let start = out.len();
+                for ((length, width), column) in cells.by_ref().take(count).zip(&self.columns) {
+                    let cell;
+                    (cell, rest) = rest.split_at_checked(length).unwrap_or_default();
+                    let padding = column.width.saturating_sub(width);
+                    let before = if column.numeric { padding } else { 0 };
+                    (0..before).for_each(|_| out.push(' '));
+                    out.push_str(cell);
+                    (before..padding + 2).for_each(|_| out.push(' '));
                 }
-            }
-            output.line(line.trim_end())?;
+                out.truncate(start + out.get(start..).map_or(0, |line| line.trim_end().len()));
+            })?;
         }
         Ok(())
     }

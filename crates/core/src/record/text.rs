@@ -18,7 +18,21 @@ fn needs_quotes(c: char) -> bool {
     c == '"' || c == '=' || is_unsafe(c) || is_typeset_dash(c)
 }
 
+/// Whether every format takes `text` as it is, as it does most names and numbers.
+#[inline]
+fn is_plain(text: &str) -> bool {
+    let plain =
+        |byte: u8| byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'.' | b'_' | b':' | b'/');
+    !matches!(text.as_bytes(), [] | b"NA" | [b'-', ..]) && text.bytes().all(plain)
+}
+
 fn append_escaped(out: &mut String, text: &str, also: &[char]) {
+    if text
+        .bytes()
+        .all(|byte| matches!(byte, b' '..=b'~') && byte != b'"' && byte != b'\\')
+    {
+        return out.push_str(text);
+    }
     for c in text.chars() {
         match c {
             '\n' => out.push_str("\\n"),
@@ -41,6 +55,16 @@ pub fn printable(text: &str) -> Cow<'_, str> {
     out.into()
 }
 
+/// The first `most` characters, with dots for the rest.
+pub fn shortened(text: &str, most: usize) -> String {
+    let more = text.chars().nth(most).map_or("", |_| "...");
+    text.chars().take(most).chain(more.chars()).collect()
+}
+
+pub(super) fn append_printable(out: &mut String, text: &str) {
+    append_escaped(out, text, &[]);
+}
+
 pub(super) fn append_bare(out: &mut String, text: &str) {
     append_escaped(out, text, &['\\']);
 }
@@ -52,9 +76,10 @@ pub(super) fn append_quoted(out: &mut String, text: &str) {
     out.push('"');
 }
 
+#[inline]
 pub(super) fn append_logfmt(out: &mut String, text: &str) {
     let special = |c: char| c.is_whitespace() || needs_quotes(c);
-    if text.is_empty() || text == "NA" || text.contains(special) {
+    if !is_plain(text) && (text.is_empty() || text == "NA" || text.contains(special)) {
         append_quoted(out, text);
     } else {
         out.push_str(text);
@@ -62,7 +87,11 @@ pub(super) fn append_logfmt(out: &mut String, text: &str) {
 }
 
 /// A CSV cell. A spreadsheet would run a formula, so one gets a `'` in front.
+/// CSV has no escapes, but what would steer a terminal is spelt as in JSON all the same.
 pub(super) fn append_csv(out: &mut String, text: &str, always_quote: bool) {
+    if is_plain(text) && !always_quote {
+        return out.push_str(text);
+    }
     let quote = always_quote
         || text.is_empty()
         || text == "NA"
@@ -71,11 +100,48 @@ pub(super) fn append_csv(out: &mut String, text: &str, always_quote: bool) {
         || text.contains(|c| c == ',' || c == ';' || needs_quotes(c));
     out.extend(quote.then_some('"'));
     out.extend(is_formula(text).then_some('\''));
-    for c in text.chars() {
-        out.extend((c == '"').then_some('"'));
-        out.push(c);
+    for (at, c) in text.char_indices() {
+        if is_spelt_in_csv(c) || text.get(at..).and_then(csv_escape).is_some() {
+            let _ = write!(out, "\\u{:04x}", u32::from(c));
+        } else {
+            out.extend((c == '"').then_some('"'));
+            out.push(c);
+        }
     }
     out.extend(quote.then_some('"'));
+}
+
+fn is_spelt_in_csv(c: char) -> bool {
+    is_unsafe(c) && !matches!(c, '\n' | '\r' | '\t')
+}
+
+/// The character whose escape `text` begins with.
+fn csv_escape(text: &str) -> Option<char> {
+    let digits = text
+        .strip_prefix("\\u")?
+        .get(..4)
+        .filter(|digits| !digits.starts_with('+'))?;
+    let c = char::from_u32(u32::from_str_radix(digits, 16).ok()?)?;
+    (is_spelt_in_csv(c) || c == '\\').then_some(c)
+}
+
+/// The text that CSV output has written as this cell, less its quotes.
+pub fn csv_text(cell: &str) -> Cow<'_, str> {
+    let mut rest = cell
+        .strip_prefix('\'')
+        .filter(|rest| is_formula(rest))
+        .unwrap_or(cell);
+    let mut text = String::new();
+    while let Some((before, after)) = rest.find('\\').and_then(|at| rest.split_at_checked(at)) {
+        let (c, length) = csv_escape(after).map_or(('\\', 1), |c| (c, 6));
+        text.extend(before.chars().chain([c]));
+        rest = after.get(length..).unwrap_or_default();
+    }
+    if text.is_empty() {
+        rest.into()
+    } else {
+        (text + rest).into()
+    }
 }
 
 /// Whether CSV output puts a `'` before `text`. Looking past the quotes that it
@@ -86,13 +152,30 @@ pub fn is_formula(text: &str) -> bool {
 }
 
 /// Whether JSON reads `text` as a number or a truth value.
+#[inline]
 pub fn is_literal(text: &str) -> bool {
-    let digits = |part: &str| !part.is_empty() && part.bytes().all(|b| b.is_ascii_digit());
-    let unsigned = text.strip_prefix('-').unwrap_or(text);
-    let (mantissa, exponent) = unsigned.split_once(['e', 'E']).unwrap_or((unsigned, "0"));
-    let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, "0"));
-    let exponent = exponent.strip_prefix(['+', '-']).unwrap_or(exponent);
-    // A longer exponent is a hexadecimal id such as 12e45678, not a number.
-    let number = digits(whole) && digits(fraction) && digits(exponent) && exponent.len() < 3;
-    number && (whole == "0" || !whole.starts_with('0')) || text == "true" || text == "false"
+    fn after_digits(bytes: &[u8], most: usize) -> Option<&[u8]> {
+        let count = bytes
+            .iter()
+            .take_while(|byte| byte.is_ascii_digit())
+            .count();
+        bytes.get(count..).filter(|_| (1..=most).contains(&count))
+    }
+    let rest = match text.strip_prefix('-').unwrap_or(text).as_bytes() {
+        [b'0', rest @ ..] => Some(rest),
+        whole @ [b'1'..=b'9', ..] => after_digits(whole, usize::MAX),
+        _ => return text == "true" || text == "false",
+    };
+    let rest = match rest {
+        Some([b'.', fraction @ ..]) => after_digits(fraction, usize::MAX),
+        rest => rest,
+    };
+    let rest = match rest {
+        // A longer exponent is a hexadecimal id such as 12e45678, not a number.
+        Some([b'e' | b'E', b'+' | b'-', exponent @ ..] | [b'e' | b'E', exponent @ ..]) => {
+            after_digits(exponent, 2)
+        }
+        rest => rest,
+    };
+    rest.is_some_and(<[u8]>::is_empty)
 }

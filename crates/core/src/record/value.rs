@@ -42,6 +42,7 @@ impl Value<'_> {
         match self {
             Self::Absent | Self::Missing => out.push_str("NA"),
             Self::Flag(flag) => out.push_str(if *flag { "yes" } else { "no" }),
+            Self::Count(count @ ..4_000_000_000) => append_scaled(out, *count as u32, 0),
             Self::Count(count) => drop(write!(out, "{count}")),
             Self::Decimal(number, decimals) => append_decimal(out, *number, *decimals),
             Self::Time(time) => drop(write!(out, "{time}")),
@@ -50,16 +51,16 @@ impl Value<'_> {
         }
     }
 
-    pub(super) fn as_text(&self) -> Option<&str> {
+    pub(super) fn borrowed(&self) -> Value<'_> {
         match self {
-            Self::Text(text) => Some(text),
-            Self::Quoted(text) => Some(text),
-            _ => None,
+            Self::Text(text) => Value::Text(Cow::Borrowed(text)),
+            other => other.clone(),
         }
     }
 }
 
 /// Several times as fast as `{:.2}`, which would take most of a filter's time.
+/// Unlike that, it rounds a tie up.
 #[inline]
 fn append_decimal(out: &mut String, number: f64, decimals: u8) {
     const SCALES: [f64; 6] = [1e0, 1e1, 1e2, 1e3, 1e4, 1e5];
@@ -134,7 +135,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn numbers_read_as_the_standard_formatter_writes_them() {
+    fn numbers_read_as_the_standard_formatter_writes_them_but_ties_go_up() {
         for number in [
             0.0, 0.004, 0.25, 0.999_999, 9.996, 33.0, 131.987, 1e14, 1e300,
         ] {
@@ -142,6 +143,14 @@ mod tests {
                 let expected = format!("{number:.*}", usize::from(decimals));
                 assert_eq!(Value::Decimal(number, decimals).to_string(), expected);
             }
+        }
+        for (tie, decimals, up) in [
+            (0.125, 2, "0.13"),
+            (0.375, 2, "0.38"),
+            (2.5, 0, "3"),
+            (16.625, 2, "16.63"),
+        ] {
+            assert_eq!(Value::Decimal(tie, decimals).to_string(), up);
         }
         for count in [0, 9, 10, 132, u64::MAX] {
             assert_eq!(Value::Count(count).to_string(), count.to_string());

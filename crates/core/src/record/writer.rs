@@ -27,8 +27,10 @@ pub struct Writer {
     format: Format,
     header: bool,
     output: Output,
-    /// Of CSV and tables: every key seen so far.
-    columns: Vec<String>,
+    /// Those of the next record, each with what stands before its value.
+    keys: Vec<(String, String)>,
+    /// Of CSV and tables: every key seen so far, and its place among `keys`.
+    columns: Vec<(String, Option<usize>)>,
     table: Table,
 }
 
@@ -40,6 +42,7 @@ impl Writer {
             format,
             header,
             output,
+            keys: Vec::new(),
             columns: Vec::new(),
             table: Table::default(),
         }
@@ -55,16 +58,72 @@ impl Writer {
     }
 
     pub fn write(&mut self, record: &[Pair<'_>]) -> Result<()> {
-        let present = record.iter().filter(|(_, value)| *value != Value::Absent);
+        let keys = record.iter().map(|(key, _)| *key);
+        if !keys.clone().eq(self.keys.iter().map(|(key, _)| key)) {
+            self.set_keys(keys)?;
+        }
+        self.write_values(|place| {
+            record
+                .get(place)
+                .map_or(Value::Missing, |(_, value)| value.borrowed())
+        })
+    }
+
+    /// Names the values of the records that follow. A key that is new gets a new
+    /// column, and the header is printed again.
+    pub fn set_keys<'a>(&mut self, keys: impl Iterator<Item = &'a str>) -> Result<()> {
+        self.keys = keys
+            .map(|key| (key.into(), label(key, self.format)))
+            .collect();
+        if !matches!(self.format, Format::Csv | Format::Table) {
+            return Ok(());
+        }
+        let known = self.columns.len();
+        self.columns.iter_mut().for_each(|(_, place)| *place = None);
+        for (place, (key, _)) in self.keys.iter().enumerate() {
+            match self.columns.iter_mut().find(|(name, _)| name == key) {
+                Some((_, slot)) => *slot = slot.or(Some(place)),
+                None => self.columns.push((key.clone(), Some(place))),
+            }
+        }
+        if self.columns.len() > Self::MOST_COLUMNS {
+            let most = Self::MOST_COLUMNS;
+            return Err(Error::failed(format!(
+                "more than {most} different keys; choose columns with -o"
+            )));
+        }
+        let names = self.columns.iter().map(|(name, _)| heading(name));
         match self.format {
-            Format::Logfmt => self.output.line_with(|out| join(out, present, ' ', logfmt)),
-            Format::Json => self.output.line_with(|out| {
+            _ if !self.header || self.columns.len() == known => Ok(()),
+            Format::Table => self.table.push(names, &mut self.output),
+            _ => self.output.line_with(|out| join(out, names, ',', csv)),
+        }
+    }
+
+    /// Writes a record. `value` gives that of each key, by the key's place.
+    #[inline]
+    pub fn write_values<'a>(&mut self, value: impl Fn(usize) -> Value<'a>) -> Result<()> {
+        let Self {
+            keys,
+            output,
+            columns,
+            table,
+            ..
+        } = self;
+        let cells = columns
+            .iter()
+            .map(|(_, place)| place.map_or(Value::Missing, &value));
+        let values = (0..keys.len()).map(&value);
+        match self.format {
+            Format::Logfmt => output.line_with(|out| labelled(out, keys, values, ' ', logfmt)),
+            Format::Json => output.line_with(|out| {
                 out.push('{');
-                join(out, present, ',', json);
+                labelled(out, keys, values, ',', json);
                 out.push('}');
             }),
-            Format::Bare => self.output.line_with(|out| join(out, record, '\t', bare)),
-            Format::Csv | Format::Table => self.write_in_columns(record),
+            Format::Bare => output.line_with(|out| join(out, values, '\t', bare)),
+            Format::Csv => output.line_with(|out| join(out, cells, ',', csv)),
+            Format::Table => table.push(cells, output),
         }
     }
 
@@ -73,41 +132,20 @@ impl Writer {
         self.output.flush()
     }
 
-    /// A key that is new gets a new column, and the header is printed again.
-    fn write_in_columns(&mut self, record: &[Pair<'_>]) -> Result<()> {
-        if record.iter().map(|(key, _)| key).eq(&self.columns) {
-            return self.row(record.iter().map(|(_, value)| value));
-        }
-        let mut columns = std::mem::take(&mut self.columns);
-        let known = columns.len();
-        for (key, _) in record {
-            if !columns.iter().any(|column| column == key) {
-                columns.push((*key).into());
-            }
-        }
-        if columns.len() > Self::MOST_COLUMNS {
-            let most = Self::MOST_COLUMNS;
-            return Err(Error::failed(format!(
-                "more than {most} different keys; choose columns with -o"
-            )));
-        }
-        if self.header && columns.len() > known {
-            let names: Vec<Value<'_>> = columns.iter().map(|name| heading(name)).collect();
-            self.row(names.iter())?;
-        }
-        let result = self.row(columns.iter().map(|column| {
-            let pair = record.iter().find(|(key, _)| key == column);
-            pair.map_or(&Value::Missing, |(_, value)| value)
-        }));
-        self.columns = columns;
-        result
+    /// A writer for another thread, whose lines wait for a [`join`](Self::join).
+    /// A table has none, as each row's widths depend on those before it.
+    pub fn fork(&self) -> Option<Self> {
+        (self.format != Format::Table).then(|| Self {
+            columns: self.columns.clone(),
+            ..Self::new(self.format, self.header, Output::in_memory())
+        })
     }
 
-    fn row<'a>(&mut self, values: impl Iterator<Item = &'a Value<'a>>) -> Result<()> {
-        match self.format {
-            Format::Table => self.table.push(values, &mut self.output),
-            _ => self.output.line_with(|out| join(out, values, ',', csv)),
-        }
+    /// Prints a fork's lines. False, with nothing printed, if either has gained columns.
+    pub fn join(&mut self, fork: Self) -> Result<bool> {
+        let fits = fork.columns.len() == self.columns.len();
+        fits.then(|| self.output.append(fork.output)).transpose()?;
+        Ok(fits)
     }
 }
 
@@ -121,27 +159,53 @@ fn heading(name: &str) -> Value<'_> {
     }
 }
 
-fn join<T>(
+#[inline]
+fn join<'a>(
     out: &mut String,
-    items: impl IntoIterator<Item = T>,
+    values: impl Iterator<Item = Value<'a>>,
     separator: char,
-    append: impl Fn(&mut String, T),
+    append: impl Fn(&mut String, &Value<'_>),
 ) {
-    for (index, item) in items.into_iter().enumerate() {
+    for (index, value) in values.enumerate() {
         if index > 0 {
             out.push(separator);
         }
-        append(out, item);
+        append(out, &value);
     }
 }
 
-fn logfmt(out: &mut String, (key, value): &Pair<'_>) {
-    // Bare, a key like these would pass for a comment, JSON or a prefix.
-    match key.starts_with(['#', '{']) || key.contains(':') {
-        true => text::append_quoted(out, key),
-        false => text::append_logfmt(out, key),
+#[inline]
+fn labelled<'a>(
+    out: &mut String,
+    keys: &[(String, String)],
+    values: impl Iterator<Item = Value<'a>>,
+    separator: char,
+    append: impl Fn(&mut String, &Value<'_>),
+) {
+    let start = out.len();
+    for ((_, label), value) in keys.iter().zip(values) {
+        if !matches!(value, Value::Absent) {
+            if out.len() > start {
+                out.push(separator);
+            }
+            out.push_str(label);
+            append(out, &value);
+        }
     }
-    out.push('=');
+}
+
+fn label(key: &str, format: Format) -> String {
+    let mut out = String::new();
+    // Bare, a key like these would pass for a comment, JSON or a prefix.
+    match format == Format::Json || key.starts_with(['#', '{']) || key.contains(':') {
+        true => text::append_quoted(&mut out, key),
+        false => text::append_logfmt(&mut out, key),
+    }
+    out + if format == Format::Json { ":" } else { "=" }
+}
+
+#[inline]
+fn logfmt(out: &mut String, value: &Value<'_>) {
     match value {
         Value::Text(text) => text::append_logfmt(out, text),
         Value::Literal(text) => text::append_logfmt(out, text),
@@ -150,19 +214,24 @@ fn logfmt(out: &mut String, (key, value): &Pair<'_>) {
     }
 }
 
-fn json(out: &mut String, (key, value): &Pair<'_>) {
-    text::append_quoted(out, key);
-    out.push(':');
-    match (value, value.as_text()) {
-        (_, Some(text)) => text::append_quoted(out, text),
-        (Value::Absent | Value::Missing, _) => out.push_str("null"),
-        (Value::Flag(flag), _) => out.push_str(if *flag { "true" } else { "false" }),
-        (Value::Time(time), _) => text::append_quoted(out, &time.to_string()),
+#[inline]
+fn json(out: &mut String, value: &Value<'_>) {
+    match value {
+        Value::Text(text) => text::append_quoted(out, text),
+        Value::Quoted(text) => text::append_quoted(out, text),
+        Value::Absent | Value::Missing => out.push_str("null"),
+        Value::Flag(flag) => out.push_str(if *flag { "true" } else { "false" }),
+        Value::Time(_) => {
+            out.push('"');
+            value.append_to(out);
+            out.push('"');
+        }
         _ => value.append_to(out),
     }
 }
 
-fn bare(out: &mut String, (_, value): &Pair<'_>) {
+#[inline]
+fn bare(out: &mut String, value: &Value<'_>) {
     match value {
         Value::Text(text) => text::append_bare(out, text),
         Value::Quoted(text) | Value::Literal(text) => text::append_bare(out, text),
@@ -170,6 +239,7 @@ fn bare(out: &mut String, (_, value): &Pair<'_>) {
     }
 }
 
+#[inline]
 fn csv(out: &mut String, value: &Value<'_>) {
     match value {
         Value::Text(text) => text::append_csv(out, text, false),

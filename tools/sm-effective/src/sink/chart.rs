@@ -7,11 +7,6 @@ use gputools_core::record::{Output, Value, printable};
 use gputools_core::units::Time;
 use gputools_core::{Result, os};
 
-use super::Sink;
-use crate::input::Lull;
-use crate::layout::Rejection;
-use crate::reading::Reading;
-
 /// What a time, a short host name, a GPU and the figures take.
 const BESIDE_THE_BAR: usize = 56;
 const USUAL_LENGTH: usize = 40;
@@ -22,6 +17,7 @@ pub struct Chart {
     length: usize,
     /// Of the widest label so far.
     label_width: usize,
+    figure: String,
 }
 
 impl Chart {
@@ -30,6 +26,7 @@ impl Chart {
         Self {
             length: os::terminal_width(io::stdout().as_fd()).map_or(USUAL_LENGTH, fitting),
             label_width: 0,
+            figure: String::new(),
             output,
         }
     }
@@ -37,50 +34,46 @@ impl Chart {
     pub fn draw(
         &mut self,
         time: Option<Time>,
-        names: [&str; 2],
+        names: [&str; 3],
         value: Option<f64>,
         sms: Option<u32>,
     ) -> Result<()> {
-        let names = names.into_iter().filter(|name| !name.is_empty());
-        let words = time
-            .iter()
-            .map(Time::to_string)
-            .chain(names.map(|name| printable(name).into()));
-        let label: String = words.map(|word| word + " ").collect();
-        self.label_width = self
-            .label_width
-            .max(label.chars().count().min(WIDEST_LABEL));
-        let (width, length) = (self.label_width, self.length);
         let share = value
             .zip(sms)
             .map_or(0.0, |(value, sms)| value / f64::from(sms));
-        let bar = match (share.min(1.0) * length as f64).round() as usize {
+        let (mark, marks) = match (share.min(1.0) * self.length as f64).round() as usize {
             // Too little for a mark, but not idle.
-            0 if share > 0.0 => ".".into(),
-            marks => "#".repeat(marks),
+            0 if share > 0.0 => ('.', 1),
+            marks => ('#', marks),
         };
-        let (value, sms) = (Value::from(value.map(Value::sms)), Value::from(sms));
-        self.output
-            .line(&format!("{label:width$}|{bar:length$}| {value:>6}/{sms}"))
+        self.figure.clear();
+        Value::from(value.map(Value::sms)).append_to(&mut self.figure);
+        self.output.line_with(|out| {
+            let repeat = |out: &mut String, c, count| (0..count).for_each(|_| out.push(c));
+            let start = out.len();
+            let names = names.into_iter().filter(|name| !name.is_empty());
+            for word in time
+                .map(Value::Time)
+                .into_iter()
+                .chain(names.map(|name| Value::Text(printable(name))))
+            {
+                word.append_to(out);
+                out.push(' ');
+            }
+            let width = out.get(start..).map_or(0, |label| label.chars().count());
+            self.label_width = self.label_width.max(width.min(WIDEST_LABEL));
+            repeat(out, ' ', self.label_width.saturating_sub(width));
+            out.push('|');
+            repeat(out, mark, marks);
+            repeat(out, ' ', self.length.saturating_sub(marks));
+            out.push_str("| ");
+            repeat(out, ' ', 6usize.saturating_sub(self.figure.len()));
+            out.extend([&self.figure, "/"]);
+            Value::from(sms).append_to(out);
+        })
     }
 
     pub fn flush(&mut self) -> Result<()> {
         self.output.flush()
-    }
-}
-
-impl Sink for Chart {
-    fn put(&mut self, reading: &Reading<'_>) -> Result<(), Rejection> {
-        let names = [reading.place.host, reading.place.gpu];
-        self.draw(reading.time, names, reading.effective(), reading.sms)
-            .map_err(Rejection::Fatal)
-    }
-
-    fn pause(&mut self, _: Lull<'_>) -> Result<()> {
-        self.flush()
-    }
-
-    fn finish(&mut self) -> Result<()> {
-        self.flush()
     }
 }

@@ -3,41 +3,102 @@
 use std::time::Duration;
 
 use gputools_core::cli::Common;
-use gputools_core::record::{Format, Output, Pair, Value, Writer};
+use gputools_core::record::{Value, Writer};
 use gputools_core::{Error, Result, os};
-
-use super::Sink;
-use crate::input::Lull;
-use crate::layout::Rejection;
-use crate::reading::Reading;
-use crate::record::Key;
+use gputools_log::{Pause, Reading, Role};
 
 /// Fewer than this are held back rather than printed with a misspelt field.
 const FEW_RECORDS: u64 = 20;
 
+/// Where a key's value comes from.
+#[derive(Clone, Copy)]
+enum Source {
+    Reading(Role),
+    Column(usize),
+    Nowhere,
+}
+
 pub struct Filter<'a> {
     common: &'a Common,
     writer: Writer,
-    /// Whether a tidy line can be printed as it came.
-    copies: bool,
+    /// One for each key of the output, and the kind of reading that they are for.
+    sources: Vec<Source>,
+    kind: Option<(u64, [bool; 3])>,
     /// Names from `-o` that are not ours, and that no record has had yet.
     unseen: Vec<&'a str>,
     records: u64,
     warned: bool,
 }
 
+/// A record's keys, and ours where it lacks them: before the column that they were read from, or last.
+fn keys<'a>(reading: &Reading<'a>) -> Vec<(&'a str, Source)> {
+    let (record, own) = (reading.record, |role: Role| {
+        (role.name(), Source::Reading(role))
+    });
+    let is_new = |&role: &Role| {
+        let is_known = matches!(
+            role,
+            Role::Sms | Role::Active | Role::Effective | Role::Uuid | Role::Window
+        ) || reading.value(role) != Value::Missing;
+        is_known
+            && record
+                .columns()
+                .all(|(_, column)| column.key() != Some(role))
+    };
+    let mut keys = Vec::new();
+    for (index, column) in record.columns() {
+        let is_active = record.column_of(Role::Active) == Some(index);
+        let is_here = |role: &Role| {
+            record
+                .column_of(*role)
+                .map_or(is_active && *role == Role::Sms, |place| place == index)
+        };
+        let roles = [
+            Role::Time,
+            Role::Host,
+            Role::Gpu,
+            Role::Uuid,
+            Role::Window,
+            Role::Sms,
+            Role::Active,
+        ];
+        keys.extend(roles.into_iter().filter(is_here).filter(is_new).map(own));
+        match column.key() {
+            Some(role) => keys.push(own(role)),
+            None if is_active => {}
+            None => keys.push((column.name(), Source::Column(index))),
+        }
+    }
+    let last = [Role::Time, Role::Host, Role::Effective].into_iter();
+    keys.extend(
+        last.filter(|&role| record.column_of(role).is_none())
+            .filter(is_new)
+            .map(own),
+    );
+    keys
+}
+
 impl<'a> Filter<'a> {
-    pub fn new(common: &'a Common, output: Output) -> Self {
-        let writer = common.writer(output);
+    pub fn new(common: &'a Common, writer: Writer) -> Self {
         let names = common.named_fields().iter().map(String::as_str);
         Self {
-            copies: writer.format() == Format::Logfmt && common.named_fields().is_empty(),
-            unseen: names.filter(|name| Key::named(name).is_none()).collect(),
+            unseen: names.filter(|name| Role::of_key(name).is_none()).collect(),
+            sources: Vec::new(),
+            kind: None,
             records: 0,
             warned: false,
             common,
             writer,
         }
+    }
+
+    pub fn fork(&self) -> Option<Self> {
+        let writer = self.writer.fork().filter(|_| self.unseen.is_empty())?;
+        Some(Self::new(self.common, writer))
+    }
+
+    pub fn join(&mut self, part: Filter<'_>) -> Result<bool> {
+        self.writer.join(part.writer)
     }
 
     /// `-o` may name any key of the input, so only its end shows that one is misspelt.
@@ -48,64 +109,51 @@ impl<'a> Filter<'a> {
         )))
     }
 
-    fn write(&mut self, reading: &Reading<'_>) -> Result<()> {
-        let own = |key: Key| (key.name(), reading.value(key));
-        let mut pairs: Vec<Pair<'_>> = Vec::new();
-        for (name, key, cell) in reading.record.pairs() {
-            if key == Some(Key::Active) && !reading.record.has(Key::Sms) {
-                pairs.push(own(Key::Sms));
+    #[cold]
+    fn plan(&mut self, reading: &Reading<'_>) -> Result<()> {
+        let all = keys(reading);
+        let mut chosen = if self.common.only_named_fields() {
+            Vec::new()
+        } else {
+            all.clone()
+        };
+        for name in self.common.named_fields() {
+            let key = Role::of_key(name).map_or(name.as_str(), |role| role.name());
+            let found = all.iter().find(|(own, _)| *own == key);
+            self.unseen
+                .retain(|unseen| found.is_none() || unseen != name);
+            if chosen.iter().all(|(own, _)| *own != key) {
+                chosen.push(found.copied().unwrap_or((name, Source::Nowhere)));
             }
-            pairs.push(key.map_or_else(|| (name, cell.value()), own));
         }
-        if !reading.record.has(Key::Effective) {
-            pairs.push(own(Key::Effective));
+        self.sources = chosen.iter().map(|&(_, source)| source).collect();
+        self.writer.set_keys(chosen.iter().map(|&(key, _)| key))
+    }
+
+    #[inline]
+    pub fn put(&mut self, reading: &Reading<'_>) -> Result<()> {
+        let named = [
+            reading.time.is_some(),
+            !reading.device.host.is_empty(),
+            !reading.device.gpu.is_empty(),
+        ];
+        let kind = Some((reading.record.version(), named));
+        if std::mem::replace(&mut self.kind, kind) != kind {
+            self.plan(reading)?;
         }
         self.records += 1;
-        let find = |name: &str| {
-            let name = Key::named(name).map_or(name, |key| key.name());
-            pairs.iter().find(|(own, _)| *own == name).cloned()
-        };
-        self.unseen.retain(|name| find(name).is_none());
-        let only = self.common.only_named_fields();
-        let mut named: Vec<Pair<'_>> = Vec::new();
-        for name in self.common.named_fields() {
-            let found = find(name);
-            let pair = found.clone().unwrap_or((name, Value::Missing));
-            if (only || found.is_none()) && named.iter().all(|(own, _)| *own != pair.0) {
-                named.push(pair);
-            }
-        }
-        if only {
-            pairs.clear();
-        }
-        pairs.append(&mut named);
-        self.writer.write(&pairs)
-    }
-}
-
-impl Sink for Filter<'_> {
-    fn put(&mut self, reading: &Reading<'_>) -> Result<(), Rejection> {
-        let record = reading.record;
-        let copies =
-            self.copies && reading.tidy && record.has(Key::Sms) && !record.has(Key::Effective);
-        let result = match record.tidy_line().filter(|_| copies) {
-            Some(line) => self.writer.output().line_with(|out| {
-                out.push_str(line);
-                out.push_str(" effective=");
-                reading
-                    .effective()
-                    .map_or(Value::Missing, Value::sms)
-                    .append_to(out);
-            }),
-            None => self.write(reading),
-        };
-        result.map_err(Rejection::Fatal)
+        self.writer
+            .write_values(|place| match self.sources.get(place) {
+                Some(&Source::Reading(role)) => reading.value(role),
+                Some(&Source::Column(column)) => reading.record.value(column),
+                _ => Value::Missing,
+            })
     }
 
-    fn pause(&mut self, lull: Lull<'_>) -> Result<()> {
+    pub fn pause(&mut self, pause: Pause<'_>) -> Result<()> {
         if let Some(error) = self.unknown_field().filter(|_| !self.warned) {
             // The end of the input may be about to settle it.
-            if self.records < FEW_RECORDS && !lull(Duration::from_millis(50)) {
+            if self.records < FEW_RECORDS && !pause.lasts(Duration::from_millis(50)) {
                 return Ok(());
             }
             os::warn(format_args!("so far, {error}"));
@@ -114,7 +162,7 @@ impl Sink for Filter<'_> {
         self.writer.flush()
     }
 
-    fn finish(&mut self) -> Result<()> {
+    pub fn finish(&mut self) -> Result<()> {
         let unknown = self.unknown_field();
         if unknown.is_none() || self.warned || self.records >= FEW_RECORDS {
             self.writer.flush()?;

@@ -1,100 +1,50 @@
 //! Gathers readings by GPU and period, and decides when a period has closed.
 
-use std::collections::BTreeMap;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
+use gputools_core::record::Output;
 use gputools_core::units::Time;
 use gputools_core::{Error, Result, os};
+use gputools_log::{Metric, Pause, Reading, Rejection};
+use gputools_stats::Summary;
 
-use super::Sink;
-use super::series::Series;
-use super::stats::Stats;
-use super::summary::{Printer, Row};
-use crate::input::Lull;
-use crate::layout::Rejection;
-use crate::reading::Reading;
+use super::spill::Spill;
+use super::summary::Lines;
+use crate::fields::{self, Line};
+use crate::options::Options;
 
-/// Enough for a summary of the most GPUs, each with every bin of an H100 in use.
-const MOST_BYTES: usize = 1300 << 20;
-/// From here on, periods that seem closed are printed to make room.
-const CROWDED_BYTES: usize = 256 << 20;
-/// Input that rests this long is live, not a log that is being unpacked.
-const LULL: Duration = Duration::from_millis(250);
+/// More figures than this wait on disk.
+const MOST_BYTES: u64 = 64 << 20;
+/// A pipe from zcat runs dry too, but not for so long.
+const LEAST_PAUSE: Duration = Duration::from_millis(50);
+/// Many live hosts leave no such pause, but no log gives new readings for so long.
+const LEAST_FLOW: Duration = Duration::from_secs(5);
 
-/// One GPU's periods, by their numbers. A plain summary has only period 0.
-#[derive(Default)]
-struct Open {
-    /// The one that had the latest reading.
-    current: Option<(u64, Stats)>,
-    others: BTreeMap<u64, Stats>,
-    /// The first and the last that have been printed.
-    printed: Option<(u64, u64)>,
+pub struct Gathered {
+    /// Of a period, in milliseconds. A plain summary has only period 0.
+    length: Option<u64>,
+    metrics: Vec<Metric>,
+    summary: Summary,
+    newest: Option<Time>,
 }
 
 pub struct Periods<'a> {
-    /// In milliseconds.
-    length: Option<u64>,
-    gpus: Series<Open>,
-    printer: Printer<'a>,
-    bytes: usize,
-    latest: Option<Time>,
-    /// Whether some GPU has gone on to another period.
-    any_superseded: bool,
+    gathered: Gathered,
+    spill: Spill,
+    most_bytes: usize,
+    lines: Lines<'a>,
+    /// Whether there was a pause since the last reading, and whether it was a long one.
+    paused: Option<bool>,
+    /// Since when the readings have been of the last minute.
+    recent_since: Option<Instant>,
+    is_live: bool,
     warned: bool,
 }
 
-impl<'a> Periods<'a> {
-    pub fn new(every: Option<Duration>, printer: Printer<'a>) -> Self {
-        Self {
-            length: every.map(|every| every.as_millis().try_into().unwrap_or(u64::MAX)),
-            gpus: Series::default(),
-            printer,
-            bytes: 0,
-            latest: None,
-            any_superseded: false,
-            warned: false,
-        }
-    }
-
-    /// Prints all periods, or all but each GPU's last.
-    fn close(&mut self, all: bool) -> Result<()> {
-        let mut rows = Vec::new();
-        for (id, open) in self.gpus.iter_mut() {
-            open.others.extend(open.current.take());
-            open.current = if all { None } else { open.others.pop_last() };
-            for (number, stats) in std::mem::take(&mut open.others) {
-                self.bytes = self.bytes.saturating_sub(stats.bytes());
-                let (first, last) = open.printed.unwrap_or((number, number));
-                open.printed = Some((first.min(number), last.max(number)));
-                let period = self.length.map(|length| {
-                    let start = number * length;
-                    (start, start.saturating_add(length))
-                });
-                let id = id.clone();
-                rows.push(Row { id, period, stats });
-            }
-        }
-        self.any_superseded = false;
-        self.printer.print(rows)
-    }
-
-    #[cold]
-    fn make_room(&mut self) -> Result<()> {
-        if self.any_superseded {
-            self.close(false)?;
-        }
-        if self.bytes > MOST_BYTES {
-            return Err(Error::failed(
-                "too many different values to keep; split the input by host",
-            ));
-        }
-        Ok(())
-    }
-}
-
-impl Sink for Periods<'_> {
-    fn put(&mut self, reading: &Reading<'_>) -> Result<(), Rejection> {
-        let number = match (self.length, reading.time) {
+impl Gathered {
+    #[inline]
+    pub fn put(&mut self, reading: &Reading<'_>) -> Result<(), Rejection> {
+        let period = match (self.length, reading.time) {
             (None, _) => 0,
             (Some(length), Some(time)) => time.millis() / length.max(1),
             (Some(_), None) => {
@@ -103,50 +53,127 @@ impl Sink for Periods<'_> {
                 )));
             }
         };
-        let open = self.gpus.entry(&reading.place, reading.sms)?;
-        if open
-            .current
-            .as_ref()
-            .is_none_or(|(current, _)| *current != number)
-        {
-            self.any_superseded |= open.current.is_some();
-            open.others.extend(open.current.take());
-            let stats = open.others.remove(&number).unwrap_or_else(|| {
-                self.bytes += size_of::<Stats>();
-                Stats::default()
-            });
-            open.current = Some((number, stats));
-            let late = open
-                .printed
-                .is_some_and(|(first, last)| (first..=last).contains(&number));
-            if late && !std::mem::replace(&mut self.warned, true) {
-                os::report(&Error::failed(
-                    "a reading came after its period was printed, so that may have two lines; sort the input",
-                ));
-            }
+        reading.device.check_length().map_err(Rejection::Line)?;
+        self.newest = self.newest.max(reading.time);
+        Ok(self
+            .summary
+            .add(&reading.device.names(), period, reading, &self.metrics)?)
+    }
+}
+
+impl<'a> Periods<'a> {
+    pub fn new(every: Option<Duration>, options: &'a Options, output: Output) -> Result<Self> {
+        let chosen = options.common.fields(fields::SUMMARY, &[])?;
+        Ok(Self {
+            gathered: Gathered {
+                length: every.map(|every| every.as_millis().try_into().unwrap_or(u64::MAX)),
+                metrics: chosen
+                    .iter()
+                    .filter_map(|field| fields::metric(field.name))
+                    .collect(),
+                summary: Summary::default(),
+                newest: None,
+            },
+            spill: Spill::default(),
+            most_bytes: os::address_space().map_or(MOST_BYTES, |limit| MOST_BYTES.min(limit.0 / 8))
+                as usize,
+            lines: Lines::new(options, output),
+            paused: None,
+            recent_since: None,
+            is_live: false,
+            warned: false,
+        })
+    }
+
+    pub fn has_periods(&self) -> bool {
+        self.gathered.length.is_some()
+    }
+
+    pub fn fork(&self) -> Gathered {
+        Gathered {
+            metrics: self.gathered.metrics.clone(),
+            summary: Summary::default(),
+            ..self.gathered
         }
-        if let Some((_, stats)) = &mut open.current {
-            let before = stats.bytes();
-            stats.add(reading);
-            self.bytes += stats.bytes() - before;
+    }
+
+    pub fn join(&mut self, mut part: Gathered) -> Result<()> {
+        self.gathered.newest = self.gathered.newest.max(part.newest);
+        part.summary
+            .take()
+            .iter()
+            .try_for_each(|row| self.gathered.summary.add_row(row))?;
+        self.settle()
+    }
+
+    #[inline]
+    pub fn put(&mut self, reading: &Reading<'_>) -> Result<(), Rejection> {
+        if let Some(was_long) = self.paused.take().or(self.is_live.then_some(false)) {
+            self.judge(reading.time, was_long);
         }
-        self.latest = reading.time;
-        if self.bytes > CROWDED_BYTES {
-            self.make_room().map_err(Rejection::Fatal)?;
+        self.gathered.put(reading)?;
+        Ok(self.settle()?)
+    }
+
+    /// A pause does not make input live. That takes a reading after it which is the newest so far, and of now.
+    fn judge(&mut self, time: Option<Time>, after_long_pause: bool) {
+        let age = time
+            .zip(Time::now())
+            .map(|(time, now)| now.millis().abs_diff(time.millis()));
+        if age.is_some_and(|age| age > 60_000) {
+            (self.is_live, self.recent_since) = (false, None);
+        } else if age.is_some() && time > self.gathered.newest {
+            let flow = self.recent_since.get_or_insert_with(Instant::now).elapsed();
+            self.is_live |= after_long_pause || flow >= LEAST_FLOW;
         }
-        Ok(())
+    }
+
+    #[inline]
+    fn settle(&mut self) -> Result<()> {
+        let summary = &mut self.gathered.summary;
+        if summary.is_late() && !std::mem::replace(&mut self.warned, true) {
+            os::report(&Error::failed(
+                "a reading came after its period was printed, so that may have two lines; sort the input",
+            ));
+        }
+        match summary.bytes() > self.most_bytes {
+            true => self.spill.add(summary.take()),
+            false => Ok(()),
+        }
     }
 
     /// A log may come in any order, so only live input closes periods before its end.
-    fn pause(&mut self, lull: Lull<'_>) -> Result<()> {
-        let recent = self.latest.is_some_and(Time::is_recent);
-        if self.any_superseded && (recent || lull(LULL)) {
-            self.close(false)?;
+    pub fn pause(&mut self, pause: Pause<'_>) -> Result<()> {
+        if self.is_live && self.gathered.summary.has_ended() {
+            self.print(false)?;
+        }
+        if self.has_periods() && !self.is_live && self.gathered.newest.is_some() {
+            self.paused = Some(self.paused == Some(true) || pause.lasts(LEAST_PAUSE));
         }
         Ok(())
     }
 
-    fn finish(&mut self) -> Result<()> {
-        self.close(true)
+    /// Prints all periods, or all but each GPU's last.
+    pub fn print(&mut self, all: bool) -> Result<()> {
+        let Gathered {
+            summary, length, ..
+        } = &mut self.gathered;
+        let rows = if all { summary.take() } else { summary.close() };
+        for row in std::mem::take(&mut self.spill).with(rows) {
+            let row = row?;
+            if !all && summary.is_open(&row) {
+                summary.add_row(&row)?;
+                continue;
+            }
+            let start = |length: u64, number: u64| Time::from_millis(number.saturating_mul(length));
+            let period =
+                length.map(|length| (start(length, row.period), start(length, row.period + 1)));
+            self.lines.add(Line {
+                key: row.key,
+                period,
+                figures: row.figures,
+            })?;
+        }
+        self.lines.print()
     }
 }

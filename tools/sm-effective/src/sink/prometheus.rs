@@ -1,29 +1,23 @@
 //! Each GPU's latest reading, in Prometheus's text format.
 
-use gputools_core::Result;
-use gputools_core::record::{Output, Value, printable};
+use gputools_core::record::{Value, printable};
 use gputools_core::units::Time;
-
-use super::Sink;
-use super::series::{Id, Series};
-use crate::input::Lull;
-use crate::layout::Rejection;
-use crate::reading::Reading;
-use crate::record::Key;
+use gputools_log::{Reading, Rejection, Role};
+use gputools_stats::{Groups, Key};
 
 /// The name, the help and the source of each metric.
-const METRICS: [(&str, &str, Key); 3] = [
+const METRICS: [(&str, &str, Role); 3] = [
     (
         "gputools_sm_active_ratio",
         "Share of the SMs' time that had work.",
-        Key::Active,
+        Role::Active,
     ),
     (
         "gputools_sm_effective",
         "SMs in use: the active ratio times the SM count.",
-        Key::Effective,
+        Role::Effective,
     ),
-    ("gputools_sm_count", "SMs that the GPU has.", Key::Sms),
+    ("gputools_sm_count", "SMs that the GPU has.", Role::Sms),
 ];
 
 #[derive(Default)]
@@ -34,11 +28,12 @@ struct Sample {
 }
 
 #[derive(Default)]
-pub struct Latest(Series<Sample>);
+pub struct Latest(Groups<Sample>);
 
 impl Latest {
     pub fn put(&mut self, reading: &Reading<'_>) -> Result<(), Rejection> {
-        let sample = self.0.entry(&reading.place, None)?;
+        reading.device.check_length().map_err(Rejection::Line)?;
+        let sample = self.0.entry(&reading.device.names(), None)?;
         // A live reading is the latest even if the clock has been set back.
         if reading.time >= sample.time || reading.time.is_none_or(Time::is_recent) {
             sample.time = reading.time;
@@ -52,8 +47,7 @@ impl Latest {
     }
 
     pub fn lines(&mut self) -> Vec<String> {
-        let mut gpus: Vec<_> = self.0.iter_mut().collect();
-        gpus.sort_unstable_by(|(a, _), (b, _)| a.order(b));
+        let gpus = self.0.sorted();
         let mut lines = Vec::new();
         for (index, (name, help, _)) in METRICS.iter().enumerate().filter(|_| !gpus.is_empty()) {
             // promtool keeps the suffix _count for histograms, unless the metric is untyped.
@@ -75,8 +69,8 @@ impl Latest {
     }
 }
 
-fn labels(id: &Id) -> String {
-    let all = [("host", &*id.host), ("gpu", &id.gpu), ("uuid", &id.uuid)];
+fn labels(id: &Key) -> String {
+    let all = ["host", "gpu", "vgpu", "uuid"].into_iter().zip(id.names());
     let label = |(name, text): (&str, &str)| {
         // The format can escape a newline, but no other control character.
         let lines = text
@@ -84,41 +78,10 @@ fn labels(id: &Id) -> String {
             .map(|line| printable(line).replace('\\', r"\\").replace('"', "\\\""));
         (!text.is_empty()).then(|| format!("{name}=\"{}\"", lines.collect::<Vec<_>>().join(r"\n")))
     };
-    let labels: Vec<String> = all.into_iter().filter_map(label).collect();
+    let labels: Vec<String> = all.filter_map(label).collect();
     if labels.is_empty() {
         String::new()
     } else {
         format!("{{{}}}", labels.join(","))
-    }
-}
-
-/// `-f prometheus`
-pub struct Printer {
-    latest: Latest,
-    output: Output,
-}
-
-impl Printer {
-    pub fn new(output: Output) -> Self {
-        let latest = Latest::default();
-        Self { latest, output }
-    }
-}
-
-impl Sink for Printer {
-    fn put(&mut self, reading: &Reading<'_>) -> Result<(), Rejection> {
-        self.latest.put(reading)
-    }
-
-    fn pause(&mut self, _: Lull<'_>) -> Result<()> {
-        Ok(())
-    }
-
-    fn finish(&mut self) -> Result<()> {
-        self.latest
-            .lines()
-            .iter()
-            .try_for_each(|line| self.output.line(line))?;
-        self.output.flush()
     }
 }

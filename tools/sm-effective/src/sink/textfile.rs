@@ -1,21 +1,18 @@
 //! `--textfile`: the latest readings in a file for node_exporter.
 
-use std::fs::{self, File};
-use std::hash::{BuildHasher, RandomState};
+use std::fs::{File, Permissions};
 use std::io::{self, BufRead, BufReader, Read, Write};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use gputools_core::{Error, Result, os};
+use gputools_log::{Pause, Reading, Rejection};
 
-use super::Sink;
 use super::prometheus::Latest;
-use crate::input::Lull;
-use crate::layout::Rejection;
-use crate::reading::Reading;
 
 /// A burst of lines is written once, but no reading waits longer than a second.
-const LULL: Duration = Duration::from_millis(10);
+const END_OF_BURST: Duration = Duration::from_millis(10);
 const LONGEST_DELAY: Duration = Duration::from_secs(1);
 
 pub struct Textfile {
@@ -56,43 +53,29 @@ impl Textfile {
 
     /// A reader sees the old file or the new one. node_exporter reads only `*.prom`.
     fn replace(&mut self) -> io::Result<()> {
-        let mut draft = self.path.clone().into_os_string();
-        draft.push(format!(".{:016x}.tmp", RandomState::new().hash_one(())));
-        let mut file = File::create_new(&draft)?;
-        let text = self.latest.lines().join("\n") + "\n";
-        let mode = self.path.metadata().map(|old| old.permissions());
-        let written = file
-            .write_all(text.as_bytes())
-            .and_then(|()| mode.map_or(Ok(()), |mode| file.set_permissions(mode)))
-            .and_then(|()| fs::rename(&draft, &self.path));
-        written.inspect_err(|_| drop(fs::remove_file(&draft)))
+        let mut draft = tempfile::Builder::new()
+            .suffix(".tmp")
+            .permissions(Permissions::from_mode(0o666))
+            .tempfile_in(self.path.parent().unwrap_or(&self.path))?;
+        draft.write_all((self.latest.lines().join("\n") + "\n").as_bytes())?;
+        if let Ok(old) = self.path.metadata() {
+            draft.as_file().set_permissions(old.permissions())?;
+        }
+        Ok(draft.persist(&self.path).map(drop)?)
     }
-}
 
-/// `--textfile gpu.log` is an easy slip, and must not cost the log.
-fn holds_metrics(path: &Path) -> io::Result<bool> {
-    let mut first = Vec::new();
-    BufReader::new(File::open(path)?.take(100)).read_until(b'\n', &mut first)?;
-    let by_name = path
-        .extension()
-        .is_some_and(|extension| extension == "prom");
-    Ok(by_name || first.is_empty() || first.starts_with(b"# HELP gputools_"))
-}
-
-impl Sink for Textfile {
-    fn put(&mut self, reading: &Reading<'_>) -> Result<(), Rejection> {
+    pub fn put(&mut self, reading: &Reading<'_>) -> Result<(), Rejection> {
         self.changed = true;
         self.latest.put(reading)
     }
 
-    fn pause(&mut self, lull: Lull<'_>) -> Result<()> {
-        match self.changed && (self.written.elapsed() >= LONGEST_DELAY || lull(LULL)) {
-            true => self.finish(),
-            false => Ok(()),
+    pub fn pause(&mut self, pause: Pause<'_>) {
+        if self.changed && (self.written.elapsed() >= LONGEST_DELAY || pause.lasts(END_OF_BURST)) {
+            self.write();
         }
     }
 
-    fn finish(&mut self) -> Result<()> {
+    pub fn write(&mut self) {
         if std::mem::take(&mut self.changed) {
             // A disk that is full for a while must not end the pipeline for good.
             let failure = self.replace().err();
@@ -105,6 +88,15 @@ impl Sink for Textfile {
             self.failing = failure.is_some();
             self.written = Instant::now();
         }
-        Ok(())
     }
+}
+
+/// `--textfile gpu.log` is an easy slip, and must not cost the log.
+fn holds_metrics(path: &Path) -> io::Result<bool> {
+    let mut first = Vec::new();
+    BufReader::new(File::open(path)?.take(100)).read_until(b'\n', &mut first)?;
+    let by_name = path
+        .extension()
+        .is_some_and(|extension| extension == "prom");
+    Ok(by_name || first.is_empty() || first.starts_with(b"# HELP gputools_"))
 }

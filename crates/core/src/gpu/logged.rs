@@ -1,0 +1,185 @@
+//! A GPU as a log names it, and its SM count if it is one of this machine's.
+
+use std::collections::HashMap;
+use std::sync::{Mutex, OnceLock};
+use std::time::Duration;
+
+use super::{Faults, Gpu, GpuList, Needs, select};
+use crate::record::shortened;
+use crate::{Error, Result, os, task};
+
+/// Which GPU a reading is of. What the input does not say is empty.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub struct Device<'a> {
+    pub host: &'a str,
+    pub gpu: &'a str,
+    pub vgpu: &'a str,
+    pub uuid: &'a str,
+}
+
+impl<'a> Device<'a> {
+    pub fn is_mig(&self) -> bool {
+        self.gpu.contains(':') && !self.gpu.starts_with("opencl:")
+    }
+
+    /// The UUID, unless it is that of the GPU around a MIG device, as dcgm-exporter's is.
+    pub fn own_uuid(&self) -> Option<&'a str> {
+        let of_mig = self
+            .uuid
+            .get(..4)
+            .is_some_and(|start| start.eq_ignore_ascii_case("MIG-"));
+        Some(self.uuid).filter(|uuid| !uuid.is_empty() && (of_mig || !self.is_mig()))
+    }
+
+    /// In the order in which they sort.
+    #[inline]
+    pub fn names(&self) -> [&'a str; 4] {
+        [self.host, self.gpu, self.vgpu, self.uuid]
+    }
+
+    /// Refuses names that are too long to be kept for each of many GPUs.
+    #[inline]
+    pub fn check_length(&self) -> Result<(), String> {
+        const LONGEST: usize = 1000;
+        match self.names().map(str::len).iter().sum() {
+            0..=LONGEST => Ok(()),
+            _ => Err(format!("host, gpu and uuid have more than {LONGEST} bytes")),
+        }
+    }
+
+    /// A name with a domain also matches one without.
+    fn is_here(&self) -> bool {
+        let within = |long: &str, short: &str| {
+            let name = long.split('.').next();
+            name.is_some_and(|name| name.eq_ignore_ascii_case(short))
+        };
+        let host = self.host;
+        let same =
+            |own: &str| own.eq_ignore_ascii_case(host) || within(own, host) || within(host, own);
+        host.is_empty() || os::hostname().is_some_and(same)
+    }
+}
+
+/// No library is loaded before a reading needs it.
+pub struct LocalCounts {
+    list: GpuList,
+    timeout: Duration,
+    gpus: OnceLock<Result<Vec<Local>>>,
+    /// By name, why a GPU is not among them.
+    reasons: Mutex<HashMap<String, Option<Error>>>,
+}
+
+struct Local {
+    gpu: Gpu,
+    label: String,
+    sms: OnceLock<Result<u32>>,
+}
+
+impl LocalCounts {
+    /// `list` serves readings that name no GPU.
+    pub fn new(list: &GpuList, timeout: Duration) -> Self {
+        Self {
+            list: list.clone(),
+            timeout,
+            gpus: OnceLock::new(),
+            reasons: Mutex::default(),
+        }
+    }
+
+    pub fn find(&self, device: &Device<'_>) -> Result<u32> {
+        self.look_up(device).map_err(|error| {
+            let gpu = if device.gpu.is_empty() {
+                device.uuid
+            } else {
+                device.gpu
+            };
+            let names = [("for GPU", gpu), ("of", device.host)].into_iter();
+            // Without a driver, every GPU fails alike, and one message is enough.
+            let names = names
+                .filter(|(_, name)| !name.is_empty() && !matches!(self.gpus.get(), Some(Err(_))));
+            let subject: String = names
+                .map(|(word, name)| format!(" {word} {}", shortened(name, 60)))
+                .collect();
+            let why = error.to_string();
+            let why = why.split(';').next().unwrap_or_default();
+            let advice = match device.is_mig() {
+                true => "give --counts a line with that gpu and its sms",
+                false => "give --sms or --counts",
+            };
+            Error::unavailable(format!("no SM count{subject}: {why}; {advice}"))
+        })
+    }
+
+    fn look_up(&self, device: &Device<'_>) -> Result<u32> {
+        let uuid = device.own_uuid();
+        if uuid.is_none() && !device.is_here() {
+            return Err(Error::unavailable("that is another machine"));
+        }
+        // -i picks among the log's GPUs too, and so may name some that are not here.
+        let gpus = self.gpus.get_or_init(|| match self.open(&self.list) {
+            Err(_) if !device.gpu.is_empty() || uuid.is_some() => self.open(&GpuList::default()),
+            gpus => gpus,
+        });
+        let same = gpus
+            .as_ref()
+            .map_err(Clone::clone)?
+            .iter()
+            .filter(|local| match uuid {
+                Some(uuid) => local
+                    .gpu
+                    .uuid()
+                    .is_some_and(|own| own.as_str().eq_ignore_ascii_case(uuid)),
+                None => device.gpu.is_empty() || local.label == device.gpu,
+            });
+        let mut found = None;
+        for local in same {
+            let ask = || {
+                let gpu = local.gpu.clone();
+                task::within(self.timeout, move || gpu.sms())
+            };
+            let sms = local.sms.get_or_init(ask).clone()?;
+            if *found.get_or_insert(sms) != sms {
+                return Err(Error::unavailable(
+                    "this machine's GPUs differ, and -i names none",
+                ));
+            }
+        }
+        found.ok_or_else(|| match device.is_mig() {
+            true => Error::unavailable("no MIG device goes by that name here"),
+            false => self.why_absent(uuid.unwrap_or(device.gpu)),
+        })
+    }
+
+    /// A GPU that fails is reported if a reading needs it.
+    fn open(&self, list: &GpuList) -> Result<Vec<Local>> {
+        let gpus = select(list, Needs::default(), self.timeout, &mut Faults::default())?;
+        let local = |gpu: Gpu| Local {
+            label: gpu.label().to_string(),
+            sms: OnceLock::new(),
+            gpu,
+        };
+        Ok(gpus.into_iter().map(local).collect())
+    }
+
+    /// Asks for the GPU by name, to learn whether it is lost, hidden or not there.
+    fn why_absent(&self, name: &str) -> Error {
+        const MOST_REASONS: usize = 100;
+        let ask = || {
+            let mut faults = Faults::default();
+            let needs = Needs {
+                all_of_cuda: true,
+                ..Needs::default()
+            };
+            let found = select(&name.parse().ok()?, needs, self.timeout, &mut faults);
+            let split = || Error::unavailable("it is split by MIG, or not among those of -i");
+            Some(found.err().or_else(|| faults.first()).unwrap_or_else(split))
+        };
+        let known = self.reasons.lock().ok().and_then(|mut reasons| {
+            if !reasons.contains_key(name) && reasons.len() < MOST_REASONS {
+                reasons.insert(name.into(), ask());
+            }
+            reasons.get(name)?.clone()
+        });
+        known.unwrap_or_else(|| Error::unavailable("no such GPU here"))
+    }
+}

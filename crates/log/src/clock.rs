@@ -1,0 +1,193 @@
+//! Times in logs: dates with or without a zone, and counts since 1970.
+
+use gputools_core::os;
+use gputools_core::units::Time;
+
+use crate::number::{self, is_digits, untypeset};
+
+pub(crate) enum Untimed {
+    Unread,
+    /// It is local, and the clocks jumped over it.
+    Skipped,
+    /// It is local, and the local zone is not known.
+    NoZone(gputools_core::Error),
+}
+
+/// Remembers the last minute that it read, which most lines share with the one before.
+#[derive(Default)]
+pub(crate) struct Clock {
+    /// `2026-12-25T10:23`
+    minute: [u8; 16],
+    zone: String,
+    /// When that minute began. In autumn's repeated hour it did so twice.
+    starts: Option<(u64, Option<u64>)>,
+}
+
+/// The latest time, while it lies in the repeated hour. It tells which of the two the next is in.
+pub(crate) type Repeated = Option<u64>;
+
+impl Clock {
+    #[inline]
+    pub fn read(&mut self, text: &str, repeated: &mut Repeated) -> Result<Time, Untimed> {
+        match self.date(text, repeated) {
+            Err(Untimed::Unread) => epoch(text).map_or_else(|| self.respelt(text, repeated), Ok),
+            time => time,
+        }
+    }
+
+    #[cold]
+    fn respelt(&mut self, text: &str, repeated: &mut Repeated) -> Result<Time, Untimed> {
+        let text = untypeset(text.trim());
+        number::any(&text)
+            .and_then(from_count)
+            .map_or_else(|| self.date(&text, repeated), Ok)
+    }
+
+    #[inline]
+    fn date(&mut self, text: &str, repeated: &mut Repeated) -> Result<Time, Untimed> {
+        /// Lines of several hosts are not quite in order.
+        const SLACK: u64 = 60_000;
+        let (minute, millis, zone) = split(text).ok_or(Untimed::Unread)?;
+        let (first, second) = match self.starts {
+            Some(starts) if *minute == self.minute && zone == self.zone => starts,
+            _ => self.learn(minute, zone)?,
+        };
+        let is_past = repeated.is_some_and(|latest| first + millis + SLACK < latest);
+        let time = second.filter(|_| is_past).unwrap_or(first) + millis;
+        if zone.is_empty() {
+            *repeated = second.map(|_| time);
+        }
+        Time::from_millis(time).ok_or(Untimed::Unread)
+    }
+
+    #[cold]
+    fn learn(&mut self, minute: &[u8; 16], zone: &str) -> Result<(u64, Option<u64>), Untimed> {
+        let [
+            y0,
+            y1,
+            y2,
+            y3,
+            b'-' | b'/',
+            m0,
+            m1,
+            b'-' | b'/',
+            d0,
+            d1,
+            b'T' | b't' | b' ' | b'_',
+            h0,
+            h1,
+            b':',
+            i0,
+            i1,
+        ] = *minute
+        else {
+            return Err(Untimed::Unread);
+        };
+        let iso = [
+            y0, y1, y2, y3, b'-', m0, m1, b'-', d0, d1, b'T', h0, h1, b':', i0, i1, b':', b'0',
+            b'0',
+        ];
+        let shown = str::from_utf8(&iso)
+            .ok()
+            .and_then(Time::from_utc)
+            .ok_or(Untimed::Unread)?;
+        let starts = match zone.trim() {
+            "" => {
+                os::local_zone().map_err(Untimed::NoZone)?;
+                let mut moments = os::local_moments(shown).into_iter().map(Time::millis);
+                (moments.next().ok_or(Untimed::Skipped)?, moments.next())
+            }
+            zone => {
+                let start = east(zone).and_then(|east| shown.millis().checked_add_signed(-east));
+                (start.ok_or(Untimed::Unread)?, None)
+            }
+        };
+        (self.minute, self.zone, self.starts) = (*minute, zone.into(), Some(starts));
+        Ok(starts)
+    }
+}
+
+/// A date's minute, the milliseconds into that, and its zone.
+#[inline]
+fn split(text: &str) -> Option<(&[u8; 16], u64, &str)> {
+    let (minute, mut rest) = text.as_bytes().split_first_chunk::<16>()?;
+    let mut millis = 0;
+    if let [b':', tens @ b'0'..=b'6', ones @ b'0'..=b'9', after @ ..] = rest {
+        let seconds = u64::from(tens - b'0') * 10 + u64::from(ones - b'0');
+        // 60 is a leap second.
+        (millis, rest) = (
+            Some(seconds).filter(|&seconds| seconds <= 60)?.min(59) * 1000,
+            after,
+        );
+        if let [b'.' | b',', after @ ..] = rest {
+            let (fraction, after) = after.split_at(
+                after
+                    .iter()
+                    .take_while(|byte| byte.is_ascii_digit())
+                    .count(),
+            );
+            (millis, rest) = (millis + thousandths(fraction), after);
+        }
+    }
+    Some((minute, millis, text.get(text.len() - rest.len()..)?))
+}
+
+#[inline]
+fn thousandths(fraction: &[u8]) -> u64 {
+    let parts = fraction.iter().zip([100, 10, 1]);
+    parts
+        .map(|(digit, weight)| u64::from(digit - b'0') * weight)
+        .sum()
+}
+
+/// Of `Z`, `+01:00`, `-0530` or `+01`, in milliseconds.
+fn east(zone: &str) -> Option<i64> {
+    if ["Z", "UTC", "GMT"]
+        .iter()
+        .any(|utc| utc.eq_ignore_ascii_case(zone))
+    {
+        return Some(0);
+    }
+    let digits = zone.strip_prefix(['+', '-'])?.replacen(':', "", 1);
+    let (hours, minutes) = digits.split_at_checked(2).filter(|_| is_digits(&digits))?;
+    let hours: i64 = hours.parse().ok().filter(|&hours| hours < 24)?;
+    let minutes: i64 = match minutes.len() {
+        0 => 0,
+        2 => minutes.parse().ok().filter(|&minutes| minutes < 60)?,
+        _ => return None,
+    };
+    let sign = if zone.starts_with('-') { -1 } else { 1 };
+    Some(sign * (hours * 60 + minutes) * 60_000)
+}
+
+/// A count in plain digits, which may be more than a float holds.
+#[inline]
+pub(crate) fn epoch(text: &str) -> Option<Time> {
+    let (whole, fraction) = text
+        .as_bytes()
+        .split_at(text.bytes().take_while(u8::is_ascii_digit).count());
+    let fraction = match fraction {
+        [] => fraction,
+        [b'.', fraction @ ..] if fraction.iter().all(u8::is_ascii_digit) => fraction,
+        _ => return None,
+    };
+    let count = whole
+        .iter()
+        .take(13)
+        .fold(0, |count, digit| count * 10 + u64::from(digit - b'0'));
+    Time::from_millis(match whole.len() {
+        _ if whole.first() == Some(&b'0') => return None,
+        10 => count * 1000 + thousandths(fraction) + u64::from(fraction.get(3) >= Some(&b'5')),
+        13 | 16 | 19 => count,
+        _ => return None,
+    })
+}
+
+/// Seconds, ms, µs or ns. Only the years 2001 to 2286 are read, so that the units cannot be confused.
+pub(crate) fn from_count(count: f64) -> Option<Time> {
+    let units = [1.0, 1e3, 1e6, 1e9].into_iter();
+    let seconds = units
+        .map(|unit| count / unit)
+        .find(|seconds| (1e9..1e10).contains(seconds))?;
+    Time::from_millis((seconds * 1e3).round() as u64)
+}

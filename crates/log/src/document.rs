@@ -1,0 +1,421 @@
+//! JSON that is more than a record a line: the results of Prometheus' queries,
+//! VictoriaMetrics' export, and records that are indented or in an array.
+//!
+//! It is read as a stream, and only one series is in memory at a time.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::hash::BuildHasher;
+
+use foldhash::HashMap;
+use foldhash::fast::FixedState;
+use gputools_core::units::Time;
+use gputools_core::{Error, Result};
+use serde::de::{
+    self, Deserialize, DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor,
+};
+
+use crate::layout::{self, Verdict, exporter};
+use crate::lines::Lines;
+use crate::parser::Parser;
+use crate::prefix::Prefix;
+use crate::reader::Trouble;
+use crate::record::Form;
+use crate::sink::{excerpt, shortened};
+use crate::{Reading, Rejection, Role, Sink, clock, number, reading};
+
+const MOST_MEMBERS: usize = 1001;
+
+/// The line's prefix, if a document begins behind that.
+pub(crate) fn begins(line: &str) -> Option<&str> {
+    const MEMBERS: [&str; 4] = ["\"data\"", "\"result\"", "\"metric\"", "\"errorType\""];
+    if matches!(
+        line.trim_matches(|c: char| c.is_whitespace() || c == '\u{feff}'),
+        "{" | "["
+    ) {
+        // An indented one is part of something else.
+        return line
+            .split(['{', '['])
+            .next()
+            .filter(|indent| indent.len() < 4);
+    }
+    let (before, object) =
+        line.split_at_checked(layout::json::start(line).or_else(|| line.find("[{"))?)?;
+    match before.trim_end().strip_suffix('[') {
+        Some(before) => Some(before),
+        None => (object.starts_with('[') || MEMBERS.iter().any(|member| object.contains(member)))
+            .then_some(before),
+    }
+}
+
+pub(crate) fn read(
+    lines: &mut Lines<'_>,
+    prefix: &str,
+    number: u64,
+    parser: &mut Parser,
+    sink: &mut impl Sink,
+) -> Result<(), Trouble> {
+    let prefix = Prefix::of(prefix.trim_start_matches('\u{feff}'));
+    let mut document = Document {
+        parser,
+        sink,
+        prefix,
+        number,
+        fatal: None,
+    };
+    let result =
+        (&mut document).deserialize(&mut serde_json::Deserializer::from_reader(&mut *lines));
+    let Document {
+        parser,
+        sink,
+        fatal,
+        ..
+    } = document;
+    match (fatal, result) {
+        (Some(error), _) => Err(error.into()),
+        (None, Ok(())) => Ok(()),
+        (None, Err(error)) if error.is_io() => Err(Trouble::Input(error.into())),
+        (None, Err(error)) => {
+            let (line, why) = (
+                number + error.line().saturating_sub(1) as u64,
+                error.to_string(),
+            );
+            let why = shortened(why.split(" at line ").next().unwrap_or_default(), 100);
+            parser.bad(
+                line,
+                format!("the rest of this JSON document is not understood: {why}"),
+                sink,
+            );
+            parser.state.memory.in_document = true;
+            lines.recover();
+            Ok(())
+        }
+    }
+}
+
+/// For each GPU, the stretches of time that its series have covered, each with a hash of its labels.
+/// A GPU that pods share has a series for each of them, with the same values.
+pub(crate) type Covered = HashMap<u64, Vec<(Time, Time, u64)>>;
+
+struct Document<'a, S> {
+    parser: &'a mut Parser,
+    sink: &'a mut S,
+    prefix: Prefix<'a>,
+    number: u64,
+    fatal: Option<Error>,
+}
+
+#[derive(Default)]
+struct Object {
+    members: Vec<(String, String, Form)>,
+    labels: Option<Vec<(String, String, Form)>>,
+    samples: Samples,
+    has_results: bool,
+}
+
+/// NaN stands for no value.
+#[derive(Default)]
+struct Samples {
+    times: Vec<f64>,
+    values: Vec<f64>,
+}
+
+impl<S: Sink> Document<'_, S> {
+    fn end(&mut self, object: Object) -> Result<()> {
+        let member = |name: &str| {
+            object
+                .members
+                .iter()
+                .find(|member| member.0 == name)
+                .map(|member| &*member.1)
+        };
+        if let Some(labels) = &object.labels {
+            return self.series(labels, &object.samples);
+        }
+        let why = match (member("status"), member("error")) {
+            (Some("error"), Some(why)) => format!("the input says: {}", shortened(why, 200)),
+            _ if object.has_results => return Ok(()),
+            _ => {
+                let context = &mut self.parser.context;
+                context.record.begin("");
+                object
+                    .members
+                    .iter()
+                    .for_each(|(name, text, form)| context.record.push(name, text, *form));
+                if let Verdict::Record = context.keyed() {
+                    return self.parser.deliver(
+                        self.number,
+                        &self.prefix,
+                        self.sink,
+                        |sink, reading| sink.reading(reading),
+                    );
+                }
+                "JSON that has neither a record of SM activity nor a series from Prometheus".into()
+            }
+        };
+        self.parser.refuse(&why, self.sink);
+        Ok(())
+    }
+
+    fn series(&mut self, labels: &[(String, String, Form)], samples: &Samples) -> Result<()> {
+        let name = labels
+            .iter()
+            .find(|label| label.0 == "__name__")
+            .map(|label| &*label.1);
+        let context = &mut self.parser.context;
+        let meaning = context.record.names.meaning(name.unwrap_or("value"));
+        let scale = meaning
+            .filter(|meaning| meaning.role == Role::Active)
+            .map(|meaning| meaning.scale);
+        let (Some(scale), true) = (scale, samples.times.len() == samples.values.len()) else {
+            let why = match name {
+                _ if scale.is_some() => "a series whose values and timestamps differ in number".into(),
+                Some(name) => format!("{} is not SM activity; query DCGM_FI_PROF_SM_ACTIVE", excerpt(name)),
+                None => "a series with no name may be of anything; if it is SM activity, give --map active=value".into(),
+            };
+            self.parser.refuse(&why, self.sink);
+            return Ok(());
+        };
+        let labels = labels.iter().filter(|label| label.0 != "__name__");
+        let mut labels: exporter::Labels<'_> = labels
+            .map(|(name, text, _)| (&**name, Cow::from(&**text)))
+            .collect();
+        let own = FixedState::default().hash_one(&labels);
+        context.record.begin("");
+        let gpu = exporter::fill(&mut labels, "NA", Some("NA"), &mut context.record);
+        context.record.finish();
+        let mut stretches = self
+            .parser
+            .state
+            .memory
+            .covered
+            .remove(&gpu)
+            .unwrap_or_default();
+        let others: Vec<_> = stretches
+            .iter()
+            .copied()
+            .filter(|stretch| stretch.2 != own)
+            .collect();
+        let mut rejections = Vec::new();
+        let give = |sink: &mut S, reading: &mut Reading<'_>| {
+            let sms = reading.sms;
+            for (&time, &value) in samples.times.iter().zip(&samples.values) {
+                (reading.time, reading.sms) = (clock::from_count(time), sms);
+                if reading.time.is_some_and(|time| is_covered(&others, time)) {
+                    continue;
+                }
+                match sample(reading, value * scale).and_then(|()| sink.reading(reading)) {
+                    Err(Rejection::Fatal(error)) => return Err(error.into()),
+                    Err(rejection) if rejections.len() < 20 => rejections.push(rejection),
+                    _ => {}
+                }
+            }
+            Ok(())
+        };
+        self.parser
+            .deliver(self.number, &self.prefix, self.sink, give)?;
+        cover(&mut stretches, &samples.times, own);
+        self.parser.state.memory.covered.insert(gpu, stretches);
+        rejections
+            .into_iter()
+            .try_for_each(|rejection| self.parser.settle(self.number, Err(rejection), self.sink))
+    }
+}
+
+fn sample(reading: &mut Reading<'_>, value: f64) -> Result<(), Rejection> {
+    let active = if value.is_nan() {
+        Ok(None)
+    } else {
+        reading::active(Some(value), true)
+    };
+    reading
+        .time
+        .ok_or_else(|| Rejection::Line("a sample's time is no count since 1970".into()))?;
+    reading.active = active.map_err(|why| Rejection::Line(format!("active '{value}': {why}")))?;
+    Ok(())
+}
+
+fn is_covered(stretches: &[(Time, Time, u64)], time: Time) -> bool {
+    let after = stretches.partition_point(|stretch| stretch.0 <= time);
+    after
+        .checked_sub(1)
+        .and_then(|last| stretches.get(last))
+        .is_some_and(|stretch| time <= stretch.1)
+}
+
+/// Adds a series' stretches, which end where it skips a step. They stay sorted, and apart.
+fn cover(stretches: &mut Vec<(Time, Time, u64)>, times: &[f64], labels: u64) {
+    const MOST: usize = 10_000;
+    let steps = times
+        .iter()
+        .zip(times.iter().skip(1))
+        .map(|(time, next)| next - time);
+    let step = steps.filter(|&step| step > 0.0).fold(f64::MAX, f64::min);
+    let runs = times.chunk_by(|time, next| (0.0..=1.5).contains(&((next - time) / step)));
+    let stretch = |run: &[f64]| {
+        Some((
+            clock::from_count(*run.first()?)?,
+            clock::from_count(*run.last()?)?,
+            labels,
+        ))
+    };
+    stretches.extend(
+        runs.filter_map(stretch)
+            .take(MOST.saturating_sub(stretches.len())),
+    );
+    stretches.sort();
+    stretches.dedup_by(|later, earlier| {
+        later.1 <= earlier.1 || {
+            later.0 = later.0.max(earlier.1);
+            false
+        }
+    });
+}
+
+/// An object, or an array of them.
+impl<'de, S: Sink> DeserializeSeed<'de> for &mut Document<'_, S> {
+    type Value = ();
+
+    fn deserialize<D: Deserializer<'de>>(self, json: D) -> Result<(), D::Error> {
+        json.deserialize_any(self)
+    }
+}
+
+impl<'de, S: Sink> Visitor<'de> for &mut Document<'_, S> {
+    type Value = ();
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("records, or series with their labels")
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<(), A::Error> {
+        while items.next_element_seed(&mut *self)?.is_some() {}
+        Ok(())
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut members: A) -> Result<(), A::Error> {
+        let mut object = Object::default();
+        while let Some(name) = members.next_key::<String>()? {
+            let samples = &mut object.samples;
+            match name.as_str() {
+                "data" | "result" => {
+                    object.has_results = true;
+                    members.next_value_seed(&mut *self)?;
+                }
+                "metric" => object.labels = Some(members.next_value::<Members>()?.0),
+                "timestamps" => {
+                    samples.times = members
+                        .next_value::<Vec<Item>>()?
+                        .iter()
+                        .map(|item| item.1)
+                        .collect()
+                }
+                "values" => members.next_value_seed(samples)?,
+                "value" => {
+                    let Item(time, value) = members.next_value()?;
+                    samples.times.extend(time);
+                    samples.values.push(value);
+                }
+                _ => add(&mut object.members, name, members.next_value()?),
+            }
+        }
+        self.end(object)
+            .map_err(|error| de::Error::custom(self.fatal.insert(error)))
+    }
+}
+
+fn add(members: &mut Vec<(String, String, Form)>, name: String, Scalar(value): Scalar) {
+    let value = value.filter(|_| members.len() < MOST_MEMBERS);
+    members.extend(value.map(|(text, form)| (name, text, form)));
+}
+
+/// Defines a visitor that gives `$type`, and has it deserialize that.
+macro_rules! visitor {
+    ($type:ident, $expecting:literal, $($methods:tt)*) => {
+        impl<'de> Deserialize<'de> for $type {
+            fn deserialize<D: Deserializer<'de>>(json: D) -> Result<Self, D::Error> {
+                struct Own;
+                impl<'de> Visitor<'de> for Own {
+                    type Value = $type;
+
+                    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                        f.write_str($expecting)
+                    }
+
+                    $($methods)*
+                }
+                json.deserialize_any(Own)
+            }
+        }
+    };
+}
+
+struct Members(Vec<(String, String, Form)>);
+
+visitor! { Members, "labels",
+    fn visit_map<A: MapAccess<'de>>(self, mut members: A) -> Result<Members, A::Error> {
+        let mut all = Vec::new();
+        while let Some((name, value)) = members.next_entry()? {
+            add(&mut all, name, value);
+        }
+        Ok(Members(all))
+    }
+}
+
+/// `None` for an array or an object, which may be too large to keep.
+struct Scalar(Option<(String, Form)>);
+
+visitor! { Scalar, "a value",
+    fn visit_str<E>(self, text: &str) -> Result<Scalar, E> { Ok(Scalar(Some((text.into(), Form::Quoted)))) }
+    fn visit_unit<E>(self) -> Result<Scalar, E> { Ok(Scalar(Some(("NA".into(), Form::Plain)))) }
+    fn visit_bool<E>(self, flag: bool) -> Result<Scalar, E> { Ok(Scalar(Some((flag.to_string(), Form::Json)))) }
+    fn visit_u64<E>(self, number: u64) -> Result<Scalar, E> { Ok(Scalar(Some((number.to_string(), Form::Json)))) }
+    fn visit_i64<E>(self, number: i64) -> Result<Scalar, E> { Ok(Scalar(Some((number.to_string(), Form::Json)))) }
+    fn visit_f64<E>(self, number: f64) -> Result<Scalar, E> { Ok(Scalar(Some((number.to_string(), Form::Json)))) }
+    fn visit_seq<A: SeqAccess<'de>>(self, items: A) -> Result<Scalar, A::Error> { IgnoredAny.visit_seq(items).map(|_| Scalar(None)) }
+    fn visit_map<A: MapAccess<'de>>(self, members: A) -> Result<Scalar, A::Error> { IgnoredAny.visit_map(members).map(|_| Scalar(None)) }
+}
+
+/// Prometheus' `[time, "value"]`, or a number alone.
+struct Item(Option<f64>, f64);
+
+visitor! { Item, "a sample",
+    fn visit_unit<E>(self) -> Result<Item, E> { Ok(Item(None, f64::NAN)) }
+    fn visit_u64<E>(self, number: u64) -> Result<Item, E> { Ok(Item(None, number as f64)) }
+    fn visit_i64<E>(self, number: i64) -> Result<Item, E> { Ok(Item(None, number as f64)) }
+    fn visit_f64<E>(self, number: f64) -> Result<Item, E> { Ok(Item(None, number)) }
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<Item, E> {
+        let number = number::any(text).or_else(|| text.parse().ok());
+        number.map(|number| Item(None, number)).ok_or_else(|| E::custom("a sample is no number"))
+    }
+    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Item, A::Error> {
+        match (items.next_element()?, items.next_element()?) {
+            (Some(Item(None, time)), Some(Item(None, value))) => Ok(Item(Some(time), value)),
+            _ => Err(de::Error::custom("a sample is not a time and a value")),
+        }
+    }
+}
+
+impl<'de> DeserializeSeed<'de> for &mut Samples {
+    type Value = ();
+
+    fn deserialize<D: Deserializer<'de>>(self, json: D) -> Result<(), D::Error> {
+        json.deserialize_seq(self)
+    }
+}
+
+impl<'de> Visitor<'de> for &mut Samples {
+    type Value = ();
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("samples")
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<(), A::Error> {
+        while let Some(Item(time, value)) = items.next_element()? {
+            self.times.extend(time);
+            self.values.push(value);
+        }
+        Ok(())
+    }
+}

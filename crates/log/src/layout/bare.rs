@@ -1,0 +1,44 @@
+//! A ratio alone on its line.
+
+use super::{Context, Verdict};
+use crate::prefix::{self, Prefix};
+use crate::sink::excerpt;
+use crate::{Role, number};
+
+const UTILIZATION: &str = "a figure such as '97 %' is how nvidia-smi writes utilization, which is not \
+                           SM activity; it is read as that all the same";
+
+pub fn read<'a>(line: &'a str, context: &mut Context) -> Option<(Verdict, Prefix<'a>)> {
+    let (before, text) = line.split_at_checked(prefix::marked_length(line))?;
+    let (prefix, text) = (
+        Prefix::of(before),
+        text.split(" #").next()?.trim().trim_matches('"'),
+    );
+    // Else it is a line such as "Errors: 0".
+    let is_host = prefix.host.contains(char::is_numeric)
+        || !prefix.host.contains(char::is_uppercase) && text.contains('.');
+    let is_label = !prefix.host.is_empty() && !is_host
+        || before.contains(" :")
+        || !before.is_empty() && text.is_empty();
+    if context.wanted != Role::Active || is_label {
+        return None;
+    }
+    context.record.undo();
+    let verdict = match number::share(text) {
+        Some(share) if share > 1.0 && !text.ends_with('%') => Verdict::Bad(format!(
+            "{} is ambiguous: write a ratio such as 0.25, or a percentage such as 25%",
+            excerpt(text)
+        )),
+        // nan and inf are taken too, so that they are refused by name.
+        None if !number::is_missing(text) && text.parse::<f64>().is_err() => return None,
+        _ => {
+            context.record.set(Role::Active, text);
+            Verdict::Bare(
+                text.strip_suffix(" %")
+                    .is_some_and(number::is_digits)
+                    .then_some(UTILIZATION),
+            )
+        }
+    };
+    Some((verdict, prefix))
+}

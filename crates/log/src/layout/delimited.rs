@@ -1,0 +1,257 @@
+//! CSV, TSV and our tables, under a header that names the columns.
+
+use gputools_core::record::csv_text;
+
+use super::{Context, Memory, Rows, Verdict};
+use crate::Role;
+use crate::number::{self, is_digits, untypeset};
+use crate::record::Form;
+use crate::scanner::{Csv, Misquote, Scanner};
+use crate::sink::excerpt;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Separator {
+    Byte(u8),
+    /// Two spaces or more, as in a table.
+    Gap,
+    Space,
+}
+
+const SEPARATORS: [Separator; 5] = [
+    Separator::Byte(b','),
+    Separator::Byte(b'\t'),
+    Separator::Byte(b';'),
+    Separator::Gap,
+    Separator::Space,
+];
+
+struct Columns {
+    separator: Separator,
+    /// Up to the last that has a name. Spreadsheets pad rows and headers to the widest of them.
+    names: Vec<(String, Option<Role>)>,
+    /// The column of the role that is wanted.
+    wanted: Option<usize>,
+}
+
+pub fn header(text: &str, _: &mut Memory, context: &mut Context) -> Option<Verdict> {
+    const MOST_NAMES: usize = 1001;
+    let Context {
+        record,
+        csv,
+        wanted,
+        ..
+    } = context;
+    for separator in SEPARATORS {
+        let (mut names, mut is_data) = (Vec::new(), false);
+        let result = split(text, separator, csv, |name, form| {
+            is_data |= form == Form::Plain && (name.contains('=') || number::share(name).is_some());
+            names.push(if form == Form::Plain {
+                untypeset(name).into()
+            } else {
+                name.to_owned()
+            });
+        });
+        match result {
+            Err(Verdict::Unclosed) if separator == Separator::Byte(b',') => {
+                return Some(Verdict::Unclosed);
+            }
+            Ok(()) if !is_data => {}
+            _ => continue,
+        }
+        names.truncate(
+            names
+                .iter()
+                .rposition(|name| !name.is_empty())
+                .map_or(0, |last| last + 1),
+        );
+        let meanings: Vec<_> = names
+            .iter()
+            .take(MOST_NAMES)
+            .map(|name| record.names.meaning(name))
+            .collect();
+        let of_wanted = meanings.iter().enumerate().filter_map(|(column, meaning)| {
+            meaning
+                .filter(|meaning| meaning.role == *wanted)
+                .map(|meaning| (meaning.rank, column))
+        });
+        let (best, known) = (of_wanted.min(), meanings.iter().flatten().count());
+        // A title could be "GPU active report", or "SM activity".
+        let is_prose = separator == Separator::Space && known < names.len()
+            || names.len() == 1
+                && text.trim().contains(' ')
+                && best.is_none_or(|(rank, _)| rank > 1);
+        if !is_prose && (known > 1 || best.is_some()) {
+            let roles = meanings
+                .iter()
+                .map(|meaning| meaning.map(|meaning| meaning.role))
+                .chain(std::iter::repeat(None));
+            return super::header(Columns {
+                separator,
+                names: names.into_iter().zip(roles).collect(),
+                wanted: best.map(|(_, column)| column),
+            });
+        }
+    }
+    None
+}
+
+impl Rows for Columns {
+    fn may_have_units(&self) -> bool {
+        true
+    }
+
+    fn read(&self, line: &str, is_first: bool, context: &mut Context) -> Option<Verdict> {
+        let Context {
+            record,
+            csv,
+            wanted: role,
+            ..
+        } = context;
+        let (mut found, mut is_overfull, mut any_figure) = (0, false, false);
+        let result = split(
+            line,
+            self.separator,
+            csv,
+            #[inline(always)]
+            |cell, form| {
+                match self.names.get(found) {
+                    None => is_overfull |= !cell.is_empty(),
+                    Some((name, _)) if name.is_empty() => {}
+                    Some((name, _)) if form == Form::Quoted => record.push(name, cell, form),
+                    Some((name, _)) if cell.is_empty() => record.push(name, "NA", form),
+                    Some((name, role)) => match respelt(cell, *role, self.separator) {
+                        Some(cell) => record.push(name, &cell, form),
+                        None => record.push(name, cell, form),
+                    },
+                }
+                any_figure |= self.wanted.is_none() && number::share(cell).is_some();
+                found += 1;
+            },
+        );
+        if let Err(verdict) = result {
+            return Some(verdict);
+        }
+        if found < self.names.len() || is_overfull {
+            let why = || {
+                Verdict::Bad(format!(
+                    "{found} cells under a header of {}",
+                    self.names.len()
+                ))
+            };
+            return (found > 1 || is_digits(line.trim())).then(why);
+        }
+        if self.wanted.is_none() {
+            return any_figure.then(|| match self.names.iter().any(|(_, role)| *role == Some(Role::Event)) {
+                true => Verdict::Skip,
+                false => Verdict::Refused(
+                    "its header lacks the column that is needed: active in a log, sms in a file of counts; name another with --map",
+                ),
+            });
+        }
+        record.finish();
+        match record.given(*role) {
+            Some(cell) if number::share(cell).is_none() && !number::is_missing(cell) => {
+                (found > 1).then(|| Verdict::Bad(format!("{}: not a number", excerpt(cell))))
+            }
+            // A row of units comes first, and has none for a ratio.
+            cell if is_first
+                && matches!(cell, None | Some("" | "-"))
+                && !line.contains(|c: char| c.is_ascii_digit())
+                && !line.contains("NA") =>
+            {
+                (found > 1).then_some(Verdict::Skip)
+            }
+            _ => Some(Verdict::Record),
+        }
+    }
+}
+
+/// A spreadsheet's decimal comma, and its 0.0 for GPU 0.
+#[inline]
+fn respelt(cell: &str, role: Option<Role>, separator: Separator) -> Option<String> {
+    let marks = match role {
+        Some(Role::Gpu) if cell.len() > 2 => &[',', '.'][..],
+        _ if separator == Separator::Byte(b',') || role.is_some_and(|role| !role.is_lesser()) => {
+            return None;
+        }
+        _ => &[','],
+    };
+    match (
+        cell.split_once(marks)
+            .filter(|&(whole, fraction)| is_digits(whole) && is_digits(fraction))?,
+        role,
+    ) {
+        ((whole, "0" | "00"), Some(Role::Gpu)) => Some(whole.into()),
+        (_, Some(Role::Gpu)) => None,
+        ((whole, fraction), _) => Some(format!("{whole}.{fraction}")),
+    }
+}
+
+#[inline]
+fn split(
+    line: &str,
+    separator: Separator,
+    readers: &mut Vec<(u8, Csv)>,
+    mut cell: impl FnMut(&str, Form),
+) -> Result<(), Verdict> {
+    let Separator::Byte(byte) = separator else {
+        let mut scanner = Scanner::new(line.trim());
+        while scanner.peek().is_some() {
+            cell(
+                trim(if separator == Separator::Gap {
+                    scanner.until_gap()
+                } else {
+                    scanner.until(b' ')
+                }),
+                Form::Plain,
+            );
+            scanner.skip_spaces();
+        }
+        return Ok(());
+    };
+    let mut scanner = Scanner::new(line);
+    loop {
+        let rest = scanner.rest();
+        let text = trim(scanner.until(byte));
+        match text.as_bytes().first() {
+            Some(b'"') => {
+                scanner = Scanner::new(rest.trim_start());
+                cell(
+                    &csv_text(quoted(&mut scanner, byte, readers)?),
+                    Form::Quoted,
+                );
+            }
+            Some(b'\'') if csv_text(text) != text => cell(&csv_text(text), Form::Quoted),
+            _ => cell(text, Form::Plain),
+        }
+        if !scanner.eat(byte) {
+            return Ok(());
+        }
+    }
+}
+
+fn quoted<'a>(
+    scanner: &mut Scanner<'_>,
+    separator: u8,
+    readers: &'a mut Vec<(u8, Csv)>,
+) -> Result<&'a str, Verdict> {
+    if readers.iter().all(|(known, _)| *known != separator) {
+        readers.push((separator, Csv::new(separator)));
+    }
+    let reader = readers.iter_mut().find(|(known, _)| *known == separator);
+    reader
+        .map_or(Err(Misquote::TextAfter), |(_, csv)| scanner.cell(csv))
+        .map_err(|misquote| match misquote {
+            Misquote::Unclosed => Verdict::Unclosed,
+            Misquote::TextAfter => Verdict::Bad("text follows a closing quote".into()),
+        })
+}
+
+/// As `str::trim`, which takes longer to find that there is nothing to do.
+#[inline]
+fn trim(text: &str) -> &str {
+    match text.as_bytes() {
+        [b'!'..=b'~'] | [b'!'..=b'~', .., b'!'..=b'~'] => text,
+        _ => text.trim(),
+    }
+}

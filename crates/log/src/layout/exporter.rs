@@ -1,0 +1,203 @@
+//! dcgm-exporter's metrics, in Prometheus's text format.
+
+use std::borrow::Cow;
+use std::hash::BuildHasher;
+
+use foldhash::HashMap;
+use foldhash::fast::FixedState;
+
+use super::{Context, Memory, Verdict};
+use crate::number::{self, untypeset};
+use crate::record::Form;
+use crate::scanner::Scanner;
+use crate::{Record, Role, prefix};
+
+const OTHER: Verdict = Verdict::Unwanted(
+    "no DCGM_FI_PROF_SM_ACTIVE among its metrics; add it to dcgm-exporter's counters",
+);
+const STUCK: &str = "a GPU has no SM activity while its utilization is 100%; DCGM's counters \
+                     can stick at 0, as after an Xid error, until its engine is restarted";
+
+pub type Labels<'a> = Vec<(&'a str, Cow<'a, str>)>;
+
+/// What the scrape has said so far of each GPU, by a hash of its names.
+#[derive(Clone, Default, PartialEq)]
+pub struct Scrape(HashMap<u64, Seen>);
+
+#[derive(Clone, Default, PartialEq)]
+struct Seen {
+    /// Hashes of its last sample, and of the other labels that it has come with.
+    /// A GPU that pods share has a line for each, all with the one reading.
+    sample: u64,
+    pods: Vec<u64>,
+    is_zero: bool,
+    is_utilized: bool,
+}
+
+/// At a name that labels follow, or else behind a marked prefix.
+#[inline]
+pub fn start(line: &str) -> Option<usize> {
+    let before = Scanner::new(line).until(b'{');
+    let prefix = before.trim_end_matches(|c: char| c.is_ascii_alphanumeric() || c == '_');
+    if before.len() < line.len() && prefix.len() < before.len() && !prefix.contains(['#', '"']) {
+        return Some(prefix.len());
+    }
+    (line.contains('_') || line.contains("# ")).then(|| prefix::marked_length(line))
+}
+
+pub fn read(text: &str, memory: &mut Memory, context: &mut Context) -> Option<Verdict> {
+    const MOST_GPUS: usize = 100_000;
+    let (text, gpus) = (untypeset(text.trim()), &mut memory.scrape.0);
+    let record = &mut context.record;
+    if let Some(rest) = text
+        .strip_prefix("# TYPE ")
+        .or_else(|| text.strip_prefix("# HELP "))
+    {
+        if scale(Scanner::new(rest).next()?, record).is_some() {
+            gpus.retain(|_, seen| seen.is_utilized);
+            gpus.values_mut()
+                .for_each(|seen| (seen.is_zero, seen.pods) = Default::default());
+        }
+        return Some(OTHER);
+    }
+    let rest = text.trim_start_matches(|c: char| c.is_ascii_alphanumeric() || c == '_');
+    let name = text
+        .strip_suffix(rest)
+        .filter(|name| name.contains('_') && rest.starts_with(['{', ' ']))?;
+    let (scale, is_utilization) = (scale(name, record), name == "DCGM_FI_DEV_GPU_UTIL");
+    let Some((mut labels, value, time)) = parts(rest) else {
+        return scale.map(|_| Verdict::Bad("not a metric in Prometheus's text format".into()));
+    };
+    if gpus.len() > MOST_GPUS {
+        gpus.clear();
+    }
+    let Some(scale) = scale else {
+        let is_full = number::any(value) == Some(100.0);
+        let seen = is_utilization.then(|| gpus.entry(name_gpu(&mut labels).1).or_default());
+        let is_stuck = seen.is_some_and(|seen| {
+            seen.is_utilized = is_full;
+            is_full && std::mem::take(&mut seen.is_zero)
+        });
+        return Some(if is_stuck {
+            Verdict::Doubtful(STUCK, false)
+        } else {
+            OTHER
+        });
+    };
+    let spelt = if scale < 1.0 {
+        format!("{value}%").into()
+    } else {
+        Cow::from(value)
+    };
+    let seen = gpus
+        .entry(fill(&mut labels, &spelt, time, record))
+        .or_default();
+    let (sample, pod) = (
+        FixedState::default().hash_one((value, time)),
+        FixedState::default().hash_one(&labels),
+    );
+    let is_copy =
+        seen.sample == sample && (1..1000).contains(&seen.pods.len()) && !seen.pods.contains(&pod);
+    if !is_copy {
+        seen.pods.clear();
+    }
+    seen.pods.push(pod);
+    (seen.sample, seen.is_zero) = (sample, number::any(value) == Some(0.0));
+    Some(match seen.is_zero && seen.is_utilized {
+        _ if is_copy => Verdict::Skip,
+        true => Verdict::Doubtful(STUCK, true),
+        false => Verdict::Record,
+    })
+}
+
+/// That of a metric's unit, if it is SM activity.
+fn scale(name: &str, record: &Record) -> Option<f64> {
+    // Spares the table most of a scrape's other metrics.
+    let may_be = name
+        .as_bytes()
+        .windows(2)
+        .any(|pair| pair.eq_ignore_ascii_case(b"sm"))
+        || record.names.maps(Role::Active);
+    match name {
+        "DCGM_FI_PROF_SM_ACTIVE" if !record.names.maps(Role::Active) => Some(1.0),
+        _ => may_be
+            .then(|| record.names.meaning(name))?
+            .filter(|meaning| meaning.role == Role::Active)
+            .map(|meaning| meaning.scale),
+    }
+}
+
+/// The labels, the value and the time stamp that follow a metric's name.
+fn parts(text: &str) -> Option<(Labels<'_>, &str, Option<&str>)> {
+    let (mut labels, mut scanner) = (Vec::with_capacity(12), Scanner::new(text));
+    scanner.skip_spaces();
+    if scanner.eat(b'{') {
+        scanner.skip_spaces();
+        while !scanner.eat(b'}') {
+            let name = scanner.word_until(b'=');
+            scanner.skip_spaces();
+            scanner.eat(b'=').then(|| scanner.skip_spaces())?;
+            labels.push((name, scanner.string()?));
+            while scanner.eat(b',') || scanner.skip_spaces() {}
+        }
+    }
+    let is_number = |word: &str| number::any(word).is_some() || word.parse::<f64>().is_ok();
+    let (value, time) = (
+        scanner.next().filter(|value| is_number(value))?,
+        scanner.next(),
+    );
+    (time.is_none_or(is_number) && scanner.next().is_none()).then_some((labels, value, time))
+}
+
+type Named<'a> = [(Role, Option<Cow<'a, str>>); 3];
+
+/// Takes the labels that name the GPU, and gives a hash of those too.
+fn name_gpu<'a>(labels: &mut Labels<'a>) -> (Named<'a>, u64) {
+    labels.retain(|(_, value)| !value.is_empty());
+    let mut take = |name: &str| {
+        let at = labels
+            .iter()
+            .position(|(own, _)| own.eq_ignore_ascii_case(name))?;
+        Some(labels.remove(at).1)
+    };
+    let gpu = match (take("gpu"), take("GPU_I_ID"), take("GPU_C_ID")) {
+        (gpu, Some(instance), compute) => {
+            let compute = compute.map(|id| format!(":ci{id}")).unwrap_or_default();
+            Some(format!("{}:gi{instance}{compute}", gpu.unwrap_or_default()).into())
+        }
+        (gpu, ..) => gpu,
+    };
+    let (host, uuid) = (
+        take("Hostname")
+            .or_else(|| take("host"))
+            .or_else(|| take("instance")),
+        take("UUID"),
+    );
+    // Where these do not tell the GPU, any other label may.
+    let others = (uuid.is_none() && gpu.is_none()).then_some(&*labels);
+    let hash = FixedState::default().hash_one((&host, &gpu, &uuid, others));
+    (
+        [(Role::Host, host), (Role::Gpu, gpu), (Role::Uuid, uuid)],
+        hash,
+    )
+}
+
+/// Makes a record of a sample. Gives a hash of its GPU, and leaves the labels that do not name that.
+pub fn fill(labels: &mut Labels<'_>, value: &str, time: Option<&str>, record: &mut Record) -> u64 {
+    let ([host, gpu, uuid], hash) = name_gpu(labels);
+    let (time, value) = (
+        (Role::Time, time.map(Cow::from)),
+        (Role::Active, Some(value.into())),
+    );
+    for (role, text) in [time, host, gpu, value, uuid] {
+        text.inspect(|text| record.set(role, text));
+    }
+    // A label of the cluster's must not pass for one of our keys.
+    for (name, value) in labels
+        .iter()
+        .filter(|(name, _)| Role::of_key(name).is_none())
+    {
+        record.push(name, value, Form::Quoted);
+    }
+    hash
+}

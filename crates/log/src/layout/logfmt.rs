@@ -1,0 +1,74 @@
+//! `key=value` pairs.
+
+use std::borrow::Cow;
+
+use super::{Context, Memory, Verdict, prose};
+use crate::record::Form;
+use crate::scanner::Scanner;
+use crate::sink::excerpt;
+use crate::{Record, prefix};
+
+/// At the first key.
+#[inline]
+pub fn start(line: &str) -> Option<usize> {
+    let mut scanner = Scanner::new(line);
+    scanner.skip_spaces();
+    match scanner.peek()? {
+        b'"' => return Some(0),
+        b'#' | b'{' => return None,
+        _ => {}
+    }
+    let skipped = prefix::least_length(line);
+    let before = Scanner::new(line.get(skipped..)?).until(b'=');
+    let key = before
+        .rsplit(|c: char| c.is_whitespace() || c == ':')
+        .next()?;
+    let prefix = before.get(..before.len() - key.len())?;
+    // Else it is a metric with labels, a row of CSV with an equals sign in a cell, or a comment.
+    let is_metric = key.contains('{') && key.contains('_');
+    let is_other =
+        is_metric || !prefix.is_empty() && (prefix.contains('"') || prose::ends_in_comment(prefix));
+    (skipped + before.len() < line.len() && !is_other).then_some(skipped + prefix.len())
+}
+
+pub fn read(text: &str, _: &mut Memory, context: &mut Context) -> Option<Verdict> {
+    let mut scanner = Scanner::new(text);
+    let verdict = loop {
+        scanner.skip_spaces();
+        let rest = scanner.rest();
+        if matches!(scanner.peek(), None | Some(b'#')) {
+            break context.keyed();
+        }
+        if pair(&mut scanner, &mut context.record).is_none() {
+            context.record.finish();
+            break Verdict::Bad(format!("{}: not key=value", excerpt(rest)));
+        }
+    };
+    // Else it is some other line that has an equals sign.
+    let any_known = || {
+        context
+            .record
+            .columns()
+            .any(|(_, column)| column.role().is_some())
+    };
+    let is_ours = matches!(verdict, Verdict::Record)
+        || any_known()
+        || text.contains("active=") && !text.starts_with('"');
+    is_ours.then_some(verdict)
+}
+
+#[inline]
+fn pair(scanner: &mut Scanner<'_>, record: &mut Record) -> Option<()> {
+    let (name, form) = word(scanner, b'=')?;
+    (scanner.eat(b'=') && (form == Form::Quoted || !name.is_empty())).then_some(())?;
+    let (value, form) = word(scanner, b' ')?;
+    (scanner.skip_spaces() || scanner.peek().is_none()).then(|| record.push(&name, &value, form))
+}
+
+#[inline]
+fn word<'a>(scanner: &mut Scanner<'a>, stop: u8) -> Option<(Cow<'a, str>, Form)> {
+    match scanner.peek() {
+        Some(b'"') => Some((scanner.string()?, Form::Quoted)),
+        _ => Some((scanner.word_until(stop).into(), Form::Plain)),
+    }
+}

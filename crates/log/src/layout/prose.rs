@@ -1,0 +1,88 @@
+//! Lines for people: comments, prompts, titles, and other programs' errors.
+
+use super::{Context, Memory, Verdict};
+use crate::sink::shortened;
+
+const BOXED: &str = "the utilization in the tables of dcgmi stats and nvidia-smi is not SM activity; \
+                     run sm-active, or dcgmi dmon -e 1002";
+const FRAGMENT: &str = "part of a JSON document, which cannot be read without its start";
+
+#[inline]
+pub fn is_comment(line: &str) -> bool {
+    line.trim_start().starts_with('#')
+}
+
+/// Whether a comment has begun behind a line's prefix.
+#[inline]
+pub fn ends_in_comment(prefix: &str) -> bool {
+    prefix.contains('#') && (prefix.starts_with('#') || prefix.contains(" #"))
+}
+
+pub fn read(line: &str, memory: &mut Memory, _: &mut Context) -> Option<Verdict> {
+    /// dcgmi's last words, Excel's note of its separator, a fence and a comment.
+    const HARMLESS: [&str; 4] = ["dmon was stopped", "sep=", "```", "// "];
+    /// How dcgmi and nvidia-smi begin an error, which they print on standard output.
+    const ERRORS: [&str; 7] = [
+        "error ",
+        "error: ",
+        "failed to ",
+        "unable to ",
+        "nvidia-smi has failed",
+        "no devices were found",
+        "sm-active: ",
+    ];
+    let line = line.trim();
+    let begins = |start: &&str| {
+        line.get(..start.len())
+            .is_some_and(|own| own.eq_ignore_ascii_case(start))
+    };
+    if is_comment(line) || is_prompt(line) || HARMLESS.iter().any(begins) {
+        return Some(Verdict::Skip);
+    }
+    if ERRORS.iter().any(begins) && !line.contains("active=") {
+        return Some(Verdict::Error(format!(
+            "the input says: {}",
+            shortened(line, 200)
+        )));
+    }
+    if ["+--", "+==", "|--", "|==", "| "].iter().any(begins) && line.ends_with(['+', '|']) {
+        return Some(Verdict::Title(BOXED));
+    }
+    // Its values have lines of their own, and must not pass for bare ratios.
+    let is_member = line.starts_with('"') && line.contains("\":") && !line.contains("\",\"");
+    let is_bracket = matches!(line.trim_end_matches(','), "{" | "}" | "[" | "]");
+    let is_value = line.starts_with(|c: char| c == '"' || c == '-' || c.is_ascii_digit())
+        && !line.contains(' ');
+    match (is_member || is_bracket, memory.in_document) {
+        (true, false) => {
+            memory.in_document = true;
+            Some(Verdict::Refused(FRAGMENT))
+        }
+        (is_json, true) if is_json || is_value && !line.contains("\",\"") => Some(Verdict::Skip),
+        _ => None,
+    }
+}
+
+/// `$ `, `user@host:~$ `, `[root@host ~]# `, `PS C:\> ` and the like.
+fn is_prompt(line: &str) -> bool {
+    let sign = |&(at, _): &(usize, &str)| {
+        line.get(at + 1..)
+            .is_some_and(|rest| rest.is_empty() || rest.starts_with(' '))
+    };
+    let Some((at, _)) = line.match_indices(['$', '#', '%', '>']).find(sign) else {
+        return false;
+    };
+    let (before, after) = line.split_at_checked(at).unwrap_or_default();
+    let names_a_place = before.contains(['@', '~']) || before.starts_with("PS ");
+    let is_data = before.contains(['=', '"', ',', '\t']) || after.contains("active=");
+    (before.is_empty() || names_a_place) && !is_data
+}
+
+/// A line that begins like a number is rather a damaged row.
+pub fn may_be_title(line: &str) -> bool {
+    let has_words = line
+        .split(|c: char| !c.is_alphabetic())
+        .any(|word| word.len() > 3);
+    let is_row = line.starts_with(|c: char| c.is_ascii_digit()) && !has_words;
+    !is_row && !line.contains(|c: char| c.is_control() && c != '\t')
+}

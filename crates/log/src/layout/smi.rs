@@ -1,0 +1,166 @@
+//! `nvidia-smi dmon --gpm-metrics 2`, and `nvidia-smi vgpu` with the same option.
+
+use super::{Context, Memory, Rows, Unusable, Verdict, prose};
+use crate::Role;
+use crate::number::{is_digits, is_missing, untypeset};
+use crate::record::Form;
+use crate::scanner::Scanner;
+
+/// The columns that make the record.
+const KNOWN: [&str; 7] = ["date", "time", "gpu", "mig_id", "gi_id", "vgpu", "smutil"];
+
+struct Columns {
+    count: usize,
+    separator: Option<u8>,
+    /// The place of each of [`KNOWN`].
+    known: [Option<usize>; KNOWN.len()],
+    /// The lesser metrics: each one's place, and its name with its unit.
+    others: Vec<(usize, String)>,
+}
+
+#[inline]
+fn cells(line: &str, separator: Option<u8>) -> impl Iterator<Item = &str> {
+    let mut scanner = Scanner::new(
+        line.trim_end_matches(|c: char| c.is_whitespace() || separator.map(char::from) == Some(c)),
+    );
+    std::iter::from_fn(move || match separator {
+        Some(separator) => scanner.peek().map(|_| {
+            let cell = scanner.until(separator).trim().trim_matches('"');
+            scanner.eat(separator);
+            cell
+        }),
+        None => scanner.next(),
+    })
+}
+
+/// The header of `--query-gpu`.
+pub fn query(text: &str, _: &mut Memory, context: &mut Context) -> Option<Verdict> {
+    let names = || text.split(',').map(str::trim);
+    let is_activity = |name| {
+        context
+            .record
+            .names
+            .meaning(name)
+            .is_some_and(|meaning| meaning.role == Role::Active)
+    };
+    let is_utilization =
+        names().any(|name| name == "utilization.gpu [%]") && !names().any(is_activity);
+    super::header(is_utilization.then_some(Unusable(
+        "utilization.gpu is not SM activity; run nvidia-smi dmon --gpm-metrics 2",
+    ))?)
+}
+
+pub fn header(text: &str, _: &mut Memory, context: &mut Context) -> Option<Verdict> {
+    const TELLING: [&str; 8] = [
+        "smutil", "sm", "pwr", "mclk", "fb", "rxpci", "sbecc", "pviol",
+    ];
+    let line = text
+        .trim_start_matches('"')
+        .strip_prefix('#')?
+        .to_ascii_lowercase();
+    let separator = [b',', b';']
+        .into_iter()
+        .find(|separator| line.as_bytes().contains(separator));
+    let names: Vec<&str> = cells(&line, separator).collect();
+    let mut after_time = names
+        .iter()
+        .skip_while(|&&name| name == "date" || name == "time");
+    let is_header = after_time.next() == Some(&"gpu")
+        && after_time.any(|name| TELLING.contains(name))
+        && !names
+            .iter()
+            .any(|name| is_digits(name) || name.contains(' '));
+    let lesser = |(place, name): (usize, &&str)| {
+        let role = context.record.names.meaning(name)?.role;
+        let unit = if role == Role::MemoryUsed { "" } else { "%" };
+        role.is_lesser().then(|| (place, format!("{name}{unit}")))
+    };
+    super::header(is_header.then(|| Columns {
+        count: names.len(),
+        separator,
+        known: KNOWN.map(|known| names.iter().position(|&name| name == known)),
+        others: names.iter().enumerate().filter_map(lesser).collect(),
+    })?)
+}
+
+impl Rows for Columns {
+    fn read(&self, line: &str, _: bool, context: &mut Context) -> Option<Verdict> {
+        const MOST_CELLS: usize = 64;
+        let line = untypeset(line.trim_start());
+        if !line
+            .trim_start_matches('"')
+            .starts_with(|c: char| c.is_ascii_digit())
+            || line.contains('=')
+        {
+            let is_units = prose::is_comment(&line) && line.contains("Idx");
+            return is_units.then_some(Verdict::Skip);
+        }
+        let (mut row, mut found) = ([""; MOST_CELLS], 0);
+        for cell in cells(&line, self.separator) {
+            row.get_mut(found).into_iter().for_each(|slot| *slot = cell);
+            found += 1;
+        }
+        let cell = |place: Option<usize>| row.get(place?).copied();
+        let [date, time, gpu, device, instance, vgpu, percent] = self.known.map(cell);
+        let (Some(gpu), Some(percent), true) = (
+            gpu.filter(|gpu| is_digits(gpu)),
+            percent,
+            found == self.count,
+        ) else {
+            return (found > 1 || is_digits(line.trim_end())).then(|| match percent {
+                Some(_) => Verdict::Bad(format!("{found} cells that do not fit a header of {}", self.count)),
+                None => Verdict::Refused("no smutil column, and sm is not SM activity; run nvidia-smi dmon --gpm-metrics 2"),
+            });
+        };
+        let Context {
+            record, scratch, ..
+        } = context;
+        let mut set = |role, parts: &[&str]| {
+            scratch.clear();
+            scratch.extend(parts.iter().copied());
+            record.set(role, scratch);
+        };
+        match date.zip(time) {
+            Some((date, time)) if date.len() == 8 && date.is_ascii() => {
+                let [year, month, day] =
+                    [0..4, 4..6, 6..8].map(|part| date.get(part).unwrap_or_default());
+                set(
+                    Role::Time,
+                    &[
+                        year,
+                        "-",
+                        month,
+                        "-",
+                        day,
+                        if time.len() == 7 { " 0" } else { " " },
+                        time,
+                    ],
+                );
+            }
+            Some((date, time)) => set(
+                Role::Time,
+                &[date, if time.len() == 7 { " 0" } else { " " }, time],
+            ),
+            None => {}
+        }
+        match [device, instance].map(|id| id.filter(|id| is_digits(id))) {
+            [Some(device), _] => set(Role::Gpu, &[gpu, ":", device]),
+            [None, Some(instance)] => set(Role::Gpu, &[gpu, ":gi", instance]),
+            [None, None] => set(Role::Gpu, &[gpu]),
+        }
+        let has_sign = !is_digits(percent) && (is_missing(percent) || percent.ends_with('%'));
+        set(Role::Active, &[percent, if has_sign { "" } else { "%" }]);
+        if let Some(vgpu) = vgpu.filter(|vgpu| !is_missing(vgpu)) {
+            record.push(Role::Vgpu.name(), vgpu, Form::Plain);
+        }
+        for (place, name) in &self.others {
+            record.add(
+                name,
+                cell(Some(*place)).unwrap_or_default(),
+                Form::Plain,
+                false,
+            );
+        }
+        Some(Verdict::Record)
+    }
+}

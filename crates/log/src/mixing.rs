@@ -1,0 +1,112 @@
+//! Notices readings that name the same GPU, or none, and yet may be of several.
+
+use gputools_core::units::Time;
+
+use crate::number::{self, is_digits};
+use crate::sink::excerpt;
+use crate::{Reading, Record, Role};
+
+#[derive(Clone, Default, PartialEq)]
+pub(crate) struct Mixing {
+    /// The input's name, or the place of the latest title in it.
+    pub section: String,
+    /// The first section that had a reading of no host and no UUID.
+    nameless: Option<String>,
+    /// Of the first GPU that is not fully named.
+    last: Option<Last>,
+    said: [bool; 2],
+}
+
+#[derive(Clone, Default, PartialEq)]
+struct Last {
+    host: String,
+    gpu: String,
+    time: Option<Time>,
+    /// The number of each of its [`labels`], and the text.
+    labels: Vec<(usize, String)>,
+}
+
+/// The cells of no known meaning that could name a GPU or a machine: words and small numbers.
+fn labels(record: &Record) -> impl Iterator<Item = (usize, &str)> {
+    let unknown = record
+        .columns()
+        .filter(|(_, column)| column.role().is_none_or(|role| role == Role::Gpu));
+    let texts = unknown.filter_map(|(index, _)| Some((index, record.text(index)?)));
+    texts.filter(|(_, text)| {
+        is_digits(text) && text.len() < 3
+            || number::share(text).is_none() && !number::is_missing(text)
+    })
+}
+
+impl Mixing {
+    pub fn begin(&mut self, input: &str) {
+        (self.section, self.last) = (input.into(), None);
+    }
+
+    #[inline]
+    pub fn check(&mut self, reading: &Reading<'_>) -> Option<String> {
+        let device = &reading.device;
+        if !device.uuid.is_empty() || !device.host.is_empty() && !device.gpu.is_empty() {
+            return None;
+        }
+        self.check_sections(reading)
+            .or_else(|| self.check_labels(reading))
+    }
+
+    fn check_sections(&mut self, reading: &Reading<'_>) -> Option<String> {
+        let ([said, _], name) = (&mut self.said, &self.section);
+        if *said || !reading.device.host.is_empty() {
+            return None;
+        }
+        let first = self.nameless.get_or_insert_with(|| name.clone());
+        *said = first != name;
+        said.then(|| format!("{first} and {name} name no host, and are taken to be of one machine"))
+    }
+
+    fn check_labels(&mut self, reading: &Reading<'_>) -> Option<String> {
+        let (device, record, [_, said]) = (&reading.device, reading.record, &mut self.said);
+        let (role, what) = if device.gpu.is_empty() {
+            (Role::Gpu, "GPU")
+        } else {
+            (Role::Host, "host")
+        };
+        if *said || record.names.maps(role) {
+            return None;
+        }
+        let last = self.last.get_or_insert_with(|| Last {
+            host: device.host.into(),
+            gpu: device.gpu.into(),
+            ..Last::default()
+        });
+        if (&*last.host, &*last.gpu) != (device.host, device.gpu) {
+            return None;
+        }
+        let same_time = std::mem::replace(&mut last.time, reading.time) == reading.time
+            && reading.time.is_some();
+        let pairs = labels(record).zip(&last.labels);
+        let differing = pairs
+            .filter(|(new, old)| new.0 == old.0 && new.1 != old.1)
+            .map(|(new, _)| new)
+            .next();
+        if !labels(record).eq(last.labels.iter().map(|(index, text)| (*index, &**text))) {
+            last.labels = labels(record)
+                .map(|(index, text)| (index, text.into()))
+                .collect();
+        }
+        let column =
+            differing.and_then(|(index, _)| record.columns().find(|&(other, _)| other == index));
+        let sign = match (column, role) {
+            (Some((_, column)), _) if same_time || role == Role::Gpu => {
+                format!("differ in {}", excerpt(column.name()))
+            }
+            (None, Role::Gpu) if same_time => "have the same time".into(),
+            _ => return None,
+        };
+        (*said, self.last) = (true, None);
+        Some(format!(
+            "{}: readings that name no {what} {sign}, and are taken to be of one; if they are not, give --map {}=COLUMN",
+            self.section,
+            role.name()
+        ))
+    }
+}

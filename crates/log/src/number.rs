@@ -1,0 +1,107 @@
+//! Numbers, as programs and spreadsheets write them.
+
+use std::borrow::Cow;
+
+use gputools_core::record::is_typeset_dash;
+
+/// A finite number, with a decimal point or comma.
+#[inline]
+pub fn any(text: &str) -> Option<f64> {
+    short_decimal(text.as_bytes()).or_else(|| any_other(text))
+}
+
+/// Up to 15 digits and a point. Both they and a power of ten are exact, so one
+/// division gives what the general parser would, several times as soon.
+#[inline]
+fn short_decimal(text: &[u8]) -> Option<f64> {
+    const TENS: [f64; 15] = [
+        1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14,
+    ];
+    if text.len() > 15 || matches!(text, [] | [b'0', b'0'..=b'9', ..] | [.., b'.']) {
+        return None;
+    }
+    let (mut digits, mut decimals) = (0, 0);
+    for (at, &byte) in text.iter().enumerate() {
+        match byte {
+            b'0'..=b'9' => digits = digits * 10 + i64::from(byte - b'0'),
+            b'.' if decimals == 0 => decimals = text.len() - at - 1,
+            _ => return None,
+        }
+    }
+    Some(digits as f64 / TENS.get(decimals)?)
+}
+
+fn any_other(text: &str) -> Option<f64> {
+    let mut text = untypeset(text.trim());
+    if text.contains(',') {
+        text = text.replacen(',', ".", 1).into();
+    }
+    // 00.5 is two lines that have run together, and 0. is one that was cut short.
+    let damaged = matches!(text.as_bytes(), [b'0', b'0'..=b'9', ..] | [.., b'.']);
+    text.parse()
+        .ok()
+        .filter(|number: &f64| number.is_finite() && !damaged)
+}
+
+/// `0.25` or `25%`.
+#[inline]
+pub fn share(text: &str) -> Option<f64> {
+    scaled_share(text, 1.0)
+}
+
+/// The same in a column whose unit is `scale`.
+#[inline]
+pub fn scaled_share(text: &str, scale: f64) -> Option<f64> {
+    let percent = |text| Some(any(text)? / 100.0);
+    match text.trim_end().strip_suffix('%') {
+        Some(text) => percent(text),
+        None if scale < 1.0 => percent(text),
+        None => any(text),
+    }
+}
+
+/// Whether `text` is one of the ways to say that there is no value.
+pub fn is_missing(text: &str) -> bool {
+    let text = untypeset(text.trim());
+    let words = ["", "NA", "N/A", "N/W", "#N/A", "-", "null"];
+    words.iter().any(|word| word.eq_ignore_ascii_case(&text))
+}
+
+#[inline]
+pub fn is_digits(text: &str) -> bool {
+    !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit())
+}
+
+/// `text` with a word processor's dashes and spaces put back to ASCII.
+#[inline]
+pub fn untypeset(text: &str) -> Cow<'_, str> {
+    if text.is_ascii() {
+        return text.into();
+    }
+    let ascii = |c: char| match c {
+        _ if is_typeset_dash(c) => '-',
+        _ if c.is_whitespace() && !c.is_ascii() => ' ',
+        _ => c,
+    };
+    text.chars().map(ascii).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_quick_parser_agrees_with_the_general_one() {
+        for digits in (0..200_000).step_by(7) {
+            for text in [
+                format!("{}.{:05}", digits / 100_000, digits % 100_000),
+                format!("{digits}.{digits}"),
+            ] {
+                assert_eq!(short_decimal(text.as_bytes()), text.parse().ok());
+            }
+        }
+        for text in ["", ".", "1.", "1..2", "1.2.5", "00.5", "-1.0", "1e3", "nan"] {
+            assert_eq!(short_decimal(text.as_bytes()), None, "{text}");
+        }
+    }
+}

@@ -1,0 +1,243 @@
+//! Reads a large file on all cores, with just the result of reading it on one.
+//!
+//! What a line means depends on those before it. Each thread therefore guesses: it takes
+//! the parser as it is now, and lets it settle on the last lines before its part. A part
+//! counts only if that guess equals the state in which the part before it ended.
+
+use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom};
+use std::os::unix::fs::FileExt;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::thread;
+
+use gputools_core::{Error, Result, os};
+
+use crate::lines::{Lines, Stop};
+use crate::parser::{Parser, State};
+use crate::{Input, Problem, Reading, Rejection, Sink, Split};
+
+/// How much comes before a part for the parser to settle on.
+const RUN_UP: u64 = 8192;
+/// With more than one, a core that is slow holds the others up less.
+const PARTS_PER_THREAD: usize = 3;
+const MOST_THREADS: usize = 32;
+
+pub(crate) struct Parts<'a> {
+    input: &'a Input,
+    threads: usize,
+    /// The file's position at the start.
+    base: u64,
+    /// Up to here, the file is read in order.
+    resume: u64,
+    /// How many more parts that is after the next failure.
+    penalty: u64,
+}
+
+struct Done<P> {
+    guess: State,
+    end: State,
+    lines: u64,
+    part: P,
+}
+
+impl<'a> Parts<'a> {
+    pub fn of(input: &'a Input) -> Option<Self> {
+        // The C library sets 64 MB of addresses aside for each thread.
+        let limited = os::address_space().is_some_and(|limit| limit.0 < 8 << 30);
+        let large = input.is_regular() && input.metadata.len() > 1 << 20 && !limited;
+        let threads = large
+            .then(thread::available_parallelism)?
+            .ok()?
+            .get()
+            .min(MOST_THREADS);
+        let base = (&input.file)
+            .stream_position()
+            .ok()
+            .filter(|_| threads > 1)?;
+        Some(Self {
+            input,
+            threads,
+            base,
+            resume: base + 2 * RUN_UP,
+            penalty: 0,
+        })
+    }
+
+    /// Reads on from `lines` for as long as the guesses hold, and leaves it there.
+    pub fn read<S: Split>(
+        &mut self,
+        parser: &mut Parser,
+        lines: &mut Lines<'a>,
+        sink: &mut S,
+    ) -> Result<()> {
+        let (Some(offset), Some(size)) = (lines.offset(), sink.part_size()) else {
+            return Ok(());
+        };
+        let (mut at, mut count) = (self.base + offset, 0);
+        while at >= self.resume && !os::signalled() {
+            let bounds = self.bounds(at, size);
+            let done = self.run(&bounds, parser, sink);
+            let (start, mut whole) = (at, !bounds.is_empty());
+            for (&(_, end), done) in bounds.iter().zip(done) {
+                let good = done.filter(|done| whole && done.guess == parser.state);
+                whole = false;
+                if let Some(done) = good
+                    && sink.join(done.part)?
+                {
+                    (parser.state, at, count, whole) = (done.end, end, count + done.lines, true);
+                }
+            }
+            if !whole {
+                self.penalty = if at == start { 2 * self.penalty + 1 } else { 0 };
+                self.resume = at.saturating_add(size.saturating_mul(self.penalty + 1));
+            }
+        }
+        if at > self.base + offset {
+            let moved = (&self.input.file).seek(SeekFrom::Start(at));
+            moved.map_err(|error| Error::io(self.input.name(), &error))?;
+            lines.jump(self.input.raw(), at - self.base, count);
+        }
+        Ok(())
+    }
+
+    /// The next parts, each of whole lines. The end of the file is in none.
+    fn bounds(&self, start: u64, size: u64) -> Vec<(u64, u64)> {
+        let (most, left) = (
+            self.threads * PARTS_PER_THREAD,
+            self.input.metadata.len().saturating_sub(start),
+        );
+        let size = size.min(left.saturating_sub(RUN_UP) / most as u64);
+        let part = |start| Some((start, next_line(&self.input.file, start + size)?));
+        let first = part(start).filter(|_| size >= 8 * RUN_UP);
+        std::iter::successors(first, |&(_, end)| part(end))
+            .take(most)
+            .collect()
+    }
+
+    fn run<S: Split>(
+        &self,
+        bounds: &[(u64, u64)],
+        parser: &Parser,
+        sink: &S,
+    ) -> Vec<Option<Done<S::Part>>> {
+        let next = AtomicUsize::new(0);
+        let work = || {
+            let indices = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
+            let one = |index| {
+                Some((
+                    index,
+                    self.guess(index > 0, *bounds.get(index)?, parser, sink),
+                ))
+            };
+            indices.map_while(one).collect::<Vec<_>>()
+        };
+        let mut done = thread::scope(|scope| {
+            // Where a thread cannot be had, the others do its work.
+            let start = |_| thread::Builder::new().spawn_scoped(scope, work).ok();
+            let threads: Vec<_> = (1..self.threads.min(bounds.len()))
+                .filter_map(start)
+                .collect();
+            let mut done = work();
+            done.extend(
+                threads
+                    .into_iter()
+                    .flat_map(|thread| thread.join().unwrap_or_default()),
+            );
+            done
+        });
+        done.sort_unstable_by_key(|&(index, _)| index);
+        done.into_iter().map(|(_, done)| done).collect()
+    }
+
+    fn guess<S: Split>(
+        &self,
+        run_up: bool,
+        (start, end): (u64, u64),
+        parser: &Parser,
+        sink: &S,
+    ) -> Option<Done<S::Part>> {
+        let (file, mut parser) = (&self.input.file, parser.fork());
+        let mut worker = Worker {
+            sink,
+            part: None,
+            failed: false,
+        };
+        if run_up {
+            feed(
+                file,
+                next_line(file, start - RUN_UP)?,
+                start,
+                &mut parser,
+                &mut worker,
+            )?;
+        }
+        let guess = parser.state.clone();
+        worker.part = Some(sink.part()?);
+        let lines = feed(file, start, end, &mut parser, &mut worker)?;
+        let part = worker
+            .part
+            .filter(|_| guess.is_settled() && parser.state.is_settled())?;
+        Some(Done {
+            guess,
+            end: parser.state,
+            lines,
+            part,
+        })
+    }
+}
+
+/// Where the line after the one at `offset` begins, unless that is far off.
+fn next_line(file: &File, offset: u64) -> Option<u64> {
+    let mut bytes = [0; RUN_UP as usize];
+    let count = file.read_at(&mut bytes, offset).ok()?;
+    Some(offset + memchr::memchr(b'\n', bytes.get(..count)?)? as u64 + 1)
+}
+
+/// How many lines there were, if all went well.
+fn feed<S: Split>(
+    file: &File,
+    at: u64,
+    end: u64,
+    parser: &mut Parser,
+    worker: &mut Worker<'_, S>,
+) -> Option<u64> {
+    let mut lines = Lines::new(Box::new(At(file, at).take(end - at)));
+    while !lines.ended {
+        lines.fill().ok()?;
+        let stop = lines.each(|line| parser.line(line, worker)).ok()?;
+        (stop == Stop::Empty && !worker.failed).then_some(())?;
+    }
+    (lines.offset() == Some(end - at)).then_some(lines.count.lines)
+}
+
+/// A file that is read from an offset of its own.
+struct At<'a>(&'a File, u64);
+
+impl Read for At<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.0
+            .read_at(buffer, self.1)
+            .inspect(|&count| self.1 += count as u64)
+    }
+}
+
+/// With no part, it lets everything pass.
+struct Worker<'a, S: Split> {
+    sink: &'a S,
+    part: Option<S::Part>,
+    failed: bool,
+}
+
+impl<S: Split> Sink for Worker<'_, S> {
+    #[inline]
+    fn reading(&mut self, reading: &mut Reading<'_>) -> Result<(), Rejection> {
+        if let Some(part) = &mut self.part {
+            self.failed |= !self.sink.add(part, reading);
+        }
+        Ok(())
+    }
+
+    fn problem(&mut self, _: Problem) {
+        self.failed |= self.part.is_some();
+    }
+}

@@ -1,0 +1,177 @@
+//! What a record says: which GPU, when, and how active.
+
+use std::time::Duration;
+
+use gputools_core::gpu::Device;
+use gputools_core::record::Value;
+use gputools_core::units::{Ratio, Time};
+
+use crate::number;
+use crate::sink::excerpt;
+use crate::{Record, Role};
+
+const MOST_SMS: u32 = 1_000_000;
+const LONGEST_WINDOW: f64 = 1e9;
+/// From here up, a number is one of DCGM's ways to say "no value".
+const BLANK: f64 = (1u64 << 47) as f64;
+
+/// What a reading may have a number for, beside its activity.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Metric {
+    Busy,
+    Tensor,
+    Dram,
+    /// In bytes.
+    MemoryUsed,
+}
+
+pub struct Reading<'a> {
+    pub record: &'a Record,
+    pub device: Device<'a>,
+    pub time: Option<Time>,
+    /// In seconds.
+    pub window: Option<f64>,
+    pub sms: Option<u32>,
+    pub active: Option<f64>,
+}
+
+impl<'a> Reading<'a> {
+    /// `host` is the prefix's, which serves a record that has none.
+    #[inline]
+    pub(crate) fn of(
+        record: &'a Record,
+        host: &'a str,
+        time: Option<Time>,
+    ) -> Result<Self, String> {
+        let text = |role| record.given(role).unwrap_or_default();
+        Ok(Self {
+            active: get(record, Role::Active, |text, scale| {
+                active(number::scaled_share(text, scale), text.contains('%'))
+            })?
+            .flatten(),
+            window: get(record, Role::Window, |text, _| window(text))?,
+            sms: get(record, Role::Sms, |text, _| parse_sms(text))?,
+            device: Device {
+                host: record.given(Role::Host).unwrap_or(host),
+                gpu: gpu(record).unwrap_or_default(),
+                vgpu: text(Role::Vgpu),
+                uuid: text(Role::Uuid),
+            },
+            time,
+            record,
+        })
+    }
+
+    #[inline]
+    pub fn effective(&self) -> Option<f64> {
+        Some(self.active? * f64::from(self.sms?))
+    }
+
+    /// A lesser metric whose value makes no sense is only missing.
+    #[inline]
+    pub fn get(&self, metric: Metric) -> Option<f64> {
+        let role = match metric {
+            Metric::Busy => Role::Busy,
+            Metric::Tensor => Role::Tensor,
+            Metric::Dram => Role::Dram,
+            Metric::MemoryUsed => Role::MemoryUsed,
+        };
+        let (column, meaning) = self.record.place(role)?;
+        let text = self.record.text(column)?;
+        match role {
+            Role::MemoryUsed => {
+                let count = number::any(text.trim_end_matches("MiB"))?;
+                Some(count * meaning.scale).filter(|bytes| (0.0..BLANK).contains(bytes))
+            }
+            _ => active(number::scaled_share(text, meaning.scale), false).ok()?,
+        }
+    }
+
+    /// A key as the tools write it.
+    #[inline]
+    pub fn value(&self, key: Role) -> Value<'a> {
+        let name = |name: &'a str| match name {
+            "" => self.record.given(key).filter(|text| text.is_empty()).into(),
+            name => name.into(),
+        };
+        match key {
+            Role::Time => self.time.into(),
+            Role::Host => name(self.device.host),
+            Role::Gpu => name(self.device.gpu),
+            Role::Window => self.window.map(Duration::from_secs_f64).into(),
+            Role::Sms => self.sms.into(),
+            Role::Active => self.active.and_then(Ratio::new).into(),
+            Role::Effective => self.effective().map(Value::sms).into(),
+            _ => self.record.given(key).into(),
+        }
+    }
+}
+
+/// Under another name than `gpu`, it may be `nvidia0` or `GPU 0`, or no GPU's number at all.
+#[inline]
+pub(crate) fn gpu(record: &Record) -> Option<&str> {
+    let (column, meaning) = record.place(Role::Gpu)?;
+    let text = record.text(column)?;
+    if meaning.is_certain() || number::is_digits(text) {
+        return Some(text);
+    }
+    let starts = ["nvidia", "GPU ", "GPU", "gpu"].into_iter();
+    let number = starts
+        .filter_map(|start| text.strip_prefix(start))
+        .find(|rest| number::is_digits(rest));
+    let is_other = text.contains(' ') && !text.starts_with("GPU-")
+        || text.starts_with("cuda")
+        || number::is_missing(text);
+    number.or((!is_other).then_some(text))
+}
+
+#[inline]
+fn get<T>(
+    record: &Record,
+    role: Role,
+    parse: impl Fn(&str, f64) -> Result<T, &'static str>,
+) -> Result<Option<T>, String> {
+    let Some((column, meaning)) = record.place(role) else {
+        return Ok(None);
+    };
+    let Some(text) = record.text(column) else {
+        return Ok(None);
+    };
+    match parse(text, meaning.scale) {
+        Ok(value) => Ok(Some(value)),
+        Err(_) if number::is_missing(text) || role != Role::Active && !meaning.is_certain() => {
+            Ok(None)
+        }
+        Err(why) => Err(format!("{} {}: {why}", role.name(), excerpt(text))),
+    }
+}
+
+#[inline]
+pub(crate) fn active(share: Option<f64>, has_sign: bool) -> Result<Option<f64>, &'static str> {
+    /// DCGM has been seen to report 1.294 on MIG. Far above that, it is a percentage.
+    const MOST: f64 = 2.0;
+    match share {
+        Some(ratio @ 0.0..=MOST) => Ok(Some(ratio.abs())),
+        // Also in percent, and with the few digits that a spreadsheet keeps.
+        Some(ratio) if ratio > BLANK / 101.0 => Ok(None),
+        Some(MOST..) if !has_sign => Err("not a ratio from 0 to 1; a percentage needs its % sign"),
+        _ => Err("not a ratio from 0 to 1"),
+    }
+}
+
+#[inline]
+fn window(text: &str) -> Result<f64, &'static str> {
+    let seconds = number::any(text).filter(|seconds| (0.001..=LONGEST_WINDOW).contains(seconds));
+    seconds.ok_or("not a number of seconds from 0.001 up")
+}
+
+#[inline]
+pub fn parse_sms(text: &str) -> Result<u32, &'static str> {
+    // 1,000 and 1.000 are a thousand to some.
+    let grouped = matches!(text.as_bytes(), [.., b',' | b'.', _, _, _]);
+    let whole = |count: f64| Some(count as u32).filter(|&whole| f64::from(whole) == count);
+    let count = number::any(text)
+        .and_then(whole)
+        .filter(|count| (1..=MOST_SMS).contains(count) && !grouped);
+    count.ok_or("not a whole number from 1 to 1000000")
+}

@@ -1,0 +1,286 @@
+//! A line taken apart into named cells, whatever layout it had.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use gputools_core::record::{Value, is_literal};
+
+use crate::names::{Meaning, ROLES};
+use crate::number::untypeset;
+use crate::sink::excerpt;
+use crate::{Names, Role};
+
+/// How a value was written.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Form {
+    /// Unquoted: `NA`, a number or a word.
+    Plain,
+    /// Text, whatever it looks like.
+    Quoted,
+    /// A number, a truth value, an array or an object.
+    Json,
+}
+
+#[derive(Clone, Copy)]
+struct Cell {
+    start: usize,
+    end: usize,
+    form: Form,
+}
+
+pub struct Column {
+    name: String,
+    /// False for one that the layout reads, but does not pass on.
+    shown: bool,
+    key: Option<Role>,
+    pub(crate) meaning: Option<Meaning>,
+}
+
+impl Column {
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// If it has the name of one of our keys.
+    pub fn key(&self) -> Option<Role> {
+        self.key
+    }
+
+    /// What it is read as, unless a better column is.
+    pub fn role(&self) -> Option<Role> {
+        self.meaning.map(|meaning| meaning.role)
+    }
+}
+
+/// One is filled again for every line. Most lines have the columns of the one
+/// before, so what their names mean is worked out only when they change.
+pub struct Record {
+    pub(crate) names: Arc<Names>,
+    /// The line, and behind it what had to be decoded.
+    text: String,
+    /// Where the line itself lies in memory, and its length.
+    line: (usize, usize),
+    is_ascii: bool,
+    cells: Vec<Cell>,
+    columns: Vec<Column>,
+    changed: bool,
+    version: u64,
+    /// For each role, its column.
+    places: [Option<(usize, Meaning)>; ROLES],
+    fault: Option<String>,
+}
+
+impl Record {
+    const MOST_KEYS: usize = 1000;
+
+    pub(crate) fn new(names: Arc<Names>) -> Self {
+        Self {
+            names,
+            text: String::new(),
+            line: (0, 0),
+            is_ascii: true,
+            cells: Vec::new(),
+            columns: Vec::new(),
+            changed: true,
+            version: 0,
+            places: [None; ROLES],
+            fault: None,
+        }
+    }
+
+    /// Starts over with a line, whose parts need no copy of their own.
+    #[inline]
+    pub(crate) fn begin(&mut self, line: &str) {
+        self.text.clear();
+        self.text.push_str(line);
+        self.cells.clear();
+        (self.line, self.is_ascii) = ((line.as_ptr().addr(), line.len()), line.is_ascii());
+    }
+
+    /// Takes back the cells of a layout that did not fit.
+    #[inline]
+    pub(crate) fn undo(&mut self) {
+        self.cells.clear();
+    }
+
+    #[inline]
+    pub(crate) fn push(&mut self, name: &str, value: &str, form: Form) {
+        self.add(name, value, form, true);
+    }
+
+    /// Adds a value that a layout has worked out.
+    #[inline]
+    pub(crate) fn set(&mut self, role: Role, value: &str) {
+        self.add(role.name(), value, Form::Quoted, true);
+    }
+
+    #[inline]
+    pub(crate) fn add(&mut self, name: &str, value: &str, form: Form, shown: bool) {
+        let known = self.columns.get(self.cells.len());
+        if !known.is_some_and(|known| is_same(&known.name, name) && known.shown == shown)
+            && !self.rename(name, shown)
+        {
+            return;
+        }
+        let start = value.as_ptr().addr().wrapping_sub(self.line.0);
+        let cell = match start < self.line.1 && (self.is_ascii || form != Form::Plain) {
+            true => Cell {
+                start,
+                end: start + value.len(),
+                form,
+            },
+            false => self.copy(value, form),
+        };
+        self.cells.push(cell);
+    }
+
+    fn copy(&mut self, value: &str, form: Form) -> Cell {
+        let start = self.text.len();
+        match form {
+            Form::Plain => self.text.push_str(&untypeset(value)),
+            _ => self.text.push_str(value),
+        }
+        Cell {
+            start,
+            end: self.text.len(),
+            form,
+        }
+    }
+
+    /// Gives the next cell its name. False once there are more than enough to refuse the record.
+    #[cold]
+    fn rename(&mut self, name: &str, shown: bool) -> bool {
+        if self.cells.len() > Self::MOST_KEYS {
+            return false;
+        }
+        self.columns.truncate(self.cells.len());
+        let (key, meaning) = (Role::of_key(name), self.names.meaning(name));
+        self.columns.push(Column {
+            name: name.into(),
+            shown,
+            key,
+            meaning,
+        });
+        self.changed = true;
+        true
+    }
+
+    /// Ends the record. Only then do its roles have values.
+    #[inline]
+    pub(crate) fn finish(&mut self) {
+        if self.changed || self.columns.len() != self.cells.len() {
+            self.resolve();
+        }
+    }
+
+    #[cold]
+    fn resolve(&mut self) {
+        static VERSIONS: AtomicU64 = AtomicU64::new(1);
+        self.columns.truncate(self.cells.len());
+        (self.changed, self.version) = (false, VERSIONS.fetch_add(1, Ordering::Relaxed));
+        self.places = [None; ROLES];
+        for (index, column) in self.columns.iter().enumerate() {
+            if let Some(meaning) = column.meaning
+                && let Some(place) = self.places.get_mut(meaning.role as usize)
+                && place.is_none_or(|(_, other)| meaning.rank < other.rank)
+            {
+                *place = Some((index, meaning));
+            }
+        }
+        let mut seen = HashSet::new();
+        let names = self.columns.iter().filter(|column| column.shown);
+        let twice = names
+            .map(|column| column.key.map_or(&*column.name, |key| key.name()))
+            .find(|&name| !seen.insert(name));
+        self.fault = match twice {
+            Some(name) => Some(format!(
+                "{} comes twice; two lines may have run together",
+                excerpt(name)
+            )),
+            None => (self.cells.len() > Self::MOST_KEYS)
+                .then(|| format!("more than {} keys", Self::MOST_KEYS)),
+        };
+    }
+
+    /// Gives a role a value that has been worked out from its own and others'.
+    pub(crate) fn replace(&mut self, role: Role, value: &str) {
+        let new = self.copy(value, Form::Quoted);
+        if let Some(cell) = self
+            .place(role)
+            .and_then(|(index, _)| self.cells.get_mut(index))
+        {
+            *cell = new;
+        }
+    }
+
+    /// Why its keys make no record.
+    #[inline]
+    pub(crate) fn fault(&self) -> Option<&str> {
+        self.fault.as_deref()
+    }
+
+    #[inline]
+    pub(crate) fn place(&self, role: Role) -> Option<(usize, Meaning)> {
+        *self.places.get(role as usize)?
+    }
+
+    #[inline]
+    pub(crate) fn has(&self, role: Role) -> bool {
+        self.place(role).is_some()
+    }
+
+    /// A cell's text, unless it is `NA`.
+    #[inline]
+    pub(crate) fn text(&self, index: usize) -> Option<&str> {
+        let cell = self.cells.get(index)?;
+        self.text
+            .get(cell.start..cell.end)
+            .filter(|&text| cell.form != Form::Plain || text != "NA")
+    }
+
+    #[inline]
+    pub(crate) fn given(&self, role: Role) -> Option<&str> {
+        self.text(self.place(role)?.0)
+    }
+
+    /// Two records of one version have the same columns.
+    #[inline]
+    pub fn version(&self) -> u64 {
+        self.version
+    }
+
+    /// Those that are passed on, each with its number.
+    pub fn columns(&self) -> impl Iterator<Item = (usize, &Column)> {
+        self.columns
+            .iter()
+            .enumerate()
+            .filter(|(_, column)| column.shown)
+    }
+
+    /// The number of the column that has this role.
+    pub fn column_of(&self, role: Role) -> Option<usize> {
+        self.place(role).map(|(index, _)| index)
+    }
+
+    /// A cell as it came.
+    #[inline]
+    pub fn value(&self, column: usize) -> Value<'_> {
+        match (
+            self.cells.get(column).map(|cell| cell.form),
+            self.text(column),
+        ) {
+            (_, None) => Value::Missing,
+            (Some(Form::Json), Some(text)) => Value::Literal(text),
+            (_, Some(text)) if !is_literal(text) => text.into(),
+            (Some(Form::Plain), Some(text)) => Value::Literal(text),
+            (_, Some(text)) => Value::Quoted(text),
+        }
+    }
+}
+
+/// For a few bytes, a loop is quicker than a call to memcmp.
+#[inline]
+fn is_same(a: &str, b: &str) -> bool {
+    a.len() == b.len() && a.bytes().zip(b.bytes()).all(|(a, b)| a == b)
+}

@@ -1,0 +1,79 @@
+//! Where readings and problems go.
+
+use gputools_core::os::Complaints;
+pub(crate) use gputools_core::record::shortened;
+use gputools_core::{Error, Result};
+
+use crate::{Pause, Reading};
+
+/// Something that a user should be told about the input.
+pub enum Problem {
+    /// This line is left out.
+    BadLine { place: String, why: String },
+    /// Part of the input is left out. The same one may come many times.
+    Refused(Error),
+    /// The readings are kept, but may not be what they seem. Each kind comes once.
+    Warning(String),
+    /// The same, but it matters only where readings are summed up by GPU.
+    Mixing(String),
+}
+
+impl Problem {
+    /// For a tool that wants it said as the others say it. The reader itself never does.
+    pub fn tell(self, complaints: &mut Complaints) {
+        match self {
+            Self::BadLine { place, why } => complaints.bad_line(format_args!("{place}: {why}")),
+            Self::Refused(error) => complaints.once(&error),
+            Self::Warning(text) | Self::Mixing(text) => complaints.remark(text),
+        }
+    }
+}
+
+/// Why a reading is not taken.
+pub enum Rejection {
+    /// It becomes a [`Problem::BadLine`].
+    Line(String),
+    /// It becomes a [`Problem::Refused`].
+    Shared(Error),
+    /// It ends the reading.
+    Fatal(Error),
+}
+
+impl From<Error> for Rejection {
+    fn from(error: Error) -> Self {
+        Self::Fatal(error)
+    }
+}
+
+pub trait Sink {
+    fn reading(&mut self, reading: &mut Reading<'_>) -> Result<(), Rejection>;
+
+    fn problem(&mut self, problem: Problem);
+
+    /// Called before waiting for more input.
+    fn pause(&mut self, _pause: Pause<'_>) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// A sink for which other threads can take parts of a file. A part in which anything
+/// unusual happens is thrown away, and read again into the sink itself.
+pub trait Split: Sink + Sync {
+    type Part: Send;
+
+    /// How many bytes of input make a part; `None` for no parts.
+    fn part_size(&self) -> Option<u64>;
+
+    fn part(&self) -> Option<Self::Part>;
+
+    /// False if only the sink itself can take this reading.
+    fn add(&self, part: &mut Self::Part, reading: &mut Reading<'_>) -> bool;
+
+    /// Parts come in the order of the input. False if this one does not fit after all.
+    fn join(&mut self, part: Self::Part) -> Result<bool>;
+}
+
+/// The start of `text`, in quotes.
+pub(crate) fn excerpt(text: &str) -> String {
+    format!("'{}'", shortened(text, 60))
+}

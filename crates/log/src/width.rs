@@ -1,0 +1,28 @@
+//! Tells a last line that was cut off from one that only lacks its line end.
+
+use crate::lines::Line;
+use crate::{Record, Role};
+
+/// sm-active and dcgmi write every ratio with the same number of decimals.
+#[derive(Clone, Default, PartialEq)]
+pub struct Width {
+    /// Of the latest ratios, and whether the one before had it too.
+    usual: usize,
+    repeated: bool,
+}
+
+impl Width {
+    #[inline]
+    pub fn is_cut(&mut self, line: Line<'_>, record: &Record) -> bool {
+        let Some(ratio @ [b'0'..=b'9', ..]) = record.given(Role::Active).map(str::as_bytes) else {
+            return false;
+        };
+        if line.end.is_none() {
+            let fixed =
+                matches!((self.usual, self.repeated), (7, _) | (5, true)) && record.has(Role::Gpu);
+            return fixed && ratio.len() < self.usual && line.text.as_bytes().ends_with(ratio);
+        }
+        (self.repeated, self.usual) = (ratio.len() == self.usual, ratio.len());
+        false
+    }
+}

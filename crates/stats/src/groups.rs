@@ -1,0 +1,136 @@
+//! Something kept for each group of readings.
+
+use std::cmp::Ordering;
+use std::hash::{BuildHasher, Hasher};
+use std::sync::Arc;
+
+use foldhash::fast::RandomState;
+use gputools_core::{Error, Result};
+use hashbrown::HashTable;
+use serde::{Deserialize, Serialize};
+
+const MOST_GROUPS: usize = 100_000;
+
+/// What a group's readings have in common. Keys sort with node2 before node10.
+#[derive(PartialEq, Eq, Serialize, Deserialize)]
+pub struct Key {
+    names: Box<[Box<str>]>,
+    /// Under one name, another size is another GPU.
+    pub sms: Option<u32>,
+}
+
+impl Key {
+    pub fn name(&self, index: usize) -> &str {
+        self.names.get(index).map_or("", |name| name)
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &str> + Clone {
+        self.names.iter().map(|name| &**name)
+    }
+
+    #[inline]
+    fn is(&self, names: &[&str], sms: Option<u32>) -> bool {
+        // For a few bytes, a loop is quicker than a call to memcmp.
+        let same = |(a, b): (&str, &&str)| {
+            a.len() == b.len() && a.bytes().zip(b.bytes()).all(|(a, b)| a == b)
+        };
+        self.sms == sms && self.names.len() == names.len() && self.names().zip(names).all(same)
+    }
+}
+
+/// Its runs of digits and of other bytes, the former by their length first.
+fn runs(text: &str) -> impl Iterator<Item = (usize, &[u8])> {
+    let runs = text
+        .as_bytes()
+        .chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit());
+    runs.map(|run| {
+        (
+            run.iter().take_while(|byte| byte.is_ascii_digit()).count(),
+            run,
+        )
+    })
+}
+
+impl Ord for Key {
+    fn cmp(&self, other: &Self) -> Ordering {
+        // A UUID's digits are no number.
+        let is_uuid =
+            |name: &str| name.len() == 40 && (name.starts_with("GPU-") || name.starts_with("MIG-"));
+        let order = |(a, b): (&str, &str)| match (is_uuid(a), is_uuid(b)) {
+            (false, false) => runs(a).cmp(runs(b)),
+            (first, second) => (first, a).cmp(&(second, b)),
+        };
+        let differing = self.names().zip(other.names()).find(|(a, b)| a != b);
+        differing.map_or_else(
+            || (self.names.len(), self.sms).cmp(&(other.names.len(), other.sms)),
+            order,
+        )
+    }
+}
+
+impl PartialOrd for Key {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+#[derive(Default)]
+pub struct Groups<T> {
+    hasher: RandomState,
+    table: HashTable<(u64, Arc<Key>, T)>,
+}
+
+impl<T: Default> Groups<T> {
+    /// It is an error if there are too many.
+    #[inline]
+    pub fn entry(&mut self, names: &[&str], sms: Option<u32>) -> Result<&mut T> {
+        let mut hasher = self.hasher.build_hasher();
+        for name in names.iter().filter(|name| !name.is_empty()) {
+            hasher.write(name.as_bytes());
+        }
+        hasher.write_u32(sms.unwrap_or(0));
+        let hash = hasher.finish();
+        match self
+            .table
+            .find_entry(hash, |(_, key, _)| key.is(names, sms))
+        {
+            Ok(entry) => Ok(&mut entry.into_mut().2),
+            Err(absent) => Self::insert(absent.into_table(), hash, names, sms),
+        }
+    }
+
+    #[cold]
+    fn insert<'a>(
+        table: &'a mut HashTable<(u64, Arc<Key>, T)>,
+        hash: u64,
+        names: &[&str],
+        sms: Option<u32>,
+    ) -> Result<&'a mut T> {
+        if table.len() >= MOST_GROUPS {
+            return Err(Error::failed(format!(
+                "more than {MOST_GROUPS} different GPUs; split the input by host"
+            )));
+        }
+        let key = Key {
+            names: names.iter().map(|&name| name.into()).collect(),
+            sms,
+        };
+        let entry = table.insert_unique(hash, (hash, key.into(), T::default()), |(hash, ..)| *hash);
+        Ok(&mut entry.into_mut().2)
+    }
+
+    pub fn entry_of(&mut self, key: &Key) -> Result<&mut T> {
+        self.entry(&key.names().collect::<Vec<_>>(), key.sms)
+    }
+
+    /// In no order.
+    pub fn iter_mut(&mut self) -> impl Iterator<Item = (&Arc<Key>, &mut T)> {
+        self.table.iter_mut().map(|(_, key, value)| (&*key, value))
+    }
+
+    pub fn sorted(&mut self) -> Vec<(&Arc<Key>, &mut T)> {
+        let mut groups: Vec<_> = self.iter_mut().collect();
+        groups.sort_unstable_by_key(|&(key, _)| key);
+        groups
+    }
+}

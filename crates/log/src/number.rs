@@ -4,15 +4,17 @@ use std::borrow::Cow;
 
 use gputools_core::record::is_typeset_dash;
 
+use crate::scanner::trim;
+
 /// A finite number, with a decimal point or comma.
-#[inline]
+#[inline(always)]
 pub fn any(text: &str) -> Option<f64> {
     short_decimal(text.as_bytes()).or_else(|| any_other(text))
 }
 
 /// Up to 15 digits and a point. Both they and a power of ten are exact, so one
 /// division gives what the general parser would, several times as soon.
-#[inline]
+#[inline(always)]
 fn short_decimal(text: &[u8]) -> Option<f64> {
     const TENS: [f64; 15] = [
         1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14,
@@ -31,6 +33,7 @@ fn short_decimal(text: &[u8]) -> Option<f64> {
     Some(digits as f64 / TENS.get(decimals)?)
 }
 
+#[inline(never)]
 fn any_other(text: &str) -> Option<f64> {
     let mut text = untypeset(text.trim());
     if text.contains(',') {
@@ -52,12 +55,14 @@ pub fn share(text: &str) -> Option<f64> {
 /// The same in a column whose unit is `scale`.
 #[inline]
 pub fn scaled_share(text: &str, scale: f64) -> Option<f64> {
-    let percent = |text| Some(any(text)? / 100.0);
-    match text.trim_end().strip_suffix('%') {
-        Some(text) => percent(text),
-        None if scale < 1.0 => percent(text),
-        None => any(text),
-    }
+    let text = trim(text);
+    let percent = text.strip_suffix('%');
+    let number = any(percent.unwrap_or(text))?;
+    Some(if percent.is_some() || scale < 1.0 {
+        number / 100.0
+    } else {
+        number
+    })
 }
 
 /// Whether `text` is one of the ways to say that there is no value.

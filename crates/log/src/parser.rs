@@ -136,6 +136,11 @@ impl Parser {
         match self.judge(text) {
             Some((Verdict::Record, prefix)) => self.record(Line { text, ..line }, &prefix, sink)?,
             Some((Verdict::Skip, _)) => {}
+            Some((Verdict::Bare(warning), prefix)) => {
+                self.state.streams.end_plain();
+                warning.inspect(|warning| self.warn(warning, sink));
+                self.record(Line { text, ..line }, &prefix, sink)?;
+            }
             _ if document::begins(line.text).is_some() => return Ok(true),
             verdict => self.no_record(Line { text, ..line }, verdict, sink)?,
         }
@@ -191,13 +196,8 @@ impl Parser {
             return Ok(());
         };
         match verdict {
-            Verdict::Record => return self.record(line, &prefix, sink),
+            Verdict::Record | Verdict::Bare(_) => return self.record(line, &prefix, sink),
             Verdict::Skip => {}
-            Verdict::Bare(warning) => {
-                self.state.streams.end_plain();
-                warning.inspect(|warning| self.warn(warning, sink));
-                return self.record(line, &prefix, sink);
-            }
             Verdict::Doubtful(warning, has_record) => {
                 self.warn(warning, sink);
                 return if has_record {

@@ -34,8 +34,15 @@ enum Word {
 
 #[inline]
 fn bare(word: &str) -> &str {
-    word.trim_start_matches(['[', '('])
-        .trim_end_matches([']', ')', ':', ',', '|'])
+    let start = word
+        .bytes()
+        .take_while(|byte| matches!(byte, b'[' | b'('))
+        .count();
+    let end = word
+        .bytes()
+        .rposition(|byte| !matches!(byte, b']' | b')' | b':' | b',' | b'|'));
+    word.get(start..end.map_or(0, |last| last + 1))
+        .unwrap_or_default()
 }
 
 fn classify(word: &str) -> Word {
@@ -197,6 +204,12 @@ pub(crate) fn least_length(line: &str) -> usize {
 /// The length of the prefix before text that has no telltale start, such as a header of CSV.
 /// It ends with the last word that no column would be named: a time, `host:`, `[host]` or `|`.
 pub(crate) fn marked_length(line: &str) -> usize {
+    if line
+        .bytes()
+        .all(|byte| byte.is_ascii_graphic() && byte != b':')
+    {
+        return 0;
+    }
     let mut length = least_length(line);
     let mut words = Scanner::new(line.get(length..).unwrap_or_default());
     let (mut unmarked, mut before) = (0, Word::Other);

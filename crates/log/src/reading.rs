@@ -37,7 +37,7 @@ pub struct Reading<'a> {
 
 impl<'a> Reading<'a> {
     /// `host` is the prefix's, which serves a record that has none.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn of(
         record: &'a Record,
         host: &'a str,
@@ -46,7 +46,7 @@ impl<'a> Reading<'a> {
         let text = |role| record.given(role).unwrap_or_default();
         Ok(Self {
             active: get(record, Role::Active, |text, scale| {
-                active(number::scaled_share(text, scale), text.contains('%'))
+                active(number::scaled_share(text, scale), text.ends_with('%'))
             })?
             .flatten(),
             window: get(record, Role::Window, |text, _| window(text))?,
@@ -88,7 +88,7 @@ impl<'a> Reading<'a> {
     }
 
     /// A key as the tools write it.
-    #[inline]
+    #[inline(always)]
     pub fn value(&self, key: Role) -> Value<'a> {
         let name = |name: &'a str| match name {
             "" => self.record.given(key).filter(|text| text.is_empty()).into(),
@@ -125,7 +125,7 @@ pub(crate) fn gpu(record: &Record) -> Option<&str> {
     number.or((!is_other).then_some(text))
 }
 
-#[inline]
+#[inline(always)]
 fn get<T>(
     record: &Record,
     role: Role,
@@ -139,11 +139,14 @@ fn get<T>(
     };
     match parse(text, meaning.scale) {
         Ok(value) => Ok(Some(value)),
-        Err(_) if number::is_missing(text) || role != Role::Active && !meaning.is_certain() => {
-            Ok(None)
-        }
-        Err(why) => Err(format!("{} {}: {why}", role.name(), excerpt(text))),
+        Err(_) if role != Role::Active && !meaning.is_certain() => Ok(None),
+        Err(why) => unread(role, text, why).map_or(Ok(None), Err),
     }
+}
+
+#[cold]
+fn unread(role: Role, text: &str, why: &str) -> Option<String> {
+    (!number::is_missing(text)).then(|| format!("{} {}: {why}", role.name(), excerpt(text)))
 }
 
 #[inline]

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use gputools_core::record::{Value, is_literal};
+use gputools_core::record::{Value, is_literal, is_same};
 
 use crate::names::{Meaning, ROLES};
 use crate::number::untypeset;
@@ -104,7 +104,7 @@ impl Record {
         self.cells.clear();
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn push(&mut self, name: &str, value: &str, form: Form) {
         self.add(name, value, form, true);
     }
@@ -115,7 +115,7 @@ impl Record {
         self.add(role.name(), value, Form::Quoted, true);
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn add(&mut self, name: &str, value: &str, form: Form, shown: bool) {
         let known = self.columns.get(self.cells.len());
         if !known.is_some_and(|known| is_same(&known.name, name) && known.shown == shown)
@@ -135,6 +135,7 @@ impl Record {
         self.cells.push(cell);
     }
 
+    #[inline(never)]
     fn copy(&mut self, value: &str, form: Form) -> Cell {
         let start = self.text.len();
         match form {
@@ -231,7 +232,7 @@ impl Record {
     }
 
     /// A cell's text, unless it is `NA`.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn text(&self, index: usize) -> Option<&str> {
         let cell = self.cells.get(index)?;
         self.text
@@ -239,9 +240,18 @@ impl Record {
             .filter(|&text| cell.form != Form::Plain || text != "NA")
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn given(&self, role: Role) -> Option<&str> {
         self.text(self.place(role)?.0)
+    }
+
+    /// Whether it has a time and a host of its own, so that a prefix can add nothing.
+    pub(crate) fn is_placed(&self) -> bool {
+        let is_dated = |time: &str| time.starts_with(|c: char| c.is_ascii_digit());
+        self.place(Role::Time)
+            .is_some_and(|(_, meaning)| meaning.is_certain())
+            && self.given(Role::Time).is_some_and(is_dated)
+            && self.given(Role::Host).is_some()
     }
 
     /// Two records of one version have the same columns.
@@ -277,10 +287,4 @@ impl Record {
             (_, Some(text)) => Value::Quoted(text),
         }
     }
-}
-
-/// For a few bytes, a loop is quicker than a call to memcmp.
-#[inline]
-fn is_same(a: &str, b: &str) -> bool {
-    a.len() == b.len() && a.bytes().zip(b.bytes()).all(|(a, b)| a == b)
 }

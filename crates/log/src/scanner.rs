@@ -3,6 +3,9 @@
 use std::borrow::Cow;
 
 use csv_core::{ReadFieldResult, ReaderBuilder, Terminator};
+use gputools_core::record::is_literal;
+use serde::Deserialize;
+use serde_json::value::RawValue;
 
 pub(crate) struct Scanner<'a> {
     rest: &'a str,
@@ -30,7 +33,7 @@ impl<'a> Scanner<'a> {
         self.rest.as_bytes().first().copied()
     }
 
-    #[inline]
+    #[inline(always)]
     fn take(&mut self, length: usize) -> &'a str {
         let taken;
         (taken, self.rest) = self
@@ -41,57 +44,60 @@ impl<'a> Scanner<'a> {
     }
 
     /// Takes this ASCII character if it is next.
-    #[inline]
+    #[inline(always)]
     pub fn eat(&mut self, byte: u8) -> bool {
-        let found = self.peek() == Some(byte);
-        self.take(found.into());
-        found
+        if self.peek() != Some(byte) {
+            return false;
+        }
+        self.take(1);
+        true
     }
 
     /// Whether there were any.
-    #[inline]
+    #[inline(always)]
     pub fn skip_spaces(&mut self) -> bool {
         let before = self.rest.len();
-        self.take(self.rest.bytes().take_while(|&byte| byte == b' ').count());
+        while self.eat(b' ') {}
         if self.peek().is_some_and(|byte| !byte.is_ascii_graphic()) {
-            self.rest = self.rest.trim_start();
+            self.rest = rarely(self.rest, str::trim_start);
         }
         self.rest.len() < before
     }
 
     /// What comes before a space, a control character or `stop`.
-    #[inline]
+    #[inline(always)]
     pub fn word_until(&mut self, stop: u8) -> &'a str {
-        let mut end = first_unusual(self.rest.as_bytes(), stop);
-        if self
-            .rest
-            .as_bytes()
-            .get(end)
-            .is_some_and(|byte| !byte.is_ascii())
-        {
-            let ends = |c: char| c.is_whitespace() || c.is_control() || c == char::from(stop);
-            end = self.rest.find(ends).unwrap_or(self.rest.len());
-        }
-        self.take(end)
+        let ends = move |c: char| c.is_whitespace() || c.is_control() || c == char::from(stop);
+        let end = first_unusual(self.rest.as_bytes(), b'!', [stop]);
+        self.take(match self.rest.as_bytes().get(end) {
+            Some(0x80..) => rarely(self.rest, |rest| rest.find(ends).unwrap_or(rest.len())),
+            _ => end,
+        })
     }
 
-    /// What comes before the next `separator`, which is left.
-    #[inline]
-    pub fn until(&mut self, separator: u8) -> &'a str {
-        let mut end = first_unusual(self.rest.as_bytes(), separator);
-        if self
-            .rest
-            .as_bytes()
-            .get(end)
-            .is_some_and(|&byte| byte != separator)
-        {
-            end = memchr::memchr(separator, self.rest.as_bytes()).unwrap_or(self.rest.len());
-        }
-        self.take(end)
+    /// What comes before the next of these ASCII characters, which is left.
+    #[inline(always)]
+    pub fn until_any<const N: usize>(&mut self, stops: [u8; N]) -> &'a str {
+        let bytes = self.rest.as_bytes();
+        let end = first_unusual(bytes, b' ', stops);
+        self.take(match bytes.get(end) {
+            Some(byte) if stops.iter().all(|stop| stop != byte) => rarely(bytes, |bytes| {
+                bytes
+                    .iter()
+                    .take_while(|byte| !stops.contains(byte))
+                    .count()
+            }),
+            _ => end,
+        })
+    }
+
+    #[inline(always)]
+    pub fn until(&mut self, stop: u8) -> &'a str {
+        self.until_any([stop])
     }
 
     /// What comes before two spaces, as between a table's cells.
-    #[inline]
+    #[inline(always)]
     pub fn until_gap(&mut self) -> &'a str {
         let start = self.rest;
         loop {
@@ -105,20 +111,30 @@ impl<'a> Scanner<'a> {
     }
 
     /// A string in quotes, with JSON's escapes. Prometheus' are among those.
-    #[inline]
+    #[inline(always)]
     pub fn string(&mut self) -> Option<Cow<'a, str>> {
-        let inside = self.rest.strip_prefix('"')?;
-        let end = memchr::memchr2(b'"', b'\\', inside.as_bytes())?;
-        if let (text, after) = inside.split_at_checked(end)?
-            && let Some(after) = after.strip_prefix('"')
-        {
-            self.rest = after;
+        let start = self.rest;
+        self.eat(b'"').then_some(())?;
+        let text = self.until_any([b'"', b'\\']);
+        if self.eat(b'"') {
             return Some(text.into());
         }
-        let mut strings = serde_json::Deserializer::from_str(self.rest).into_iter::<String>();
-        let text = strings.next()?.ok()?;
-        self.take(strings.byte_offset());
+        let text: String;
+        (text, self.rest) = rarely(start, json_value)?;
         Some(text.into())
+    }
+
+    /// JSON's number, word, array or object, as it is spelt.
+    #[inline(always)]
+    pub fn json(&mut self) -> Option<&'a str> {
+        let start = self.rest;
+        let word = self.until_any([b',', b'}']);
+        if is_literal(word) {
+            return Some(word);
+        }
+        let value: &RawValue;
+        (value, self.rest) = rarely(start, json_value)?;
+        Some(value.get())
     }
 
     /// A quoted cell of CSV, up to the separator.
@@ -145,7 +161,7 @@ impl<'a> Scanner<'a> {
 impl<'a> Iterator for Scanner<'a> {
     type Item = &'a str;
 
-    #[inline]
+    #[inline(always)]
     fn next(&mut self) -> Option<&'a str> {
         self.skip_spaces();
         match self.word_until(b' ') {
@@ -175,24 +191,48 @@ impl Csv {
     }
 }
 
-/// Where `stop` or the first byte that is not printable ASCII is. It looks at eight at a time.
-#[inline]
-fn first_unusual(bytes: &[u8], stop: u8) -> usize {
-    const ONES: u64 = u64::MAX / 255;
-    let mut at = 0;
-    while let Some(eight) = bytes.get(at..).and_then(<[u8]>::first_chunk) {
+/// As `str::trim`, which takes longer to find that there is nothing to do.
+#[inline(always)]
+pub(crate) fn trim(text: &str) -> &str {
+    match text.as_bytes() {
+        [b'!'..=b'~'] | [b'!'..=b'~', .., b'!'..=b'~'] => text,
+        _ => rarely(text, str::trim),
+    }
+}
+
+/// Keeps a rare case out of line, and so the scanner in registers.
+#[cold]
+#[inline(never)]
+fn rarely<T, R>(input: T, work: impl FnOnce(T) -> R) -> R {
+    work(input)
+}
+
+/// The value that `text` begins with, and the rest.
+fn json_value<'a, T: Deserialize<'a>>(text: &'a str) -> Option<(T, &'a str)> {
+    let mut values = serde_json::Deserializer::from_str(text).into_iter();
+    Some((values.next()?.ok()?, text.get(values.byte_offset()..)?))
+}
+
+/// Where the first byte is that is a stop, or not from `least` to `~`. It looks at eight at a time.
+#[inline(always)]
+fn first_unusual<const N: usize>(bytes: &[u8], least: u8, stops: [u8; N]) -> usize {
+    let each = |byte: u8| u64::MAX / 255 * u64::from(byte);
+    let mut rest = bytes;
+    while let Some((eight, after)) = rest.split_first_chunk() {
         let word = u64::from_le_bytes(*eight);
-        let at_stop = (word ^ (ONES * u64::from(stop))).wrapping_sub(ONES);
         // Each term sets the top bit of a byte that it looks for, and of none before the first.
-        match (word.wrapping_sub(ONES * 0x21) | word.wrapping_add(ONES) | word | at_stop)
-            & (ONES * 0x80)
-        {
-            0 => at += 8,
-            found => return at + found.trailing_zeros() as usize / 8,
+        let mut found = word.wrapping_sub(each(least)) | word.wrapping_add(each(1)) | word;
+        for stop in stops {
+            found |= (word ^ each(stop)).wrapping_sub(each(1));
+        }
+        match found & each(0x80) {
+            0 => rest = after,
+            found => return bytes.len() - rest.len() + found.trailing_zeros() as usize / 8,
         }
     }
-    let usual = |byte: &&u8| byte.is_ascii_graphic() && **byte != stop;
-    at + bytes.iter().skip(at).take_while(usual).count()
+    let usual =
+        |&&byte: &&u8| (least..=b'~').contains(&byte) && stops.iter().all(|&stop| stop != byte);
+    bytes.len() - rest.len() + rest.iter().take_while(usual).count()
 }
 
 #[cfg(test)]
@@ -207,7 +247,7 @@ mod tests {
                 let mut bytes = [filler; 20];
                 bytes[position] = byte;
                 assert_eq!(
-                    first_unusual(&bytes, b'='),
+                    first_unusual(&bytes, b'!', [b'=']),
                     if ends { position } else { 20 }
                 );
             }

@@ -5,6 +5,7 @@ use std::hash::{BuildHasher, Hasher};
 use std::sync::Arc;
 
 use foldhash::fast::RandomState;
+use gputools_core::record::is_same;
 use gputools_core::{Error, Result};
 use hashbrown::HashTable;
 use serde::{Deserialize, Serialize};
@@ -30,10 +31,7 @@ impl Key {
 
     #[inline]
     fn is(&self, names: &[&str], sms: Option<u32>) -> bool {
-        // For a few bytes, a loop is quicker than a call to memcmp.
-        let same = |(a, b): (&str, &&str)| {
-            a.len() == b.len() && a.bytes().zip(b.bytes()).all(|(a, b)| a == b)
-        };
+        let same = |(a, b): (&str, &&str)| is_same(a, b);
         self.sms == sms && self.names.len() == names.len() && self.names().zip(names).all(same)
     }
 }

@@ -75,7 +75,8 @@ impl Table {
                     let before = if column.numeric { padding } else { 0 };
                     (0..before).for_each(|_| out.push(' '));
                     out.push_str(cell);
-                    (before..padding + 2).for_each(|_| out.push(' '));
+                    (before..padding).for_each(|_| out.push(' '));
+                    out.push_str("  ");
                 }
                 out.truncate(start + out.get(start..).map_or(0, |line| line.trim_end().len()));
             })?;

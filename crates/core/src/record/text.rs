@@ -21,16 +21,37 @@ fn needs_quotes(c: char) -> bool {
 /// Whether every format takes `text` as it is, as it does most names and numbers.
 #[inline]
 fn is_plain(text: &str) -> bool {
-    let plain =
-        |byte: u8| byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'.' | b'_' | b':' | b'/');
+    let plain = |byte: u8| {
+        (byte | 0x20).is_ascii_lowercase() | (b'-'..=b':').contains(&byte) | (byte == b'_')
+    };
     !matches!(text.as_bytes(), [] | b"NA" | [b'-', ..]) && text.bytes().all(plain)
 }
 
+/// Whether `text` is printable ASCII with no quote or backslash. With no early exit, it takes 16 bytes at a time.
+#[inline]
+fn is_tame(text: &str) -> bool {
+    let tame = |byte| matches!(byte, b' '..=b'~') & (byte != b'"') & (byte != b'\\');
+    text.bytes().fold(true, |all, byte| all & tame(byte))
+}
+
+/// As `==`, which for a few bytes spends most of its time on calling memcmp.
+#[inline(always)]
+pub fn is_same(a: &str, b: &str) -> bool {
+    match (a.as_bytes(), b.as_bytes()) {
+        (a, b) if a.len() != b.len() => false,
+        ([], _) => true,
+        (a, b) if a.len() < 4 => [0, a.len() / 2, a.len() - 1]
+            .iter()
+            .all(|&at| a.get(at) == b.get(at)),
+        (a, b) if a.len() <= 8 => {
+            a.first_chunk::<4>() == b.first_chunk() && a.last_chunk::<4>() == b.last_chunk()
+        }
+        (a, b) => a == b,
+    }
+}
+
 fn append_escaped(out: &mut String, text: &str, also: &[char]) {
-    if text
-        .bytes()
-        .all(|byte| matches!(byte, b' '..=b'~') && byte != b'"' && byte != b'\\')
-    {
+    if is_tame(text) {
         return out.push_str(text);
     }
     for c in text.chars() {
@@ -97,7 +118,8 @@ pub(super) fn append_csv(out: &mut String, text: &str, always_quote: bool) {
         || text == "NA"
         || text.starts_with('#')
         || text.trim() != text
-        || text.contains(|c| c == ',' || c == ';' || needs_quotes(c));
+        || text.contains(|c| c == ',' || c == ';' || needs_quotes(c))
+        || !text.is_ascii() && text.contains(|c: char| c.is_whitespace() && c != ' ');
     out.extend(quote.then_some('"'));
     out.extend(is_formula(text).then_some('\''));
     for (at, c) in text.char_indices() {

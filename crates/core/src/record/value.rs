@@ -1,6 +1,7 @@
 //! The values that a record holds.
 
 use std::borrow::Cow;
+use std::cell::RefCell;
 use std::fmt::{self, Write};
 use std::time::Duration;
 
@@ -37,7 +38,7 @@ impl Value<'_> {
     }
 
     /// Appends the value as it reads, with no quoting.
-    #[inline]
+    #[inline(always)]
     pub fn append_to(&self, out: &mut String) {
         match self {
             Self::Absent | Self::Missing => out.push_str("NA"),
@@ -45,7 +46,7 @@ impl Value<'_> {
             Self::Count(count @ ..4_000_000_000) => append_scaled(out, *count as u32, 0),
             Self::Count(count) => drop(write!(out, "{count}")),
             Self::Decimal(number, decimals) => append_decimal(out, *number, *decimals),
-            Self::Time(time) => drop(write!(out, "{time}")),
+            Self::Time(time) => append_time(out, *time),
             Self::Text(text) => out.push_str(text),
             Self::Quoted(text) | Self::Literal(text) => out.push_str(text),
         }
@@ -74,22 +75,59 @@ fn append_decimal(out: &mut String, number: f64, decimals: u8) {
 }
 
 /// Appends `scaled` with a point before its last `decimals` digits.
+#[inline(always)]
+fn append_scaled(out: &mut String, scaled: u32, decimals: u8) {
+    let (whole, fraction) = match decimals {
+        0 => (scaled, 0),
+        2 => (scaled / 100, scaled % 100),
+        3 => (scaled / 1000, scaled % 1000),
+        5 => (scaled / 100_000, scaled % 100_000),
+        _ => (
+            scaled / 10u32.pow(decimals.into()),
+            scaled % 10u32.pow(decimals.into()),
+        ),
+    };
+    match whole {
+        ..10 => append_digits::<1>(out, whole),
+        10..100 => append_digits::<2>(out, whole),
+        100..1000 => append_digits::<3>(out, whole),
+        _ => drop(write!(out, "{whole}")),
+    }
+    if decimals > 0 {
+        out.push('.');
+    }
+    match decimals {
+        0 => {}
+        1 => append_digits::<1>(out, fraction),
+        2 => append_digits::<2>(out, fraction),
+        3 => append_digits::<3>(out, fraction),
+        4 => append_digits::<4>(out, fraction),
+        _ => append_digits::<5>(out, fraction),
+    }
+}
+
+#[inline(always)]
+fn append_digits<const COUNT: u32>(out: &mut String, number: u32) {
+    for place in (0..COUNT).rev() {
+        out.push(char::from(b'0' | (number / 10u32.pow(place) % 10) as u8));
+    }
+}
+
+/// Most times share their minute with the one before.
 #[inline]
-fn append_scaled(out: &mut String, mut scaled: u32, decimals: u8) {
-    // Four bits for each digit, with the first digit lowest.
-    let (mut digits, mut count) = (0u64, 0);
-    while scaled > 0 || count <= decimals {
-        digits = digits << 4 | u64::from(scaled % 10);
-        scaled /= 10;
-        count += 1;
-    }
-    for left in (1..=count).rev() {
-        if left == decimals {
-            out.push('.');
+fn append_time(out: &mut String, time: Time) {
+    thread_local!(static LAST: RefCell<(u64, String)> = const { RefCell::new((u64::MAX, String::new())) });
+    let (minute, millis) = (time.millis() / 60_000, (time.millis() % 60_000) as u32);
+    LAST.with_borrow_mut(|last| {
+        if last.0 != minute {
+            *last = (minute, time.to_string());
         }
-        out.push(char::from(b'0' | (digits & 15) as u8));
-        digits >>= 4;
-    }
+        out.push_str(last.1.get(.."2026-12-25T10:23:".len()).unwrap_or_default());
+    });
+    append_digits::<2>(out, millis / 1000);
+    out.push('.');
+    append_digits::<3>(out, millis % 1000);
+    out.push('Z');
 }
 
 impl fmt::Display for Value<'_> {

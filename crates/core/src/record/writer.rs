@@ -159,7 +159,7 @@ fn heading(name: &str) -> Value<'_> {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn join<'a>(
     out: &mut String,
     values: impl Iterator<Item = Value<'a>>,
@@ -174,7 +174,7 @@ fn join<'a>(
     }
 }
 
-#[inline]
+#[inline(always)]
 fn labelled<'a>(
     out: &mut String,
     keys: &[(String, String)],
@@ -204,7 +204,7 @@ fn label(key: &str, format: Format) -> String {
     out + if format == Format::Json { ":" } else { "=" }
 }
 
-#[inline]
+#[inline(always)]
 fn logfmt(out: &mut String, value: &Value<'_>) {
     match value {
         Value::Text(text) => text::append_logfmt(out, text),
@@ -214,7 +214,7 @@ fn logfmt(out: &mut String, value: &Value<'_>) {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn json(out: &mut String, value: &Value<'_>) {
     match value {
         Value::Text(text) => text::append_quoted(out, text),
@@ -230,7 +230,7 @@ fn json(out: &mut String, value: &Value<'_>) {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn bare(out: &mut String, value: &Value<'_>) {
     match value {
         Value::Text(text) => text::append_bare(out, text),
@@ -239,7 +239,7 @@ fn bare(out: &mut String, value: &Value<'_>) {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn csv(out: &mut String, value: &Value<'_>) {
     match value {
         Value::Text(text) => text::append_csv(out, text, false),

@@ -2,6 +2,7 @@
 
 use super::{Context, Verdict};
 use crate::prefix::{self, Prefix};
+use crate::scanner::Scanner;
 use crate::sink::excerpt;
 use crate::{Role, number};
 
@@ -12,14 +13,13 @@ pub fn read<'a>(line: &'a str, context: &mut Context) -> Option<(Verdict, Prefix
     let (before, text) = line.split_at_checked(prefix::marked_length(line))?;
     let (prefix, text) = (
         Prefix::of(before),
-        text.split(" #").next()?.trim().trim_matches('"'),
+        Scanner::new(text).until(b'#').trim().trim_matches('"'),
     );
     // Else it is a line such as "Errors: 0".
     let is_host = prefix.host.contains(char::is_numeric)
         || !prefix.host.contains(char::is_uppercase) && text.contains('.');
     let is_label = !prefix.host.is_empty() && !is_host
-        || before.contains(" :")
-        || !before.is_empty() && text.is_empty();
+        || !before.is_empty() && (text.is_empty() || before.contains(" :"));
     if context.wanted != Role::Active || is_label {
         return None;
     }

@@ -6,7 +6,7 @@ use super::{Context, Memory, Rows, Verdict};
 use crate::Role;
 use crate::number::{self, is_digits, untypeset};
 use crate::record::Form;
-use crate::scanner::{Csv, Misquote, Scanner};
+use crate::scanner::{Csv, Misquote, Scanner, trim};
 use crate::sink::excerpt;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -170,15 +170,17 @@ impl Rows for Columns {
 #[inline]
 fn respelt(cell: &str, role: Option<Role>, separator: Separator) -> Option<String> {
     let marks = match role {
-        Some(Role::Gpu) if cell.len() > 2 => &[',', '.'][..],
+        Some(Role::Gpu) if cell.len() > 2 => [b',', b'.'],
         _ if separator == Separator::Byte(b',') || role.is_some_and(|role| !role.is_lesser()) => {
             return None;
         }
-        _ => &[','],
+        _ => [b','; 2],
     };
+    let (whole, rest) =
+        cell.split_at_checked(cell.bytes().position(|byte| !byte.is_ascii_digit())?)?;
+    let fraction = rest.strip_prefix(marks.map(char::from))?;
     match (
-        cell.split_once(marks)
-            .filter(|&(whole, fraction)| is_digits(whole) && is_digits(fraction))?,
+        Some((whole, fraction)).filter(|_| is_digits(whole) && is_digits(fraction))?,
         role,
     ) {
         ((whole, "0" | "00"), Some(Role::Gpu)) => Some(whole.into()),
@@ -187,7 +189,7 @@ fn respelt(cell: &str, role: Option<Role>, separator: Separator) -> Option<Strin
     }
 }
 
-#[inline]
+#[inline(always)]
 fn split(
     line: &str,
     separator: Separator,
@@ -195,7 +197,7 @@ fn split(
     mut cell: impl FnMut(&str, Form),
 ) -> Result<(), Verdict> {
     let Separator::Byte(byte) = separator else {
-        let mut scanner = Scanner::new(line.trim());
+        let mut scanner = Scanner::new(trim(line));
         while scanner.peek().is_some() {
             cell(
                 trim(if separator == Separator::Gap {
@@ -215,11 +217,9 @@ fn split(
         let text = trim(scanner.until(byte));
         match text.as_bytes().first() {
             Some(b'"') => {
-                scanner = Scanner::new(rest.trim_start());
-                cell(
-                    &csv_text(quoted(&mut scanner, byte, readers)?),
-                    Form::Quoted,
-                );
+                let mut inner = Scanner::new(rest.trim_start());
+                cell(&csv_text(quoted(&mut inner, byte, readers)?), Form::Quoted);
+                scanner = Scanner::new(inner.rest());
             }
             Some(b'\'') if csv_text(text) != text => cell(&csv_text(text), Form::Quoted),
             _ => cell(text, Form::Plain),
@@ -245,13 +245,4 @@ fn quoted<'a>(
             Misquote::Unclosed => Verdict::Unclosed,
             Misquote::TextAfter => Verdict::Bad("text follows a closing quote".into()),
         })
-}
-
-/// As `str::trim`, which takes longer to find that there is nothing to do.
-#[inline]
-fn trim(text: &str) -> &str {
-    match text.as_bytes() {
-        [b'!'..=b'~'] | [b'!'..=b'~', .., b'!'..=b'~'] => text,
-        _ => text.trim(),
-    }
 }

@@ -15,6 +15,7 @@ pub fn start(line: &str) -> Option<usize> {
     scanner.skip_spaces();
     match scanner.peek()? {
         b'"' => return Some(0),
+        _ if line.bytes().find(|byte| !byte.is_ascii_lowercase()) == Some(b'=') => return Some(0),
         b'#' | b'{' => return None,
         _ => {}
     }
@@ -57,15 +58,16 @@ pub fn read(text: &str, _: &mut Memory, context: &mut Context) -> Option<Verdict
     is_ours.then_some(verdict)
 }
 
-#[inline]
+#[inline(always)]
 fn pair(scanner: &mut Scanner<'_>, record: &mut Record) -> Option<()> {
     let (name, form) = word(scanner, b'=')?;
     (scanner.eat(b'=') && (form == Form::Quoted || !name.is_empty())).then_some(())?;
     let (value, form) = word(scanner, b' ')?;
-    (scanner.skip_spaces() || scanner.peek().is_none()).then(|| record.push(&name, &value, form))
+    record.push(&name, &value, form);
+    (scanner.skip_spaces() || scanner.peek().is_none()).then_some(())
 }
 
-#[inline]
+#[inline(always)]
 fn word<'a>(scanner: &mut Scanner<'a>, stop: u8) -> Option<(Cow<'a, str>, Form)> {
     match scanner.peek() {
         Some(b'"') => Some((scanner.string()?, Form::Quoted)),

@@ -110,6 +110,11 @@ pub(crate) fn read<'a>(
     memory: &mut Memory,
     context: &mut Context,
 ) -> Option<(Verdict, Prefix<'a>)> {
+    // No other layout is without words, and all of them would be tried in vain.
+    let is_figures = |byte| matches!(byte, b'+'..=b':' | b' ' | b'%' | b'T' | b'Z');
+    if line.bytes().all(is_figures) && !is_row && !memory.in_document {
+        return bare::read(line, context);
+    }
     let mut doubt = None;
     for layout in LAYOUTS {
         let Some((before, text)) =
@@ -128,7 +133,9 @@ pub(crate) fn read<'a>(
             Some(verdict) => verdict,
         };
         memory.in_document &= !matches!(verdict, Verdict::Record | Verdict::Header(..));
-        return Some((verdict, Prefix::of(before)));
+        let is_needless =
+            before.is_empty() || matches!(verdict, Verdict::Record) && context.record.is_placed();
+        return Some((verdict, Prefix::of(if is_needless { "" } else { before })));
     }
     // A row that is cut short must not pass for a bare number.
     doubt

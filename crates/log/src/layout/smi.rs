@@ -10,12 +10,18 @@ use crate::scanner::Scanner;
 const KNOWN: [&str; 7] = ["date", "time", "gpu", "mig_id", "gi_id", "vgpu", "smutil"];
 
 struct Columns {
-    count: usize,
     separator: Option<u8>,
-    /// The place of each of [`KNOWN`].
-    known: [Option<usize>; KNOWN.len()],
-    /// The lesser metrics: each one's place, and its name with its unit.
-    others: Vec<(usize, String)>,
+    columns: Vec<Use>,
+    has_activity: bool,
+}
+
+/// What a column is read as.
+enum Use {
+    /// This one of [`KNOWN`].
+    Known(usize),
+    /// A lesser metric, named with its unit.
+    Lesser(String),
+    None,
 }
 
 #[inline]
@@ -70,46 +76,58 @@ pub fn header(text: &str, _: &mut Memory, context: &mut Context) -> Option<Verdi
         && !names
             .iter()
             .any(|name| is_digits(name) || name.contains(' '));
-    let lesser = |(place, name): (usize, &&str)| {
-        let role = context.record.names.meaning(name)?.role;
-        let unit = if role == Role::MemoryUsed { "" } else { "%" };
-        role.is_lesser().then(|| (place, format!("{name}{unit}")))
+    let use_of = |&name: &&str| {
+        let role = context
+            .record
+            .names
+            .meaning(name)
+            .map(|meaning| meaning.role);
+        match (KNOWN.iter().position(|&known| known == name), role) {
+            (Some(index), _) => Use::Known(index),
+            (_, Some(Role::MemoryUsed)) => Use::Lesser(name.into()),
+            (_, Some(role)) if role.is_lesser() => Use::Lesser(format!("{name}%")),
+            _ => Use::None,
+        }
     };
     super::header(is_header.then(|| Columns {
-        count: names.len(),
         separator,
-        known: KNOWN.map(|known| names.iter().position(|&name| name == known)),
-        others: names.iter().enumerate().filter_map(lesser).collect(),
+        columns: names.iter().map(use_of).collect(),
+        has_activity: names.contains(&"smutil"),
     })?)
 }
 
 impl Rows for Columns {
     fn read(&self, line: &str, _: bool, context: &mut Context) -> Option<Verdict> {
-        const MOST_CELLS: usize = 64;
         let line = untypeset(line.trim_start());
         if !line
             .trim_start_matches('"')
             .starts_with(|c: char| c.is_ascii_digit())
-            || line.contains('=')
+            || line.bytes().any(|byte| byte == b'=')
         {
             let is_units = prose::is_comment(&line) && line.contains("Idx");
             return is_units.then_some(Verdict::Skip);
         }
-        let (mut row, mut found) = ([""; MOST_CELLS], 0);
+        let (mut known, mut others, mut found) = ([None; KNOWN.len()], Vec::new(), 0);
         for cell in cells(&line, self.separator) {
-            row.get_mut(found).into_iter().for_each(|slot| *slot = cell);
+            match self.columns.get(found) {
+                Some(Use::Known(index)) => known
+                    .get_mut(*index)
+                    .into_iter()
+                    .for_each(|slot| *slot = Some(cell)),
+                Some(Use::Lesser(name)) => others.push((name, cell)),
+                _ => {}
+            }
             found += 1;
         }
-        let cell = |place: Option<usize>| row.get(place?).copied();
-        let [date, time, gpu, device, instance, vgpu, percent] = self.known.map(cell);
+        let [date, time, gpu, device, instance, vgpu, percent] = known;
         let (Some(gpu), Some(percent), true) = (
             gpu.filter(|gpu| is_digits(gpu)),
             percent,
-            found == self.count,
+            found == self.columns.len(),
         ) else {
-            return (found > 1 || is_digits(line.trim_end())).then(|| match percent {
-                Some(_) => Verdict::Bad(format!("{found} cells that do not fit a header of {}", self.count)),
-                None => Verdict::Refused("no smutil column, and sm is not SM activity; run nvidia-smi dmon --gpm-metrics 2"),
+            return (found > 1 || is_digits(line.trim_end())).then(|| match self.has_activity {
+                true => Verdict::Bad(format!("{found} cells that do not fit a header of {}", self.columns.len())),
+                false => Verdict::Refused("no smutil column, and sm is not SM activity; run nvidia-smi dmon --gpm-metrics 2"),
             });
         };
         let Context {
@@ -153,13 +171,8 @@ impl Rows for Columns {
         if let Some(vgpu) = vgpu.filter(|vgpu| !is_missing(vgpu)) {
             record.push(Role::Vgpu.name(), vgpu, Form::Plain);
         }
-        for (place, name) in &self.others {
-            record.add(
-                name,
-                cell(Some(*place)).unwrap_or_default(),
-                Form::Plain,
-                false,
-            );
+        for (name, cell) in others {
+            record.add(name, cell, Form::Plain, false);
         }
         Some(Verdict::Record)
     }

@@ -103,7 +103,7 @@ fn a_drivers_text_stays_text() {
     gives("-f logfmt", r#"name="=A1 \"x\",\t\u001b[2J""#);
     gives("-f json", r#"{"name":"=A1 \"x\",\t\u001b[2J"}"#);
     gives("-f table -n", r#"=A1 "x",\t\u001b[2J"#);
-    gives("-f csv -n", "\"'=A1 \"\"x\"\",\t\u{1b}[2J\"");
+    gives("-f csv -n", "\"'=A1 \"\"x\"\",\t\\u001b[2J\"");
     assert!(
         !machine
             .run("gpu-info; gpu-info -f devicequery")

@@ -86,7 +86,6 @@ fn times_with_any_offset_become_utc() {
     ] {
         filter(format!("time={time} sms=1 active=1"), "-o time").gives("2026-12-25T10:23:17.000Z");
     }
-    filter("time=2026-12-25T10:23:17 sms=1 active=1", "").fails(1, "time zone is not stated");
     for time in [
         "01/02/2026",
         "2026-02-30T10:00:00.000Z",
@@ -193,11 +192,13 @@ fn a_stray_quote_does_not_hold_up_a_live_pipeline() {
 fn a_file_that_cannot_be_read_does_not_stop_the_others() {
     let machine = Machine::without_driver()
         .file("good", "0.5")
-        .file("log.gz", b"\x1f\x8b\x08\0\0\0");
+        .file("log.gz", b"\x1f\x8b\x08\0\0\0")
+        .file("log.1", b"\x1f\x8b\x08\0\0\0");
     for (name, words) in [
         ("absent", "absent: No such file"),
         (".", "Is a directory"),
-        ("log.gz", "pipe it through zcat"),
+        ("log.gz", "log.gz: unexpected end of file"),
+        ("log.1", "pipe it through zcat"),
     ] {
         let script = format!("echo 1 | sm-effective --sms 2 -o effective good {name} -");
         assert_eq!(machine.run(&script).says(1, words), "1.00\n2.00\n");

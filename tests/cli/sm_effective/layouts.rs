@@ -1,6 +1,6 @@
 //! Each layout of input.
 
-use super::{filter, record};
+use super::filter;
 use crate::support::Machine;
 
 const PAIRS: &str = "--sms 100 -f csv -n -o gpu,effective";
@@ -47,37 +47,6 @@ fn every_format_of_sm_active_reads_back() {
         machine
             .run(&script)
             .gives("NVIDIA H100 80GB HBM3\t33.00\nNVIDIA H100 PCIe\t114.00");
-    }
-}
-
-#[test]
-fn prefixes_are_dropped_but_give_a_missing_host() {
-    for (prefix, host) in [
-        ("Dec 25 10:23:17 node1 sm-active[42]: ", "node1"),
-        ("2026-12-25T10:23:17.1+01:00 node1 root: ", "node1"),
-        (
-            "<13>1 2026-12-25T10:23:17Z node1 root - - [timeQuality tzKnown=\"1\"] ",
-            "node1",
-        ),
-        ("Dec 25 10:23:17 ", "NA"),
-        ("1798194197.5 ", "NA"),
-        ("Dec 25 10:23:17 node1: ", "node1"),
-        ("node1: ", "node1"),
-        ("10.0.0.1: ", "10.0.0.1"),
-        ("node1: Dec 25 10:23:17 ", "node1"),
-        ("node1: gpu.log:", "node1"),
-        ("[node1] ", "node1"),
-        ("node1\t", "node1"),
-        ("node1  | ", "node1"),
-        (" 3: ", "task3"),
-        ("node1.log:12:", "node1.log"),
-        ("12:", "NA"),
-    ] {
-        let line = record(0, "own", 0, "0.25000");
-        filter(format!("{prefix}{line}"), "").gives(&line.replace('\n', " effective=33.00"));
-        for bare in ["sms=4 active=0.5", r#"{"sms":4,"active":0.5}"#] {
-            filter(format!("{prefix}{bare}"), "-o host,effective").gives(&format!("{host}\t2.00"));
-        }
     }
 }
 
@@ -250,15 +219,6 @@ fn the_wrong_figure_is_refused_with_the_way_to_the_right_one() {
         (
             "utilization.gpu [%]\n100 %\n100 %",
             "utilization.gpu is not SM activity",
-        ),
-        (
-            "n1: gpu,sms,active\nn1: 0,100,0.1\nn2: gpu,sms,active\nn2: 0,100,0.7",
-            "behind a prefix",
-        ),
-        ("n1: gpu  sms  active\nn1: 0    100  0.1", "behind a prefix"),
-        (
-            "n1: #Entity   SMACT\nn1: GPU 0     0.250",
-            "behind a prefix",
         ),
         (
             "#Entity SMACT #Entity SMACT\nGPU 0 0.250 GPU 0 0.750",

@@ -1,7 +1,11 @@
+mod columns;
 mod counts;
 mod files;
 mod layouts;
 mod limits;
+mod long_logs;
+mod monitors;
+mod prefixes;
 mod prometheus;
 mod properties;
 mod summary;

@@ -172,29 +172,70 @@ fn any_text_survives_a_round_trip() {
     }
 }
 
+/// Damage outside a line's figure costs that line or nothing: never another line, nor another figure.
 #[test]
-fn damaged_lines_never_panic_nor_give_a_figure_out_of_range() {
+fn a_damaged_line_gives_its_own_figure_or_none() {
+    // Around the ratio: what may be damaged, and what may not.
     let samples = [
-        "time=2026-12-25T10:00:00.000Z host=a gpu=0 window=1.000 sms=132 active=0.25000 name=\"a b\"\n",
-        "n1: {\"gpu\":\"0\",\"active\":0.25,\"x\":[1]}\n",
-        "time,gpu,active\n2026-12-25 10:00:00+01:00,\"0\",0.25\n",
-        "#Entity   DVNAM      SMACT\nGPU 0     Tesla T4   0.250\n",
-        "#Date Time gpu smutil\n20261225 10:00:00 0 25\n",
-        "DCGM_FI_PROF_SM_ACTIVE{gpu=\"0\",x=\"\\\"\"} 0.25 1798194197000\n",
+        (
+            "",
+            "time=2026-12-25T10:00:00.000Z host=a gpu=0 window=1.000",
+            " active=0.{} ",
+            "name=\"a b\"",
+        ),
+        ("", "n1: {\"gpu\":\"0\"", ",\"active\":0.{},", "\"x\":[1]}"),
+        (
+            "time,gpu,active,note\n",
+            "2026-12-25 10:00:00+01:00,\"0\"",
+            ",0.{},",
+            "idle",
+        ),
+        (
+            "#Entity   DVNAM      SMACT\n",
+            "GPU 0     Tesla T4",
+            "   0.{}",
+            "",
+        ),
+        ("#Date Time gpu smutil\n", "20261225 10:00:00 0", " {}", ""),
+        (
+            "",
+            "DCGM_FI_PROF_SM_ACTIVE{gpu=\"0\",x=\"\\\"\"",
+            "} 0.{} ",
+            "1798194197000",
+        ),
     ];
     let mut random = Rng::with_seed(7);
-    let mut input = String::new();
-    for _ in 0..20_000 {
-        let mut chars: Vec<char> = samples[random.usize(..samples.len())].chars().collect();
-        let at = random.usize(..chars.len());
-        chars.splice(
-            at..chars.len().min(at + random.usize(..4)),
-            text(&mut random).chars(),
+    for (header, before, figure, after) in samples {
+        let mut input = header.to_owned();
+        for _ in 0..2000 {
+            let mut parts = [before, after].map(|part| part.chars().collect::<Vec<_>>());
+            let part = &mut parts[usize::from(!after.is_empty() && random.bool())];
+            let at = random.usize(..part.len());
+            let noise = std::iter::repeat_with(|| text(&mut random))
+                .find(|noise| !noise.contains(['\n', '\r']) && !noise.contains("active="));
+            part.splice(
+                at..part.len().min(at + random.usize(..4)),
+                noise.unwrap().chars(),
+            );
+            let [start, end] = parts.map(String::from_iter);
+            input += &format!("{start}{}{end}\n", figure.replace("{}", "25"));
+            input += &format!("{before}{}{after}\n", figure.replace("{}", "75"));
+        }
+        let outcome = filter(input, "--sms 100 -o effective");
+        assert_eq!(outcome.status.code(), Some(1), "{}", outcome.stderr);
+        let count = |figure| {
+            outcome
+                .stdout
+                .lines()
+                .filter(|line| *line == figure)
+                .count()
+        };
+        assert_eq!(
+            (count("75.00"), count("25.00") + 2000),
+            (2000, outcome.stdout.lines().count()),
+            "{before}: {}",
+            outcome.stderr
         );
-        input.extend(chars);
+        assert!(count("25.00") > 200, "{before}");
     }
-    let outcome = filter(input, "--sms 100 -o effective");
-    assert_eq!(outcome.status.code(), Some(1), "{}", outcome.stderr);
-    let sane = |line: &str| line == "NA" || (0.0..=200.0).contains(&line.parse::<f64>().unwrap());
-    assert!(outcome.stdout.lines().count() > 5000 && outcome.stdout.lines().all(sane));
 }

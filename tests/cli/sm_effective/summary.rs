@@ -1,7 +1,9 @@
 //! `--summary`, `--every` and `--chart`.
 
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
 use super::{filter, record};
-use crate::support::Machine;
+use crate::support::{Machine, eventually};
 
 #[test]
 fn readings_are_weighted_by_their_windows_and_na_is_not_zero() {
@@ -106,17 +108,18 @@ fn every_sorts_periods_of_utc_time() {
 #[test]
 fn a_live_period_is_printed_as_it_closes_and_a_late_reading_is_reported() {
     let machine = Machine::without_driver();
-    let mut live = machine.start("sm-effective --every 1m -o samples,mean");
-    live.write(
-        &[
-            record(0, "a", 0, "0"),
-            record(59, "a", 0, "0.5"),
-            record(60, "a", 0, "1"),
-        ]
-        .concat(),
-    );
+    let mut live = machine.start("sm-effective --every 1s -o samples,mean --textfile now.prom");
+    let now = SystemTime::now()
+        .duration_since(UNIX_EPOCH)
+        .unwrap()
+        .as_secs();
+    let at = |ahead: u64, active| format!("time={} gpu=0 sms=132 active={active}\n", now + ahead);
+    live.write(&(at(20, "0") + &at(20, "0.5")));
+    eventually("a reading", || machine.path("now.prom").exists());
+    std::thread::sleep(Duration::from_millis(200));
+    live.write(&at(21, "1"));
     assert_eq!(live.line(), "2\t33.00");
-    live.write(&record(30, "a", 0, "0"));
+    live.write(&at(20, "0"));
     assert_eq!(
         live.finish().says(1, "after its period was printed"),
         "1\t0.00\n1\t132.00\n"
@@ -128,7 +131,7 @@ fn ctrl_c_on_a_live_pipeline_prints_the_summary() {
     let machine = Machine::new("h100");
     let live =
         machine.start("sm-active -d 100ms | sm-effective --summary -o mean --textfile now.prom");
-    crate::support::eventually("a reading", || machine.path("now.prom").exists());
+    eventually("a reading", || machine.path("now.prom").exists());
     live.signal_all("INT");
     assert_eq!(live.wait().dies_of(2).stdout, "33.00\n");
 }

@@ -2,7 +2,7 @@
 
 use super::{Context, Verdict};
 use crate::prefix::{self, Prefix};
-use crate::scanner::Scanner;
+use crate::scanner::{Scanner, trim};
 use crate::sink::excerpt;
 use crate::{Role, number};
 
@@ -11,10 +11,20 @@ const UTILIZATION: &str = "a figure such as '97 %' is how nvidia-smi writes util
 
 pub fn read<'a>(line: &'a str, context: &mut Context) -> Option<(Verdict, Prefix<'a>)> {
     let (before, text) = line.split_at_checked(prefix::marked_length(line))?;
-    let (prefix, text) = (
-        Prefix::of(before),
-        Scanner::new(text).until(b'#').trim().trim_matches('"'),
-    );
+    let (prefix, mut scanner) = (Prefix::of(before), Scanner::new(text));
+    let text = trim(scanner.until(b'#')).trim_matches('"');
+    // Rather than a comment, that is the rest of a damaged row.
+    if scanner.peek().is_some()
+        && scanner
+            .rest()
+            .rsplit(' ')
+            .next()
+            .and_then(number::share)
+            .is_some()
+        && !line.contains(" #")
+    {
+        return None;
+    }
     // Else it is a line such as "Errors: 0".
     let is_host = prefix.host.contains(char::is_numeric)
         || !prefix.host.contains(char::is_uppercase) && text.contains('.');

@@ -112,8 +112,12 @@ pub(crate) fn read<'a>(
 ) -> Option<(Verdict, Prefix<'a>)> {
     // No other layout is without words, and all of them would be tried in vain.
     let is_figures = |byte| matches!(byte, b'+'..=b':' | b' ' | b'%' | b'T' | b'Z');
-    if line.bytes().all(is_figures) && !is_row && !memory.in_document {
-        return bare::read(line, context);
+    if line.bytes().all(is_figures)
+        && !is_row
+        && !memory.in_document
+        && let Some(bare) = bare::read(line, context)
+    {
+        return Some(bare);
     }
     let mut doubt = None;
     for layout in LAYOUTS {

@@ -1,6 +1,7 @@
 //! Lines for people: comments, prompts, titles, and other programs' errors.
 
 use super::{Context, Memory, Verdict};
+use crate::clock;
 use crate::sink::shortened;
 
 const BOXED: &str = "the utilization in the tables of dcgmi stats and nvidia-smi is not SM activity; \
@@ -51,9 +52,10 @@ pub fn read(line: &str, memory: &mut Memory, _: &mut Context) -> Option<Verdict>
     // Its values have lines of their own, and must not pass for bare ratios.
     let is_member = line.starts_with('"') && line.contains("\":") && !line.contains("\",\"");
     let is_bracket = matches!(line.trim_end_matches(','), "{" | "}" | "[" | "]");
+    let is_time = line.strip_suffix(',').and_then(clock::epoch).is_some();
     let is_value = line.starts_with(|c: char| c == '"' || c == '-' || c.is_ascii_digit())
         && !line.contains(' ');
-    match (is_member || is_bracket, memory.in_document) {
+    match (is_member || is_bracket || is_time, memory.in_document) {
         (true, false) => {
             memory.in_document = true;
             Some(Verdict::Refused(FRAGMENT))

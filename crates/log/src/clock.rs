@@ -1,6 +1,7 @@
 //! Times in logs: dates with or without a zone, and counts since 1970.
 
 use gputools_core::os;
+use gputools_core::record::is_same;
 use gputools_core::units::Time;
 
 use crate::number::{self, is_digits, untypeset};
@@ -27,7 +28,7 @@ pub(crate) struct Clock {
 pub(crate) type Repeated = Option<u64>;
 
 impl Clock {
-    #[inline]
+    #[inline(always)]
     pub fn read(&mut self, text: &str, repeated: &mut Repeated) -> Result<Time, Untimed> {
         match self.date(text, repeated) {
             Err(Untimed::Unread) => epoch(text).map_or_else(|| self.respelt(text, repeated), Ok),
@@ -43,13 +44,13 @@ impl Clock {
             .map_or_else(|| self.date(&text, repeated), Ok)
     }
 
-    #[inline]
+    #[inline(always)]
     fn date(&mut self, text: &str, repeated: &mut Repeated) -> Result<Time, Untimed> {
         /// Lines of several hosts are not quite in order.
         const SLACK: u64 = 60_000;
         let (minute, millis, zone) = split(text).ok_or(Untimed::Unread)?;
         let (first, second) = match self.starts {
-            Some(starts) if *minute == self.minute && zone == self.zone => starts,
+            Some(starts) if *minute == self.minute && is_same(zone, &self.zone) => starts,
             _ => self.learn(minute, zone)?,
         };
         let is_past = repeated.is_some_and(|latest| first + millis + SLACK < latest);
@@ -108,7 +109,7 @@ impl Clock {
 }
 
 /// A date's minute, the milliseconds into that, and its zone.
-#[inline]
+#[inline(always)]
 fn split(text: &str) -> Option<(&[u8; 16], u64, &str)> {
     let (minute, mut rest) = text.as_bytes().split_first_chunk::<16>()?;
     let mut millis = 0;
@@ -132,12 +133,10 @@ fn split(text: &str) -> Option<(&[u8; 16], u64, &str)> {
     Some((minute, millis, text.get(text.len() - rest.len()..)?))
 }
 
-#[inline]
+#[inline(always)]
 fn thousandths(fraction: &[u8]) -> u64 {
-    let parts = fraction.iter().zip([100, 10, 1]);
-    parts
-        .map(|(digit, weight)| u64::from(digit - b'0') * weight)
-        .sum()
+    let digit = |at: usize| fraction.get(at).map_or(0, |digit| u64::from(digit - b'0'));
+    digit(0) * 100 + digit(1) * 10 + digit(2)
 }
 
 /// Of `Z`, `+01:00`, `-0530` or `+01`, in milliseconds.

@@ -6,7 +6,8 @@ use std::ffi::OsStr;
 use gputools_core::gpu::{Device, GpuList};
 use gputools_core::{Error, Result, Status};
 
-use crate::{Input, Names, Problem, Reader, Reading, Rejection, Role, Sink};
+use crate::reader::Reader;
+use crate::{Input, Names, Problem, Reading, Rejection, Role, Sink};
 
 const MOST_ROWS: usize = 100_000;
 

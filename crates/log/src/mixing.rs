@@ -97,7 +97,7 @@ impl Mixing {
             differing.and_then(|(index, _)| record.columns().find(|&(other, _)| other == index));
         let sign = match (column, role) {
             (Some((_, column)), _) if same_time || role == Role::Gpu => {
-                format!("differ in {}", excerpt(column.name()))
+                format!("differ in {}", excerpt(&column.name))
             }
             (None, Role::Gpu) if same_time => "have the same time".into(),
             _ => return None,

@@ -53,7 +53,7 @@ pub fn share(text: &str) -> Option<f64> {
 }
 
 /// The same in a column whose unit is `scale`.
-#[inline]
+#[inline(always)]
 pub fn scaled_share(text: &str, scale: f64) -> Option<f64> {
     let text = trim(text);
     let percent = text.strip_suffix('%');

@@ -19,7 +19,8 @@ use crate::{Input, Problem, Reading, Rejection, Sink, Split};
 /// How much comes before a part for the parser to settle on.
 const RUN_UP: u64 = 8192;
 /// With more than one, a core that is slow holds the others up less.
-const PARTS_PER_THREAD: usize = 3;
+const PARTS_PER_THREAD: usize = 2;
+const LEAST_PARTS: usize = 16;
 const MOST_THREADS: usize = 32;
 
 pub(crate) struct Parts<'a> {
@@ -103,12 +104,12 @@ impl<'a> Parts<'a> {
     /// The next parts, each of whole lines. The end of the file is in none.
     fn bounds(&self, start: u64, size: u64) -> Vec<(u64, u64)> {
         let (most, left) = (
-            self.threads * PARTS_PER_THREAD,
+            LEAST_PARTS.max(self.threads * PARTS_PER_THREAD),
             self.input.metadata.len().saturating_sub(start),
         );
         let size = size.min(left.saturating_sub(RUN_UP) / most as u64);
         let part = |start| Some((start, next_line(&self.input.file, start + size)?));
-        let first = part(start).filter(|_| size >= 8 * RUN_UP);
+        let first = part(start).filter(|_| size >= 4 * RUN_UP);
         std::iter::successors(first, |&(_, end)| part(end))
             .take(most)
             .collect()

@@ -1,7 +1,5 @@
 //! What a record says: which GPU, when, and how active.
 
-use std::time::Duration;
-
 use gputools_core::gpu::Device;
 use gputools_core::record::Value;
 use gputools_core::units::{Ratio, Time};
@@ -43,19 +41,21 @@ impl<'a> Reading<'a> {
         host: &'a str,
         time: Option<Time>,
     ) -> Result<Self, String> {
-        let text = |role| record.given(role).unwrap_or_default();
         Ok(Self {
-            active: get(record, Role::Active, |text, scale| {
-                active(number::scaled_share(text, scale), text.ends_with('%'))
-            })?
+            active: get(
+                record,
+                Role::Active,
+                #[inline(always)]
+                |text, scale| active(number::scaled_share(text, scale), text.ends_with('%')),
+            )?
             .flatten(),
             window: get(record, Role::Window, |text, _| window(text))?,
             sms: get(record, Role::Sms, |text, _| parse_sms(text))?,
             device: Device {
                 host: record.given(Role::Host).unwrap_or(host),
                 gpu: gpu(record).unwrap_or_default(),
-                vgpu: text(Role::Vgpu),
-                uuid: text(Role::Uuid),
+                vgpu: record.given(Role::Vgpu).unwrap_or_default(),
+                uuid: record.given(Role::Uuid).unwrap_or_default(),
             },
             time,
             record,
@@ -98,7 +98,7 @@ impl<'a> Reading<'a> {
             Role::Time => self.time.into(),
             Role::Host => name(self.device.host),
             Role::Gpu => name(self.device.gpu),
-            Role::Window => self.window.map(Duration::from_secs_f64).into(),
+            Role::Window => self.window.map(|seconds| Value::Decimal(seconds, 3)).into(),
             Role::Sms => self.sms.into(),
             Role::Active => self.active.and_then(Ratio::new).into(),
             Role::Effective => self.effective().map(Value::sms).into(),
@@ -108,13 +108,17 @@ impl<'a> Reading<'a> {
 }
 
 /// Under another name than `gpu`, it may be `nvidia0` or `GPU 0`, or no GPU's number at all.
-#[inline]
+#[inline(always)]
 pub(crate) fn gpu(record: &Record) -> Option<&str> {
     let (column, meaning) = record.place(Role::Gpu)?;
     let text = record.text(column)?;
     if meaning.is_certain() || number::is_digits(text) {
         return Some(text);
     }
+    foreign_gpu(text)
+}
+
+fn foreign_gpu(text: &str) -> Option<&str> {
     let starts = ["nvidia", "GPU ", "GPU", "gpu"].into_iter();
     let number = starts
         .filter_map(|start| text.strip_prefix(start))

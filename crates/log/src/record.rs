@@ -8,6 +8,7 @@ use gputools_core::record::{Value, is_literal, is_same};
 
 use crate::names::{Meaning, ROLES};
 use crate::number::untypeset;
+use crate::scanner::{self, Label};
 use crate::sink::excerpt;
 use crate::{Names, Role};
 
@@ -29,24 +30,17 @@ struct Cell {
     form: Form,
 }
 
-pub struct Column {
-    name: String,
+pub(crate) struct Column {
+    pub name: String,
+    label: Option<Label>,
     /// False for one that the layout reads, but does not pass on.
     shown: bool,
-    key: Option<Role>,
-    pub(crate) meaning: Option<Meaning>,
+    /// If it has the name of one of our keys.
+    pub key: Option<Role>,
+    pub meaning: Option<Meaning>,
 }
 
 impl Column {
-    pub fn name(&self) -> &str {
-        &self.name
-    }
-
-    /// If it has the name of one of our keys.
-    pub fn key(&self) -> Option<Role> {
-        self.key
-    }
-
     /// What it is read as, unless a better column is.
     pub fn role(&self) -> Option<Role> {
         self.meaning.map(|meaning| meaning.role)
@@ -61,7 +55,8 @@ pub struct Record {
     text: String,
     /// Where the line itself lies in memory, and its length.
     line: (usize, usize),
-    is_ascii: bool,
+    /// Where in the line its logfmt begins, if that is spelt as we would.
+    logfmt: Option<usize>,
     cells: Vec<Cell>,
     columns: Vec<Column>,
     changed: bool,
@@ -79,7 +74,7 @@ impl Record {
             names,
             text: String::new(),
             line: (0, 0),
-            is_ascii: true,
+            logfmt: None,
             cells: Vec::new(),
             columns: Vec::new(),
             changed: true,
@@ -94,14 +89,53 @@ impl Record {
     pub(crate) fn begin(&mut self, line: &str) {
         self.text.clear();
         self.text.push_str(line);
-        self.cells.clear();
-        (self.line, self.is_ascii) = ((line.as_ptr().addr(), line.len()), line.is_ascii());
+        self.undo();
+        self.line = (line.as_ptr().addr(), line.len());
     }
 
     /// Takes back the cells of a layout that did not fit.
     #[inline]
     pub(crate) fn undo(&mut self) {
         self.cells.clear();
+        self.logfmt = None;
+    }
+
+    /// Takes the pairs that begin `text`, the rest of the line, for as long as they have the keys of the line
+    /// before and are spelt as we would. Gives what is left.
+    #[inline(always)]
+    pub(crate) fn usual_pairs<'a>(&mut self, text: &'a str) -> &'a str {
+        let (mut rest, length) = (text.as_bytes(), self.line.1);
+        for label in self
+            .columns
+            .iter()
+            .map_while(|column| column.label.as_ref())
+        {
+            let Some((value, is_quoted, after)) = label.strip(rest).and_then(scanner::usual_value)
+            else {
+                break;
+            };
+            let end = length - after.len() - usize::from(is_quoted);
+            let form = if is_quoted { Form::Quoted } else { Form::Plain };
+            self.cells.push(Cell {
+                start: end - value,
+                end,
+                form,
+            });
+            match after {
+                [_space, after @ ..] => rest = after,
+                [] => {
+                    self.logfmt = Some(length - text.len());
+                    return "";
+                }
+            }
+        }
+        text.get(text.len() - rest.len()..).unwrap_or_default()
+    }
+
+    /// The pairs, if [`usual_pairs`](Self::usual_pairs) took them all.
+    #[inline]
+    pub(crate) fn logfmt(&self) -> Option<&str> {
+        self.text.get(self.logfmt?..self.line.1)
     }
 
     #[inline(always)]
@@ -124,7 +158,7 @@ impl Record {
             return;
         }
         let start = value.as_ptr().addr().wrapping_sub(self.line.0);
-        let cell = match start < self.line.1 && (self.is_ascii || form != Form::Plain) {
+        let cell = match start < self.line.1 && (form != Form::Plain || value.is_ascii()) {
             true => Cell {
                 start,
                 end: start + value.len(),
@@ -159,6 +193,7 @@ impl Record {
         let (key, meaning) = (Role::of_key(name), self.names.meaning(name));
         self.columns.push(Column {
             name: name.into(),
+            label: Label::of(name).filter(|_| shown),
             shown,
             key,
             meaning,
@@ -207,6 +242,7 @@ impl Record {
     /// Gives a role a value that has been worked out from its own and others'.
     pub(crate) fn replace(&mut self, role: Role, value: &str) {
         let new = self.copy(value, Form::Quoted);
+        self.logfmt = None;
         if let Some(cell) = self
             .place(role)
             .and_then(|(index, _)| self.cells.get_mut(index))
@@ -245,6 +281,13 @@ impl Record {
         self.text(self.place(role)?.0)
     }
 
+    /// The same, sooner, and also if it is `NA`.
+    #[inline(always)]
+    pub(crate) fn bytes(&self, role: Role) -> Option<&[u8]> {
+        let cell = self.cells.get(self.place(role)?.0)?;
+        self.text.as_bytes().get(cell.start..cell.end)
+    }
+
     /// Whether it has a time and a host of its own, so that a prefix can add nothing.
     pub(crate) fn is_placed(&self) -> bool {
         let is_dated = |time: &str| time.starts_with(|c: char| c.is_ascii_digit());
@@ -256,26 +299,31 @@ impl Record {
 
     /// Two records of one version have the same columns.
     #[inline]
-    pub fn version(&self) -> u64 {
+    pub(crate) fn version(&self) -> u64 {
         self.version
     }
 
     /// Those that are passed on, each with its number.
-    pub fn columns(&self) -> impl Iterator<Item = (usize, &Column)> {
+    pub(crate) fn columns(&self) -> impl Iterator<Item = (usize, &Column)> {
         self.columns
             .iter()
             .enumerate()
             .filter(|(_, column)| column.shown)
     }
 
+    /// Their names.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.columns().map(|(_, column)| &*column.name)
+    }
+
     /// The number of the column that has this role.
-    pub fn column_of(&self, role: Role) -> Option<usize> {
+    pub(crate) fn column_of(&self, role: Role) -> Option<usize> {
         self.place(role).map(|(index, _)| index)
     }
 
     /// A cell as it came.
     #[inline]
-    pub fn value(&self, column: usize) -> Value<'_> {
+    pub(crate) fn value(&self, column: usize) -> Value<'_> {
         match (
             self.cells.get(column).map(|cell| cell.form),
             self.text(column),

@@ -171,6 +171,61 @@ impl<'a> Iterator for Scanner<'a> {
     }
 }
 
+/// A key of logfmt that needs no quotes, with its equals sign.
+pub(crate) struct Label {
+    text: Box<[u8]>,
+    /// Its first eight bytes, and a mask of those that it has.
+    start: (u64, u64),
+}
+
+impl Label {
+    pub fn of(key: &str) -> Option<Self> {
+        let is_word = !key.is_empty()
+            && key
+                .bytes()
+                .all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
+        let text: Box<[u8]> = is_word.then(|| key.bytes().chain([b'=']).collect())?;
+        let start = text.iter().take(8).rfold((0, 0), |(bits, mask), &byte| {
+            (bits << 8 | u64::from(byte), mask << 8 | 0xff)
+        });
+        Some(Self { text, start })
+    }
+
+    /// What follows, if `text` begins with it.
+    #[inline(always)]
+    pub fn strip<'a>(&self, text: &'a [u8]) -> Option<&'a [u8]> {
+        let ((own, rest), (bits, mask)) = (text.split_at_checked(self.text.len())?, self.start);
+        match text.first_chunk() {
+            Some(&eight) if own.len() <= 8 => u64::from_le_bytes(eight) & mask == bits,
+            _ => *own == *self.text,
+        }
+        .then_some(rest)
+    }
+}
+
+/// A value of logfmt in ASCII that has quotes just if it has a space, and that a space or the end
+/// follows: its length, whether it is quoted, and the rest.
+#[inline(always)]
+pub(crate) fn usual_value(text: &[u8]) -> Option<(usize, bool, &[u8])> {
+    let found = match text {
+        [b'"', inner @ ..] => {
+            let (value, rest) =
+                inner.split_at_checked(first_unusual(inner, b' ', [b'"', b'\\']))?;
+            let has_space = first_unusual(inner, b'!', []) < value.len();
+            (
+                value.len(),
+                true,
+                rest.strip_prefix(b"\"").filter(|_| has_space)?,
+            )
+        }
+        _ => {
+            let length = first_unusual(text, b'!', [b'"', b'=']);
+            (length, false, text.get(length..)?)
+        }
+    };
+    matches!(found, (1.., _, [] | [b' ', ..])).then_some(found)
+}
+
 /// What unquotes the cells between one kind of separator.
 pub(crate) struct Csv {
     reader: csv_core::Reader,
@@ -217,18 +272,23 @@ fn json_value<'a, T: Deserialize<'a>>(text: &'a str) -> Option<(T, &'a str)> {
 #[inline(always)]
 fn first_unusual<const N: usize>(bytes: &[u8], least: u8, stops: [u8; N]) -> usize {
     let each = |byte: u8| u64::MAX / 255 * u64::from(byte);
+    let unusual = |word: u64| {
+        // Each term sets the top bit of a byte that it looks for, and of none before the first.
+        let found = word.wrapping_sub(each(least)) | word.wrapping_add(each(1)) | word;
+        let with = |found, &stop| found | (word ^ each(stop)).wrapping_sub(each(1));
+        stops.iter().fold(found, with) & each(0x80)
+    };
     let mut rest = bytes;
     while let Some((eight, after)) = rest.split_first_chunk() {
-        let word = u64::from_le_bytes(*eight);
-        // Each term sets the top bit of a byte that it looks for, and of none before the first.
-        let mut found = word.wrapping_sub(each(least)) | word.wrapping_add(each(1)) | word;
-        for stop in stops {
-            found |= (word ^ each(stop)).wrapping_sub(each(1));
-        }
-        match found & each(0x80) {
+        match unusual(u64::from_le_bytes(*eight)) {
             0 => rest = after,
             found => return bytes.len() - rest.len() + found.trailing_zeros() as usize / 8,
         }
+    }
+    // The last eight, less those that have been seen.
+    if let (Some(last), 1..) = (bytes.last_chunk(), rest.len()) {
+        let found = unusual(u64::from_le_bytes(*last)) >> (8 * (8 - rest.len()));
+        return bytes.len() - rest.len() + rest.len().min(found.trailing_zeros() as usize / 8);
     }
     let usual =
         |&&byte: &&u8| (least..=b'~').contains(&byte) && stops.iter().all(|&stop| stop != byte);

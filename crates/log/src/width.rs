@@ -12,9 +12,9 @@ pub struct Width {
 }
 
 impl Width {
-    #[inline]
+    #[inline(always)]
     pub fn is_cut(&mut self, line: Line<'_>, record: &Record) -> bool {
-        let Some(ratio @ [b'0'..=b'9', ..]) = record.given(Role::Active).map(str::as_bytes) else {
+        let Some(ratio @ [b'0'..=b'9', ..]) = record.bytes(Role::Active) else {
             return false;
         };
         if line.end.is_none() {

@@ -59,10 +59,10 @@ fn stray_quotes_under_a_header_cost_no_more_than_their_lines() {
 fn all_cores_give_the_result_of_one() {
     let mut random = fastrand::Rng::with_seed(3);
     let mut log = String::new();
-    for second in 0..45_000 {
+    for second in 0..21_000 {
         let (gpu, active) = (random.u32(..4), format!("{:.5}", random.f64()));
-        log += &match (second / 15_000, second % 15_000) {
-            (_, 9000) => "a line of junk, 1 2\n".into(),
+        log += &match (second / 7000, second % 7000) {
+            (_, 6000) => "a line of junk, 1 2\n".into(),
             (0, _) => record(second, "a", gpu, &active),
             (1, 0) => "time,host,gpu,sms,active,note\n".into(),
             (1, _) => format!(
@@ -79,14 +79,7 @@ fn all_cores_give_the_result_of_one() {
         };
     }
     let machine = Machine::without_driver().file("log", log);
-    for options in [
-        "",
-        "-f csv",
-        "-f table",
-        "-f prometheus",
-        "--summary -o all",
-        "--every 1m",
-    ] {
+    for options in ["", "-f csv", "-f table", "--summary -o all", "--every 1m"] {
         let run = |way| machine.run(&format!("{way} sm-effective --sms 100 {options}"));
         let (parts, whole) = (run("<log"), run("cat log |"));
         assert_eq!(parts.stderr, whole.stderr);

@@ -172,6 +172,85 @@ fn any_text_survives_a_round_trip() {
     }
 }
 
+/// A line that is spelt as ours is copied, and one with more spaces is written anew.
+#[test]
+fn spacing_makes_no_difference_to_logfmt() {
+    let choices: [(&str, &[&str]); 8] = [
+        (
+            "time",
+            &[
+                "2026-12-25T10:00:01.250Z",
+                "2026-12-25T10:00:60.000Z",
+                "2026/12/25T10:00:01.250Z",
+                "2026-12-25T10:00:01,250Z",
+                "2026-12-25T10:00:01.25Z",
+                "NA",
+                "-",
+            ],
+        ),
+        (
+            "host",
+            &[
+                "a",
+                "\"a\"",
+                "\"a b\"",
+                "NA",
+                "a=b",
+                "a\\b",
+                "",
+                "\u{e9}\u{2013}",
+            ],
+        ),
+        ("gpu", &["0", "\"0\"", "NA", "0:1"]),
+        ("gpu_i_id", &["NA", "3"]),
+        ("window", &["1.000", "60.000", "1", "1,000", "NA", "null"]),
+        ("sms", &["132", "64", "132.0", "+132", "NA"]),
+        (
+            "active",
+            &[
+                "0.25000", "0.25", "0,25000", "2.50e-1", "25.000%", "NA", "-",
+            ],
+        ),
+        (
+            "note",
+            &[
+                "\"a b\"",
+                "12",
+                "\"12\"",
+                "\"a\\u0020b\"",
+                "\"a\tb c\"",
+                "a\"b",
+                "\"a= b\"",
+                "#",
+            ],
+        ),
+    ];
+    let mut random = Rng::with_seed(5);
+    let mut pair = |(key, values): (&str, &[&str])| {
+        let choice = if random.u8(..6) == 0 {
+            random.usize(..values.len())
+        } else {
+            0
+        };
+        format!("{key}={}", values[choice])
+    };
+    let lines: Vec<_> = (0..4000).map(|_| choices.map(&mut pair)).collect();
+    for prefix in ["", "n1: 1798194197 "] {
+        let [tight, loose] = [" ", "  "].map(|gap| {
+            let log: String = lines
+                .iter()
+                .map(|pairs| format!("{prefix}{}\n", pairs.join(gap)))
+                .collect();
+            filter(log, "--sms 132").ok()
+        });
+        assert_eq!(tight.lines().count(), lines.len());
+        tight
+            .lines()
+            .zip(loose.lines())
+            .for_each(|(tight, loose)| assert_eq!(tight, loose));
+    }
+}
+
 /// Damage outside a line's figure costs that line or nothing: never another line, nor another figure.
 #[test]
 fn a_damaged_line_gives_its_own_figure_or_none() {

@@ -1,13 +1,12 @@
 //! The command line.
 
-use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use gputools_core::cli::{Arg, Args, Common, Tool};
+use gputools_core::cli::{Args, Common, Tool};
 use gputools_core::units::{FOREVER, parse_duration};
 use gputools_core::{Error, Result};
-use gputools_log::{Names, parse_sms};
+use gputools_log::Logs;
 
 use crate::fields;
 
@@ -16,7 +15,8 @@ const TOOL: Tool = Tool {
     usage: "\
 Usage: sm-effective [OPTION]... [FILE]...
 Turn SM activity into busy SMs: add effective, which is active x sms.
-It reads sm-active, dcgmi dmon, nvidia-smi dmon, dcgm-exporter and bare ratios.
+It reads sm-active, dcgmi, nvidia-smi dmon, dcgm-exporter, Prometheus' JSON,
+other scripts' CSV or JSON, and bare ratios.
 
       --sms N           every GPU has N SMs
       --counts FILE     take SM counts from saved sm-count output
@@ -31,21 +31,13 @@ It reads sm-active, dcgmi dmon, nvidia-smi dmon, dcgm-exporter and bare ratios.
     gpu_option: true,
 };
 
-#[derive(Clone, Copy)]
-pub enum Mode {
-    Filter,
-    Summary { every: Option<Duration> },
-    Prometheus,
-}
-
 pub struct Options {
-    pub sms: Option<u32>,
-    pub counts: Option<OsString>,
-    pub names: Names,
-    pub mode: Mode,
+    pub logs: Logs,
+    /// Also with `every`.
+    pub summary: bool,
+    pub every: Option<Duration>,
     pub chart: bool,
     pub textfile: Option<PathBuf>,
-    pub files: Vec<OsString>,
     pub common: Common,
 }
 
@@ -59,67 +51,37 @@ fn parse_period(text: &str) -> Result<Duration, String> {
 impl Options {
     pub fn read() -> Result<Self> {
         let mut args = Args::new(&TOOL, fields::READING).also_listing(fields::SUMMARY);
-        let mut names = Names::default();
-        let (mut sms, mut counts, mut every, mut textfile) = (None, None, None, None);
-        let (mut summary, mut chart, mut files) = (false, false, Vec::new());
-        while let Some(arg) = args.read()? {
-            match arg {
-                Arg::Operand(file) => files.push(file),
-                Arg::Rest(rest) => files.extend(rest),
-                Arg::Option(option) => match option.as_str() {
-                    "--sms" => sms = Some(args.value(|text| Ok(parse_sms(text)?))?),
-                    "--counts" => counts = Some(args.raw_value()?),
-                    "--map" => names = args.value(|text| names.clone().with(text))?,
-                    "--summary" => summary = true,
-                    "--every" => every = Some(args.value(parse_period)?),
-                    "--chart" => chart = true,
-                    "--textfile" => textfile = Some(args.raw_value()?.into()),
-                    _ => return Err(args.unknown_option()),
-                },
+        let (mut logs, mut every, mut textfile) = (Logs::default(), None, None);
+        let (mut summary, mut chart) = (false, false);
+        while let Some(option) = logs.read_option(&mut args)? {
+            match option.as_str() {
+                "--summary" => summary = true,
+                "--every" => every = Some(args.value(parse_period)?),
+                "--chart" => chart = true,
+                "--textfile" => logs.protect(textfile.insert(PathBuf::from(args.raw_value()?))),
+                _ => return Err(args.unknown_option()),
             }
         }
         let common = args.finish();
         let prometheus = common.own_format.is_some();
-        let clashes = [
-            (
-                sms.is_some() && counts.is_some(),
-                "--sms does not go with --counts",
-            ),
-            (
-                summary && every.is_some(),
-                "--summary does not go with --every",
-            ),
-            (
-                prometheus && (summary || every.is_some()),
+        if summary && every.is_some() {
+            return Err(Error::usage("--summary does not go with --every"));
+        }
+        summary |= every.is_some();
+        if prometheus && summary {
+            return Err(Error::usage(
                 "-f prometheus has the latest readings, not a summary",
-            ),
-            (
-                !common.gpus.suits_records(),
-                "--gpu: a log names GPUs by number or UUID only",
-            ),
-        ];
-        if let Some((_, why)) = clashes.into_iter().find(|&(clash, _)| clash) {
-            return Err(Error::usage(why));
+            ));
         }
         if chart || prometheus {
             common.refuse_layout_with(if chart { "--chart" } else { "-f prometheus" })?;
         }
-        if files.is_empty() {
-            files.push("-".into());
-        }
-        let mode = match summary || every.is_some() {
-            true => Mode::Summary { every },
-            false if prometheus => Mode::Prometheus,
-            false => Mode::Filter,
-        };
         Ok(Self {
-            sms,
-            counts,
-            names,
-            mode,
+            logs,
+            summary,
+            every,
             chart,
             textfile,
-            files,
             common,
         })
     }

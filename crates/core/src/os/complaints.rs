@@ -24,8 +24,11 @@ impl Complaints {
 
     /// For trouble that many lines share.
     pub fn once(&mut self, error: &Error) {
-        if (self.said.len() as u64) < MOST_MESSAGES && self.said.insert(error.to_string()) {
-            report(error);
+        if self.said.len() as u64 <= MOST_MESSAGES && self.said.insert(error.to_string()) {
+            match self.said.len() as u64 > MOST_MESSAGES {
+                true => warn("more such messages are not shown"),
+                false => report(error),
+            }
         }
     }
 

@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::io::{self, Seek, Write};
 use std::os::fd::{AsFd, BorrowedFd};
+use std::sync::Mutex;
 
 use crate::{Error, Result, Status};
 
@@ -16,6 +17,8 @@ pub struct Output {
     file: Option<File>,
     buffer: String,
     batch: usize,
+    /// The buffers that forks have given back. A new one costs a page fault for every 4 KB.
+    spares: Mutex<Vec<String>>,
 }
 
 impl Output {
@@ -38,20 +41,26 @@ impl Output {
             file: Some(file),
             buffer: String::new(),
             batch: PIPE_BUF,
+            spares: Mutex::default(),
         }
     }
 
-    pub(super) fn in_memory() -> Self {
+    pub(super) fn fork(&self) -> Self {
+        let spare = self.spares.lock().ok().and_then(|mut spares| spares.pop());
         Self {
             file: None,
-            buffer: String::new(),
+            buffer: spare.unwrap_or_default(),
+            spares: Mutex::default(),
             batch: usize::MAX,
         }
     }
 
     pub(super) fn append(&mut self, other: Self) -> Result<()> {
         self.flush()?;
-        self.buffer = other.buffer;
+        let own = std::mem::replace(&mut self.buffer, other.buffer);
+        if let Ok(spares) = self.spares.get_mut() {
+            spares.push(own);
+        }
         self.flush()
     }
 

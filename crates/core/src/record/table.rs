@@ -16,7 +16,7 @@ pub(super) struct Table {
     columns: Vec<Column>,
 }
 
-#[derive(Clone, Default)]
+#[derive(Clone, Default, PartialEq)]
 struct Column {
     width: usize,
     numeric: bool,
@@ -24,6 +24,17 @@ struct Column {
 
 impl Table {
     const MOST_ROWS: usize = 1000;
+
+    pub(super) fn fork(&self) -> Self {
+        Self {
+            columns: self.columns.clone(),
+            ..Self::default()
+        }
+    }
+
+    pub(super) fn fits(&self, other: &Self) -> bool {
+        self.columns == other.columns
+    }
 
     #[inline]
     pub(super) fn push<'a>(

@@ -133,18 +133,22 @@ impl Writer {
     }
 
     /// A writer for another thread, whose lines wait for a [`join`](Self::join).
-    /// A table has none, as each row's widths depend on those before it.
-    pub fn fork(&self) -> Option<Self> {
-        (self.format != Format::Table).then(|| Self {
+    pub fn fork(&self) -> Self {
+        Self {
             columns: self.columns.clone(),
-            ..Self::new(self.format, self.header, Output::in_memory())
-        })
+            table: self.table.fork(),
+            ..Self::new(self.format, self.header, self.output.fork())
+        }
     }
 
-    /// Prints a fork's lines. False, with nothing printed, if either has gained columns.
-    pub fn join(&mut self, fork: Self) -> Result<bool> {
-        let fits = fork.columns.len() == self.columns.len();
-        fits.then(|| self.output.append(fork.output)).transpose()?;
+    /// Prints a fork's lines. False, with nothing printed, if either has gained or widened columns.
+    pub fn join(&mut self, mut fork: Self) -> Result<bool> {
+        let fits = fork.columns.len() == self.columns.len() && fork.table.fits(&self.table);
+        if fits {
+            self.table.drain(&mut self.output)?;
+            fork.table.drain(&mut fork.output)?;
+            self.output.append(fork.output)?;
+        }
         Ok(fits)
     }
 }

@@ -9,13 +9,19 @@ use crate::sink::excerpt;
 use crate::{Record, prefix};
 
 /// At the first key.
-#[inline]
+#[inline(always)]
 pub fn start(line: &str) -> Option<usize> {
+    if line.bytes().find(|byte| !byte.is_ascii_lowercase()) == Some(b'=') {
+        return Some(0);
+    }
+    behind_prefix(line)
+}
+
+fn behind_prefix(line: &str) -> Option<usize> {
     let mut scanner = Scanner::new(line);
     scanner.skip_spaces();
     match scanner.peek()? {
         b'"' => return Some(0),
-        _ if line.bytes().find(|byte| !byte.is_ascii_lowercase()) == Some(b'=') => return Some(0),
         b'#' | b'{' => return None,
         _ => {}
     }
@@ -33,7 +39,7 @@ pub fn start(line: &str) -> Option<usize> {
 }
 
 pub fn read(text: &str, _: &mut Memory, context: &mut Context) -> Option<Verdict> {
-    let mut scanner = Scanner::new(text);
+    let mut scanner = Scanner::new(context.record.usual_pairs(text));
     let verdict = loop {
         scanner.skip_spaces();
         let rest = scanner.rest();

@@ -34,7 +34,7 @@ impl Chart {
     pub fn draw(
         &mut self,
         time: Option<Time>,
-        names: [&str; 3],
+        [host, gpu, vgpu, _]: [&str; 4],
         value: Option<f64>,
         sms: Option<u32>,
     ) -> Result<()> {
@@ -51,7 +51,9 @@ impl Chart {
         self.output.line_with(|out| {
             let repeat = |out: &mut String, c, count| (0..count).for_each(|_| out.push(c));
             let start = out.len();
-            let names = names.into_iter().filter(|name| !name.is_empty());
+            let names = [host, gpu, vgpu]
+                .into_iter()
+                .filter(|name| !name.is_empty());
             for word in time
                 .map(Value::Time)
                 .into_iter()

@@ -3,79 +3,25 @@
 use std::time::Duration;
 
 use gputools_core::cli::Common;
-use gputools_core::record::{Value, Writer};
+use gputools_core::record::{Format, Writer};
 use gputools_core::{Error, Result, os};
-use gputools_log::{Pause, Reading, Role};
+use gputools_log::{Pause, Reading, Role, Source};
 
 /// Fewer than this are held back rather than printed with a misspelt field.
 const FEW_RECORDS: u64 = 20;
-
-/// Where a key's value comes from.
-#[derive(Clone, Copy)]
-enum Source {
-    Reading(Role),
-    Column(usize),
-    Nowhere,
-}
 
 pub struct Filter<'a> {
     common: &'a Common,
     writer: Writer,
     /// One for each key of the output, and the kind of reading that they are for.
     sources: Vec<Source>,
-    kind: Option<(u64, [bool; 3])>,
+    kind: Option<u64>,
+    /// Whether those are a line of logfmt as it came, and `effective`.
+    only_appends: bool,
     /// Names from `-o` that are not ours, and that no record has had yet.
     unseen: Vec<&'a str>,
     records: u64,
     warned: bool,
-}
-
-/// A record's keys, and ours where it lacks them: before the column that they were read from, or last.
-fn keys<'a>(reading: &Reading<'a>) -> Vec<(&'a str, Source)> {
-    let (record, own) = (reading.record, |role: Role| {
-        (role.name(), Source::Reading(role))
-    });
-    let is_new = |&role: &Role| {
-        let is_known = matches!(
-            role,
-            Role::Sms | Role::Active | Role::Effective | Role::Uuid | Role::Window
-        ) || reading.value(role) != Value::Missing;
-        is_known
-            && record
-                .columns()
-                .all(|(_, column)| column.key() != Some(role))
-    };
-    let mut keys = Vec::new();
-    for (index, column) in record.columns() {
-        let is_active = record.column_of(Role::Active) == Some(index);
-        let is_here = |role: &Role| {
-            record
-                .column_of(*role)
-                .map_or(is_active && *role == Role::Sms, |place| place == index)
-        };
-        let roles = [
-            Role::Time,
-            Role::Host,
-            Role::Gpu,
-            Role::Uuid,
-            Role::Window,
-            Role::Sms,
-            Role::Active,
-        ];
-        keys.extend(roles.into_iter().filter(is_here).filter(is_new).map(own));
-        match column.key() {
-            Some(role) => keys.push(own(role)),
-            None if is_active => {}
-            None => keys.push((column.name(), Source::Column(index))),
-        }
-    }
-    let last = [Role::Time, Role::Host, Role::Effective].into_iter();
-    keys.extend(
-        last.filter(|&role| record.column_of(role).is_none())
-            .filter(is_new)
-            .map(own),
-    );
-    keys
 }
 
 impl<'a> Filter<'a> {
@@ -85,6 +31,7 @@ impl<'a> Filter<'a> {
             unseen: names.filter(|name| Role::of_key(name).is_none()).collect(),
             sources: Vec::new(),
             kind: None,
+            only_appends: false,
             records: 0,
             warned: false,
             common,
@@ -93,8 +40,9 @@ impl<'a> Filter<'a> {
     }
 
     pub fn fork(&self) -> Option<Self> {
-        let writer = self.writer.fork().filter(|_| self.unseen.is_empty())?;
-        Some(Self::new(self.common, writer))
+        self.unseen
+            .is_empty()
+            .then(|| Self::new(self.common, self.writer.fork()))
     }
 
     pub fn join(&mut self, part: Filter<'_>) -> Result<bool> {
@@ -111,7 +59,7 @@ impl<'a> Filter<'a> {
 
     #[cold]
     fn plan(&mut self, reading: &Reading<'_>) -> Result<()> {
-        let all = keys(reading);
+        let all = reading.keys();
         let mut chosen = if self.common.only_named_fields() {
             Vec::new()
         } else {
@@ -127,27 +75,28 @@ impl<'a> Filter<'a> {
             }
         }
         self.sources = chosen.iter().map(|&(_, source)| source).collect();
-        self.writer.set_keys(chosen.iter().map(|&(key, _)| key))
+        let keys = chosen.iter().map(|&(key, _)| key);
+        self.only_appends = self.writer.format() == Format::Logfmt
+            && keys.clone().eq(reading.record.names().chain(["effective"]));
+        self.writer.set_keys(keys)
     }
 
     #[inline]
     pub fn put(&mut self, reading: &Reading<'_>) -> Result<()> {
-        let named = [
-            reading.time.is_some(),
-            !reading.device.host.is_empty(),
-            !reading.device.gpu.is_empty(),
-        ];
-        let kind = Some((reading.record.version(), named));
-        if std::mem::replace(&mut self.kind, kind) != kind {
+        if self.kind.replace(reading.kind()) != Some(reading.kind()) {
             self.plan(reading)?;
         }
         self.records += 1;
+        if let Some(line) = self.only_appends.then(|| reading.as_logfmt()).flatten() {
+            return self.writer.output().line_with(|out| {
+                out.push_str(line);
+                out.push_str(" effective=");
+                reading.value(Role::Effective).append_to(out);
+            });
+        }
+        let source = |place: usize| self.sources.get(place).copied().unwrap_or(Source::Nowhere);
         self.writer
-            .write_values(|place| match self.sources.get(place) {
-                Some(&Source::Reading(role)) => reading.value(role),
-                Some(&Source::Column(column)) => reading.record.value(column),
-                _ => Value::Missing,
-            })
+            .write_values(|place| reading.value_at(source(place)))
     }
 
     pub fn pause(&mut self, pause: Pause<'_>) -> Result<()> {

@@ -9,18 +9,25 @@ mod summary;
 mod textfile;
 
 use gputools_core::Result;
+use gputools_core::os::Complaints;
 use gputools_core::record::Output;
-use gputools_log::{Pause, Reading, Rejection};
+use gputools_log::{Pause, Problem, Reading, Rejection, Sink, Split};
 
 use self::chart::Chart;
 use self::filter::Filter;
 use self::periods::{Gathered, Periods};
 use self::prometheus::Latest;
-pub use self::textfile::Textfile;
-use crate::options::{Mode, Options};
+use self::textfile::Textfile;
+use crate::options::Options;
+
+pub struct Outputs<'a> {
+    printer: Printer<'a>,
+    textfile: Option<Textfile>,
+    complaints: Complaints,
+}
 
 /// What standard output gets.
-pub enum Printer<'a> {
+enum Printer<'a> {
     Filter(Filter<'a>),
     Chart(Chart),
     Summary(Box<Periods<'a>>),
@@ -33,51 +40,29 @@ pub enum Part<'a> {
     Summary(Gathered),
 }
 
-impl<'a> Printer<'a> {
+impl<'a> Outputs<'a> {
     pub fn new(options: &'a Options) -> Result<Self> {
-        let output = Output::stdout()?.in_bulk();
-        Ok(match options.mode {
-            Mode::Filter if options.chart => Self::Chart(Chart::new(output)),
-            Mode::Filter => {
-                Self::Filter(Filter::new(&options.common, options.common.writer(output)))
-            }
-            Mode::Summary { every } => Self::Summary(Periods::new(every, options, output)?.into()),
-            Mode::Prometheus => Self::Prometheus(Latest::default(), output),
+        let (output, common) = (Output::stdout()?.in_bulk(), &options.common);
+        Ok(Self {
+            textfile: options.textfile.as_deref().map(Textfile::new).transpose()?,
+            printer: match common.own_format {
+                Some(_) => Printer::Prometheus(Latest::default(), output),
+                None if options.summary => Printer::Summary(Periods::new(options, output)?.into()),
+                None if options.chart => Printer::Chart(Chart::new(output)),
+                None => Printer::Filter(Filter::new(common, common.writer(output))),
+            },
+            complaints: Complaints::default(),
         })
     }
 
-    #[inline]
-    pub fn put(&mut self, reading: &Reading<'_>) -> Result<(), Rejection> {
-        let device = &reading.device;
-        match self {
-            Self::Filter(filter) => Ok(filter.put(reading)?),
-            Self::Chart(chart) => Ok(chart.draw(
-                reading.time,
-                [device.host, device.gpu, device.vgpu],
-                reading.effective(),
-                reading.sms,
-            )?),
-            Self::Summary(periods) => periods.put(reading),
-            Self::Prometheus(latest, _) => latest.put(reading),
-        }
-    }
-
-    /// Called before waiting for input.
-    pub fn pause(&mut self, pause: Pause<'_>) -> Result<()> {
-        match self {
-            Self::Filter(filter) => filter.pause(pause),
-            Self::Chart(chart) => chart.flush(),
-            Self::Summary(periods) => periods.pause(pause),
-            Self::Prometheus(..) => Ok(()),
-        }
-    }
-
-    pub fn finish(&mut self) -> Result<()> {
-        match self {
-            Self::Filter(filter) => filter.finish(),
-            Self::Chart(chart) => chart.flush(),
-            Self::Summary(periods) => periods.print(true),
-            Self::Prometheus(latest, output) => {
+    pub fn finish(mut self) -> Result<()> {
+        self.complaints.finish();
+        self.textfile.iter_mut().for_each(Textfile::write);
+        match &mut self.printer {
+            Printer::Filter(filter) => filter.finish(),
+            Printer::Chart(chart) => chart.flush(),
+            Printer::Summary(periods) => periods.print(true),
+            Printer::Prometheus(latest, output) => {
                 latest
                     .lines()
                     .iter()
@@ -86,43 +71,77 @@ impl<'a> Printer<'a> {
             }
         }
     }
+}
 
-    /// A filter's parts wait in memory, and so may those of short periods.
-    pub fn part_size(&self) -> Option<u64> {
-        match self {
-            Self::Filter(filter) => filter.fork().map(|_| 512 << 10),
-            Self::Summary(periods) => Some(if periods.has_periods() {
-                512 << 10
-            } else {
-                8 << 20
-            }),
-            _ => None,
+impl Sink for Outputs<'_> {
+    #[inline]
+    fn reading(&mut self, reading: &mut Reading<'_>) -> Result<(), Rejection> {
+        if let Some(textfile) = &mut self.textfile {
+            textfile.put(reading)?;
+        }
+        match &mut self.printer {
+            Printer::Filter(filter) => Ok(filter.put(reading)?),
+            Printer::Chart(chart) => {
+                let names = reading.device.names();
+                Ok(chart.draw(reading.time, names, reading.effective(), reading.sms)?)
+            }
+            Printer::Summary(periods) => periods.put(reading),
+            Printer::Prometheus(latest, _) => latest.put(reading),
         }
     }
 
-    pub fn part(&self) -> Option<Part<'a>> {
-        match self {
-            Self::Filter(filter) => Some(Part::Filter(filter.fork()?.into())),
-            Self::Summary(periods) => Some(Part::Summary(periods.fork())),
-            _ => None,
+    fn problem(&mut self, problem: Problem) {
+        match (&problem, &self.printer) {
+            (Problem::Mixing(_), Printer::Filter(_) | Printer::Chart(_)) => {}
+            _ => problem.tell(&mut self.complaints),
         }
     }
 
-    pub fn join(&mut self, part: Part<'_>) -> Result<bool> {
-        match (self, part) {
-            (Self::Filter(filter), Part::Filter(part)) => filter.join(*part),
-            (Self::Summary(periods), Part::Summary(part)) => periods.join(part).map(|()| true),
-            _ => Ok(false),
+    fn pause(&mut self, pause: Pause<'_>) -> Result<()> {
+        match &mut self.printer {
+            Printer::Filter(filter) => filter.pause(pause)?,
+            Printer::Chart(chart) => chart.flush()?,
+            Printer::Summary(periods) => periods.pause(pause)?,
+            Printer::Prometheus(..) => {}
         }
+        self.textfile.iter_mut().for_each(|file| file.pause(pause));
+        Ok(())
     }
 }
 
-impl Part<'_> {
+impl<'a> Split for Outputs<'a> {
+    type Part = Part<'a>;
+
+    /// A filter's parts wait in memory, and so may those of short periods.
+    fn part_size(&self) -> Option<u64> {
+        match &self.printer {
+            Printer::Summary(periods) if !periods.has_periods() => self.part().and(Some(8 << 20)),
+            _ => self.part().and(Some(384 << 10)),
+        }
+    }
+
+    fn part(&self) -> Option<Part<'a>> {
+        match &self.printer {
+            _ if self.textfile.is_some() => None,
+            Printer::Filter(filter) => Some(Part::Filter(filter.fork()?.into())),
+            Printer::Summary(periods) => Some(Part::Summary(periods.fork())),
+            _ => None,
+        }
+    }
+
     #[inline]
-    pub fn put(&mut self, reading: &Reading<'_>) -> Result<(), Rejection> {
-        match self {
-            Self::Filter(filter) => Ok(filter.put(reading)?),
-            Self::Summary(gathered) => gathered.put(reading),
+    fn add(&self, part: &mut Part<'a>, reading: &mut Reading<'_>) -> bool {
+        match part {
+            Part::Filter(filter) => filter.put(reading).is_ok(),
+            Part::Summary(gathered) => gathered.put(reading).is_ok(),
+        }
+    }
+
+    fn join(&mut self, part: Part<'a>) -> Result<bool> {
+        match (&mut self.printer, part) {
+            (Printer::Filter(filter), Part::Filter(part)) => filter.join(*part),
+            (Printer::Summary(periods), Part::Summary(part)) => periods.join(part).map(|()| true),
+            _ => Ok(false),
         }
     }
 }

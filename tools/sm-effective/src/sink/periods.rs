@@ -62,11 +62,13 @@ impl Gathered {
 }
 
 impl<'a> Periods<'a> {
-    pub fn new(every: Option<Duration>, options: &'a Options, output: Output) -> Result<Self> {
+    pub fn new(options: &'a Options, output: Output) -> Result<Self> {
         let chosen = options.common.fields(fields::SUMMARY, &[])?;
         Ok(Self {
             gathered: Gathered {
-                length: every.map(|every| every.as_millis().try_into().unwrap_or(u64::MAX)),
+                length: options
+                    .every
+                    .map(|every| every.as_millis().try_into().unwrap_or(u64::MAX)),
                 metrics: chosen
                     .iter()
                     .filter_map(|field| fields::metric(field.name))

@@ -31,6 +31,7 @@ struct Sample {
 pub struct Latest(Groups<Sample>);
 
 impl Latest {
+    #[inline]
     pub fn put(&mut self, reading: &Reading<'_>) -> Result<(), Rejection> {
         reading.device.check_length().map_err(Rejection::Line)?;
         let sample = self.0.entry(&reading.device.names(), None)?;

@@ -104,17 +104,15 @@ impl<'a> Lines<'a> {
                 writer.flush()
             }
             Form::Chart(chart) => {
-                for Line {
-                    key,
-                    period,
-                    figures,
-                } in &lines
-                {
-                    let (start, names) = (
-                        period.and_then(|(start, _)| start),
-                        [HOST, GPU, VGPU].map(|place| key.name(place)),
-                    );
-                    chart.draw(start, names, figures.effective.series.mean(), key.sms)?;
+                for line in &lines {
+                    let start = line.period.and_then(|(start, _)| start);
+                    let names = [HOST, GPU, VGPU, UUID].map(|place| line.key.name(place));
+                    chart.draw(
+                        start,
+                        names,
+                        line.figures.effective.series.mean(),
+                        line.key.sms,
+                    )?;
                 }
                 chart.flush()
             }

@@ -1,21 +1,23 @@
 //! Finds each line's layout, and hands on its reading.
 
-use std::sync::Arc;
-use std::time::{Duration, Instant};
+mod quotes;
+mod times;
 
-use gputools_core::units::Time;
+use std::sync::Arc;
+
 use gputools_core::{Error, Result};
 
-use crate::clock::{Clock, Repeated, Untimed};
+use self::quotes::Unclosed;
+use crate::clock::{Clock, Repeated};
 use crate::layout::{self, Context, Memory, Verdict, prose};
-use crate::lines::{Count, LONGEST_LINE, Line};
+use crate::lines::Line;
 use crate::mixing::Mixing;
 use crate::number::{self, is_digits};
 use crate::prefix::Prefix;
 use crate::sink::excerpt;
 use crate::streams::Streams;
 use crate::width::Width;
-use crate::{Names, Pause, Problem, Reading, Rejection, Role, Sink, document, reading};
+use crate::{Names, Problem, Reading, Rejection, Role, Sink, document, reading};
 
 pub(crate) struct Parser {
     pub state: State,
@@ -37,14 +39,6 @@ pub(crate) struct State {
     mixing: Mixing,
     hint: Option<&'static str>,
     warned: Vec<&'static str>,
-}
-
-/// Lines since one that opened a quote.
-#[derive(Clone, PartialEq)]
-struct Unclosed {
-    number: u64,
-    text: String,
-    since: Instant,
 }
 
 impl State {
@@ -104,21 +98,6 @@ impl Parser {
         Ok(())
     }
 
-    pub fn pause(&mut self, pause: Pause<'_>, sink: &mut impl Sink) -> Result<()> {
-        /// A stray quote must not hold up a live pipeline.
-        const PATIENCE: Duration = Duration::from_secs(2);
-        sink.pause(pause)?;
-        let overdue = |unclosed: &mut Unclosed| {
-            pause.lasts(PATIENCE.saturating_sub(unclosed.since.elapsed()))
-        };
-        match self.state.unclosed.take_if(overdue) {
-            Some(unclosed) => self
-                .give_up(&unclosed, sink)
-                .and_then(|()| self.pause(pause, sink)),
-            None => Ok(()),
-        }
-    }
-
     /// True if the line begins a [`document`], and so has not been read.
     #[inline]
     pub fn line(&mut self, line: Line<'_>, sink: &mut impl Sink) -> Result<bool> {
@@ -127,9 +106,10 @@ impl Parser {
         }
         // A crash or a log rotation can leave NULs in front of a line.
         let text = line.text.trim_start_matches(['\u{feff}', '\0']);
-        if text
-            .chars()
-            .all(|c| c.is_whitespace() || matches!(c, ',' | ';' | '\u{1a}'))
+        if !text.starts_with(|c: char| c.is_ascii_alphanumeric())
+            && text
+                .chars()
+                .all(|c| c.is_whitespace() || matches!(c, ',' | ';' | '\u{1a}'))
         {
             return Ok(false);
         }
@@ -147,7 +127,7 @@ impl Parser {
         Ok(false)
     }
 
-    #[inline]
+    #[inline(always)]
     fn judge<'a>(&mut self, line: &'a str) -> Option<(Verdict, Prefix<'a>)> {
         let State {
             streams, memory, ..
@@ -214,14 +194,7 @@ impl Parser {
                 self.forgive_titles();
                 self.state.streams.begin(line.text, start, rows);
             }
-            Verdict::Unclosed => {
-                let text = line.text.chars().chain(line.end).collect();
-                self.state.unclosed = Some(Unclosed {
-                    number: line.number,
-                    text,
-                    since: Instant::now(),
-                });
-            }
+            Verdict::Unclosed => self.state.unclosed = Some(Unclosed::new(line)),
             Verdict::Title(why) => self.title(None, why.into(), true, sink),
             Verdict::Bad(why) | Verdict::Error(why) => self.bad(line.number, why, sink),
             Verdict::Refused(why) => self.refuse(why, sink),
@@ -238,7 +211,9 @@ impl Parser {
         sink: &mut S,
         give: impl FnOnce(&mut S, &mut Reading<'_>) -> Result<(), Rejection>,
     ) -> Result<()> {
-        self.reject_titles(sink);
+        if !self.state.titles.is_empty() {
+            self.reject_titles(sink);
+        }
         let record = &self.context.record;
         // gpu-allocate and sm-load may share a log with sm-active.
         let is_event =
@@ -292,46 +267,6 @@ impl Parser {
         }
     }
 
-    /// The record's own, or else its prefix's. Only one that is surely meant as a time has to be one.
-    #[inline]
-    fn time(
-        &mut self,
-        prefix: &Prefix<'_>,
-        sink: &mut impl Sink,
-    ) -> Result<Option<Time>, Rejection> {
-        let record = &self.context.record;
-        let own = record.given(Role::Time).zip(record.place(Role::Time));
-        let own = own.map(|(text, (_, meaning))| (text, meaning.is_certain()));
-        let mut no_zone = None;
-        for (text, is_certain) in own
-            .into_iter()
-            .chain([(prefix.time, false)])
-            .filter(|(text, _)| !text.is_empty())
-        {
-            let why = match self.clock.read(text, &mut self.state.repeated) {
-                Ok(time) => return Ok(Some(time)),
-                Err(Untimed::NoZone(error)) if is_certain => return Err(Rejection::Shared(error)),
-                Err(Untimed::NoZone(error)) => {
-                    no_zone = Some(error);
-                    continue;
-                }
-                _ if !is_certain || number::is_missing(text) => continue,
-                Err(Untimed::Skipped) => "not a time in this time zone",
-                Err(Untimed::Unread) => "not a time; write it as 2026-12-25T10:23:17Z",
-            };
-            return Err(Rejection::Line(record.fault().map_or_else(
-                || format!("time {}: {why}", excerpt(text)),
-                String::from,
-            )));
-        }
-        if let Some(error) = no_zone.filter(|_| self.is_news("TZ")) {
-            sink.problem(Problem::Warning(format!(
-                "local times are not read: {error}"
-            )));
-        }
-        Ok(None)
-    }
-
     fn is_news(&mut self, warning: &'static str) -> bool {
         let is_news = !self.state.warned.contains(&warning);
         self.state.warned.extend(is_news.then_some(warning));
@@ -383,14 +318,11 @@ impl Parser {
         }
     }
 
-    #[inline]
     fn reject_titles(&mut self, sink: &mut impl Sink) {
-        if !self.state.titles.is_empty() {
-            for (number, why) in std::mem::take(&mut self.state.titles) {
-                match number {
-                    Some(number) => self.bad(number, why, sink),
-                    None => self.refuse(&why, sink),
-                }
+        for (number, why) in std::mem::take(&mut self.state.titles) {
+            match number {
+                Some(number) => self.bad(number, why, sink),
+                None => self.refuse(&why, sink),
             }
         }
     }
@@ -406,66 +338,5 @@ impl Parser {
 
     pub fn refuse(&self, why: &str, sink: &mut impl Sink) {
         sink.problem(Problem::Refused(Error::failed(why).about(&self.input)));
-    }
-
-    /// Adds a line to a row whose quote is still open.
-    #[cold]
-    fn go_on(
-        &mut self,
-        mut unclosed: Unclosed,
-        line: Line<'_>,
-        sink: &mut impl Sink,
-    ) -> Result<()> {
-        unclosed.text.push_str(line.text);
-        let closes = line.text.matches('"').count() % 2 == 1;
-        if closes {
-            let whole = Line {
-                number: unclosed.number,
-                text: &unclosed.text,
-                ..line
-            };
-            self.context.record.begin(whole.text);
-            let row = self.state.streams.read(whole.text, &mut self.context);
-            let row = row.filter(|(verdict, _)| matches!(verdict, Verdict::Record));
-            let verdict = row.or_else(|| {
-                Some((
-                    layout::header_of_lines(whole.text, &mut self.context)?,
-                    Prefix::default(),
-                ))
-            });
-            if verdict.is_some() {
-                return self.no_record(whole, verdict, sink);
-            }
-        }
-        unclosed.text.extend(line.end);
-        if closes || unclosed.text.len() > LONGEST_LINE {
-            return self.give_up(&unclosed, sink);
-        }
-        self.state.unclosed = Some(unclosed);
-        Ok(())
-    }
-
-    /// The quote was a stray one: its line is bad, and the others are read again.
-    fn give_up(&mut self, unclosed: &Unclosed, sink: &mut impl Sink) -> Result<()> {
-        const WHY: &str = "a quote is not closed";
-        self.bad(unclosed.number, WHY.into(), sink);
-        let mut count = Count::before(unclosed.number);
-        for whole in unclosed.text.split_inclusive(['\n', '\r']) {
-            // Only the last has an odd number of quotes, so no other can begin a cell that ends.
-            if let Some(stray) = self.state.unclosed.take() {
-                self.bad(stray.number, WHY.into(), sink);
-            }
-            let text = whole.trim_end_matches(['\n', '\r']);
-            let line = count.line(text, whole.chars().next_back().filter(|_| text != whole));
-            if line.number > unclosed.number && self.line(line, sink)? {
-                self.state.memory.in_document = true;
-                self.bad(
-                    line.number,
-                    "a JSON document behind a stray quote".into(),
-                    sink,
-                );
-            }
-        }
-        Ok(())
     }
 }

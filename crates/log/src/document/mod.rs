@@ -3,18 +3,20 @@
 //!
 //! It is read as a stream, and only one series is in memory at a time.
 
+mod covered;
+mod values;
+
 use std::borrow::Cow;
 use std::fmt;
 use std::hash::BuildHasher;
 
-use foldhash::HashMap;
 use foldhash::fast::FixedState;
-use gputools_core::units::Time;
 use gputools_core::{Error, Result};
-use serde::de::{
-    self, Deserialize, DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor,
-};
+use serde::de::{self, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
 
+pub(crate) use self::covered::Covered;
+use self::covered::{cover, is_covered};
+use self::values::{Item, Members, Samples, add};
 use crate::layout::{self, Verdict, exporter};
 use crate::lines::Lines;
 use crate::parser::Parser;
@@ -22,9 +24,7 @@ use crate::prefix::Prefix;
 use crate::reader::Trouble;
 use crate::record::Form;
 use crate::sink::{excerpt, shortened};
-use crate::{Reading, Rejection, Role, Sink, clock, number, reading};
-
-const MOST_MEMBERS: usize = 1001;
+use crate::{Reading, Rejection, Role, Sink, clock, reading};
 
 /// The line's prefix, if a document begins behind that.
 pub(crate) fn begins(line: &str) -> Option<&str> {
@@ -93,10 +93,6 @@ pub(crate) fn read(
     }
 }
 
-/// For each GPU, the stretches of time that its series have covered, each with a hash of its labels.
-/// A GPU that pods share has a series for each of them, with the same values.
-pub(crate) type Covered = HashMap<u64, Vec<(Time, Time, u64)>>;
-
 struct Document<'a, S> {
     parser: &'a mut Parser,
     sink: &'a mut S,
@@ -111,13 +107,6 @@ struct Object {
     labels: Option<Vec<(String, String, Form)>>,
     samples: Samples,
     has_results: bool,
-}
-
-/// NaN stands for no value.
-#[derive(Default)]
-struct Samples {
-    times: Vec<f64>,
-    values: Vec<f64>,
 }
 
 impl<S: Sink> Document<'_, S> {
@@ -235,43 +224,6 @@ fn sample(reading: &mut Reading<'_>, value: f64) -> Result<(), Rejection> {
     Ok(())
 }
 
-fn is_covered(stretches: &[(Time, Time, u64)], time: Time) -> bool {
-    let after = stretches.partition_point(|stretch| stretch.0 <= time);
-    after
-        .checked_sub(1)
-        .and_then(|last| stretches.get(last))
-        .is_some_and(|stretch| time <= stretch.1)
-}
-
-/// Adds a series' stretches, which end where it skips a step. They stay sorted, and apart.
-fn cover(stretches: &mut Vec<(Time, Time, u64)>, times: &[f64], labels: u64) {
-    const MOST: usize = 10_000;
-    let steps = times
-        .iter()
-        .zip(times.iter().skip(1))
-        .map(|(time, next)| next - time);
-    let step = steps.filter(|&step| step > 0.0).fold(f64::MAX, f64::min);
-    let runs = times.chunk_by(|time, next| (0.0..=1.5).contains(&((next - time) / step)));
-    let stretch = |run: &[f64]| {
-        Some((
-            clock::from_count(*run.first()?)?,
-            clock::from_count(*run.last()?)?,
-            labels,
-        ))
-    };
-    stretches.extend(
-        runs.filter_map(stretch)
-            .take(MOST.saturating_sub(stretches.len())),
-    );
-    stretches.sort();
-    stretches.dedup_by(|later, earlier| {
-        later.1 <= earlier.1 || {
-            later.0 = later.0.max(earlier.1);
-            false
-        }
-    });
-}
-
 /// An object, or an array of them.
 impl<'de, S: Sink> DeserializeSeed<'de> for &mut Document<'_, S> {
     type Value = ();
@@ -304,11 +256,9 @@ impl<'de, S: Sink> Visitor<'de> for &mut Document<'_, S> {
                 }
                 "metric" => object.labels = Some(members.next_value::<Members>()?.0),
                 "timestamps" => {
-                    samples.times = members
-                        .next_value::<Vec<Item>>()?
-                        .iter()
-                        .map(|item| item.1)
-                        .collect()
+                    let mut times = Samples::default();
+                    members.next_value_seed(&mut times)?;
+                    samples.times = times.values;
                 }
                 "values" => members.next_value_seed(samples)?,
                 "value" => {
@@ -321,101 +271,5 @@ impl<'de, S: Sink> Visitor<'de> for &mut Document<'_, S> {
         }
         self.end(object)
             .map_err(|error| de::Error::custom(self.fatal.insert(error)))
-    }
-}
-
-fn add(members: &mut Vec<(String, String, Form)>, name: String, Scalar(value): Scalar) {
-    let value = value.filter(|_| members.len() < MOST_MEMBERS);
-    members.extend(value.map(|(text, form)| (name, text, form)));
-}
-
-/// Defines a visitor that gives `$type`, and has it deserialize that.
-macro_rules! visitor {
-    ($type:ident, $expecting:literal, $($methods:tt)*) => {
-        impl<'de> Deserialize<'de> for $type {
-            fn deserialize<D: Deserializer<'de>>(json: D) -> Result<Self, D::Error> {
-                struct Own;
-                impl<'de> Visitor<'de> for Own {
-                    type Value = $type;
-
-                    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                        f.write_str($expecting)
-                    }
-
-                    $($methods)*
-                }
-                json.deserialize_any(Own)
-            }
-        }
-    };
-}
-
-struct Members(Vec<(String, String, Form)>);
-
-visitor! { Members, "labels",
-    fn visit_map<A: MapAccess<'de>>(self, mut members: A) -> Result<Members, A::Error> {
-        let mut all = Vec::new();
-        while let Some((name, value)) = members.next_entry()? {
-            add(&mut all, name, value);
-        }
-        Ok(Members(all))
-    }
-}
-
-/// `None` for an array or an object, which may be too large to keep.
-struct Scalar(Option<(String, Form)>);
-
-visitor! { Scalar, "a value",
-    fn visit_str<E>(self, text: &str) -> Result<Scalar, E> { Ok(Scalar(Some((text.into(), Form::Quoted)))) }
-    fn visit_unit<E>(self) -> Result<Scalar, E> { Ok(Scalar(Some(("NA".into(), Form::Plain)))) }
-    fn visit_bool<E>(self, flag: bool) -> Result<Scalar, E> { Ok(Scalar(Some((flag.to_string(), Form::Json)))) }
-    fn visit_u64<E>(self, number: u64) -> Result<Scalar, E> { Ok(Scalar(Some((number.to_string(), Form::Json)))) }
-    fn visit_i64<E>(self, number: i64) -> Result<Scalar, E> { Ok(Scalar(Some((number.to_string(), Form::Json)))) }
-    fn visit_f64<E>(self, number: f64) -> Result<Scalar, E> { Ok(Scalar(Some((number.to_string(), Form::Json)))) }
-    fn visit_seq<A: SeqAccess<'de>>(self, items: A) -> Result<Scalar, A::Error> { IgnoredAny.visit_seq(items).map(|_| Scalar(None)) }
-    fn visit_map<A: MapAccess<'de>>(self, members: A) -> Result<Scalar, A::Error> { IgnoredAny.visit_map(members).map(|_| Scalar(None)) }
-}
-
-/// Prometheus' `[time, "value"]`, or a number alone.
-struct Item(Option<f64>, f64);
-
-visitor! { Item, "a sample",
-    fn visit_unit<E>(self) -> Result<Item, E> { Ok(Item(None, f64::NAN)) }
-    fn visit_u64<E>(self, number: u64) -> Result<Item, E> { Ok(Item(None, number as f64)) }
-    fn visit_i64<E>(self, number: i64) -> Result<Item, E> { Ok(Item(None, number as f64)) }
-    fn visit_f64<E>(self, number: f64) -> Result<Item, E> { Ok(Item(None, number)) }
-    fn visit_str<E: de::Error>(self, text: &str) -> Result<Item, E> {
-        let number = number::any(text).or_else(|| text.parse().ok());
-        number.map(|number| Item(None, number)).ok_or_else(|| E::custom("a sample is no number"))
-    }
-    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Item, A::Error> {
-        match (items.next_element()?, items.next_element()?) {
-            (Some(Item(None, time)), Some(Item(None, value))) => Ok(Item(Some(time), value)),
-            _ => Err(de::Error::custom("a sample is not a time and a value")),
-        }
-    }
-}
-
-impl<'de> DeserializeSeed<'de> for &mut Samples {
-    type Value = ();
-
-    fn deserialize<D: Deserializer<'de>>(self, json: D) -> Result<(), D::Error> {
-        json.deserialize_seq(self)
-    }
-}
-
-impl<'de> Visitor<'de> for &mut Samples {
-    type Value = ();
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("samples")
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<(), A::Error> {
-        while let Some(Item(time, value)) = items.next_element()? {
-            self.times.extend(time);
-            self.values.push(value);
-        }
-        Ok(())
     }
 }

@@ -1,0 +1,66 @@
+//! Which time a record has.
+
+use gputools_core::units::Time;
+
+use super::Parser;
+use crate::clock::Untimed;
+use crate::prefix::Prefix;
+use crate::sink::excerpt;
+use crate::{Problem, Rejection, Role, Sink, number};
+
+impl Parser {
+    /// The record's own, or else its prefix's. Only one that is surely meant as a time has to be one.
+    #[inline(always)]
+    pub(super) fn time(
+        &mut self,
+        prefix: &Prefix<'_>,
+        sink: &mut impl Sink,
+    ) -> Result<Option<Time>, Rejection> {
+        match self.context.record.given(Role::Time).unwrap_or(prefix.time) {
+            "" if prefix.time.is_empty() => Ok(None),
+            text => match self.clock.read(text, &mut self.state.repeated) {
+                Ok(time) => Ok(Some(time)),
+                Err(_) => self.other_time(prefix, sink),
+            },
+        }
+    }
+
+    #[cold]
+    fn other_time(
+        &mut self,
+        prefix: &Prefix<'_>,
+        sink: &mut impl Sink,
+    ) -> Result<Option<Time>, Rejection> {
+        let record = &self.context.record;
+        let own = record.given(Role::Time).zip(record.place(Role::Time));
+        let own = own.map(|(text, (_, meaning))| (text, meaning.is_certain()));
+        let mut no_zone = None;
+        for (text, is_certain) in own
+            .into_iter()
+            .chain([(prefix.time, false)])
+            .filter(|(text, _)| !text.is_empty())
+        {
+            let why = match self.clock.read(text, &mut self.state.repeated) {
+                Ok(time) => return Ok(Some(time)),
+                Err(Untimed::NoZone(error)) if is_certain => return Err(Rejection::Shared(error)),
+                Err(Untimed::NoZone(error)) => {
+                    no_zone = Some(error);
+                    continue;
+                }
+                _ if !is_certain || number::is_missing(text) => continue,
+                Err(Untimed::Skipped) => "not a time in this time zone",
+                Err(Untimed::Unread) => "not a time; write it as 2026-12-25T10:23:17Z",
+            };
+            return Err(Rejection::Line(record.fault().map_or_else(
+                || format!("time {}: {why}", excerpt(text)),
+                String::from,
+            )));
+        }
+        if let Some(error) = no_zone.filter(|_| self.is_news("TZ")) {
+            sink.problem(Problem::Warning(format!(
+                "local times are not read: {error}"
+            )));
+        }
+        Ok(None)
+    }
+}

@@ -99,7 +99,17 @@ impl Clock {
                 (moments.next().ok_or(Untimed::Skipped)?, moments.next())
             }
             zone => {
-                let start = east(zone).and_then(|east| shown.millis().checked_add_signed(-east));
+                // Go writes +0100 CET.
+                let east = zone.split(' ').next().and_then(east);
+                let start = match east {
+                    Some(east) => shown.millis().checked_add_signed(-east),
+                    None => {
+                        let mut moments = os::local_moments(shown).into_iter();
+                        moments
+                            .find(|&moment| os::is_local_abbreviation(zone, moment))
+                            .map(Time::millis)
+                    }
+                };
                 (start.ok_or(Untimed::Unread)?, None)
             }
         };

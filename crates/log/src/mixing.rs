@@ -3,6 +3,7 @@
 use gputools_core::units::Time;
 
 use crate::number::{self, is_digits};
+use crate::prefix::Prefix;
 use crate::sink::excerpt;
 use crate::{Reading, Record, Role};
 
@@ -14,7 +15,9 @@ pub(crate) struct Mixing {
     nameless: Option<String>,
     /// Of the first GPU that is not fully named.
     last: Option<Last>,
-    said: [bool; 2],
+    /// The host, the GPU and the other words of the first prefix that had such.
+    prefixed: Option<(String, String, u64)>,
+    said: [bool; 3],
 }
 
 #[derive(Clone, Default, PartialEq)]
@@ -44,8 +47,13 @@ impl Mixing {
     }
 
     #[inline]
-    pub fn check(&mut self, reading: &Reading<'_>) -> Option<String> {
+    pub fn check(&mut self, reading: &Reading<'_>, prefix: &Prefix<'_>) -> Option<String> {
         let device = &reading.device;
+        if prefix.other != 0
+            && let Some(doubt) = self.check_prefix(reading, prefix)
+        {
+            return Some(doubt);
+        }
         if !device.uuid.is_empty() || !device.host.is_empty() && !device.gpu.is_empty() {
             return None;
         }
@@ -53,8 +61,24 @@ impl Mixing {
             .or_else(|| self.check_labels(reading))
     }
 
+    fn check_prefix(&mut self, reading: &Reading<'_>, prefix: &Prefix<'_>) -> Option<String> {
+        let (device, [.., said]) = (&reading.device, &mut self.said);
+        if *said || !device.uuid.is_empty() || device.host != prefix.host {
+            return None;
+        }
+        let own = || (device.host.into(), device.gpu.into(), prefix.other);
+        let (host, gpu, other) = self.prefixed.get_or_insert_with(own);
+        *said = (&**host, &**gpu) == (device.host, device.gpu) && *other != prefix.other;
+        said.then(|| {
+            format!(
+                "{}: readings behind prefixes that differ are taken to be of one GPU",
+                self.section
+            )
+        })
+    }
+
     fn check_sections(&mut self, reading: &Reading<'_>) -> Option<String> {
-        let ([said, _], name) = (&mut self.said, &self.section);
+        let ([said, ..], name) = (&mut self.said, &self.section);
         if *said || !reading.device.host.is_empty() {
             return None;
         }
@@ -64,7 +88,7 @@ impl Mixing {
     }
 
     fn check_labels(&mut self, reading: &Reading<'_>) -> Option<String> {
-        let (device, record, [_, said]) = (&reading.device, reading.record, &mut self.said);
+        let (device, record, [_, said, _]) = (&reading.device, reading.record, &mut self.said);
         let (role, what) = if device.gpu.is_empty() {
             (Role::Gpu, "GPU")
         } else {
@@ -81,8 +105,10 @@ impl Mixing {
         if (&*last.host, &*last.gpu) != (device.host, device.gpu) {
             return None;
         }
-        let same_time = std::mem::replace(&mut last.time, reading.time) == reading.time
-            && reading.time.is_some();
+        let times = std::mem::replace(&mut last.time, reading.time).zip(reading.time);
+        let same_time = times.is_some_and(|(last, time)| last == time);
+        // One machine's label may change too, but then as its time goes on.
+        let goes_on = times.is_some_and(|(last, time)| time.millis() >= last.millis() + 500);
         let pairs = labels(record).zip(&last.labels);
         let differing = pairs
             .filter(|(new, old)| new.0 == old.0 && new.1 != old.1)
@@ -96,7 +122,7 @@ impl Mixing {
         let column =
             differing.and_then(|(index, _)| record.columns().find(|&(other, _)| other == index));
         let sign = match (column, role) {
-            (Some((_, column)), _) if same_time || role == Role::Gpu => {
+            (Some((_, column)), _) if !goes_on || role == Role::Gpu => {
                 format!("differ in {}", excerpt(&column.name))
             }
             (None, Role::Gpu) if same_time => "have the same time".into(),

@@ -15,6 +15,8 @@ pub enum Role {
     Vgpu,
     GpuInstance,
     ComputeInstance,
+    /// The name of what the record measures.
+    Metric,
     Busy,
     Tensor,
     Dram,
@@ -27,9 +29,9 @@ const MIB: f64 = 1_048_576.0;
 /// Each role's own name, and other programs' with the likelier first. Those are spelt as
 /// [`squeezed`] does. A `%` or an `M` behind one gives its unit: percent, or MiB.
 #[rustfmt::skip]
-const TABLE: [(Role, &str, &[&str]); 16] = [
+const TABLE: [(Role, &str, &[&str]); 17] = [
     (Role::Time, "time", &["time", "timestamp", "ts", "datetime", "timestamputc", "timeutc", "epoch", "unixtime", "epochtime", "walltime", "date"]),
-    (Role::Host, "host", &["host", "hostname", "node", "nodename", "machine", "server", "instance"]),
+    (Role::Host, "host", &["host", "hostname", "node", "nodename", "kubernetesnode", "machine", "server", "instance"]),
     (Role::Gpu, "gpu", &["gpu", "gpuid", "gpuindex", "gpuidx", "gpunum", "gpunumber", "deviceid", "deviceindex", "entityid", "entity", "minornumber", "device", "card", "index"]),
     (Role::Uuid, "uuid", &["uuid", "gpuuuid", "deviceuuid", "miguuid"]),
     (Role::Window, "window", &[]),
@@ -40,6 +42,7 @@ const TABLE: [(Role, &str, &[&str]); 16] = [
     (Role::Vgpu, "vgpu", &["vgpuid"]),
     (Role::GpuInstance, "gpu_i_id", &["gpuiid", "giid", "gpuinstanceid"]),
     (Role::ComputeInstance, "gpu_c_id", &["gpucid", "ciid", "computeinstanceid"]),
+    (Role::Metric, "__name__", &[]),
     (Role::Busy, "busy", &["busy", "grengineactive", "gract", "grengineutilratio", "gputoolsbusyratio"]),
     (Role::Tensor, "tensor", &["tensor", "tensoractive", "pipetensoractive", "tenso", "tensorutilratio", "mmaact%"]),
     (Role::Dram, "dram", &["dram", "dramactive", "drama", "dramutilratio", "dramutil%"]),
@@ -79,6 +82,8 @@ pub(crate) struct Meaning {
     pub scale: f64,
     /// Of two columns, the lower wins.
     pub rank: usize,
+    /// Its name says that a time with no zone is in UTC.
+    pub is_utc: bool,
 }
 
 impl Meaning {
@@ -99,7 +104,7 @@ impl Names {
     /// Adds `KEY=COLUMN`, with a `%` behind a column of percentages. With no
     /// column, only the key's own name has that meaning.
     pub fn with(mut self, text: &str) -> Result<Self, String> {
-        let mappable = |role: &Role| !matches!(role, Role::Effective | Role::Event);
+        let mappable = |role: &Role| !matches!(role, Role::Effective | Role::Event | Role::Metric);
         let (key, column) = text.split_once('=').ok_or("not KEY=COLUMN")?;
         let role = Role::named(key.trim()).filter(mappable).ok_or_else(|| {
             let roles = TABLE.iter().map(|&(role, ..)| role).filter(mappable);
@@ -120,8 +125,17 @@ impl Names {
         self.mapped.iter().any(|&(mapped, ..)| mapped == role)
     }
 
+    pub(crate) fn is_activity(&self, metric: &str) -> bool {
+        let role = |names: &Self| names.meaning(metric).map(|meaning| meaning.role);
+        role(self).or_else(|| role(&Self::default())) == Some(Role::Active)
+    }
+
     pub(crate) fn meaning(&self, name: &str) -> Option<Meaning> {
-        let in_percent = name.trim_end_matches([')', ']']).ends_with('%');
+        let in_percent = name.contains('%');
+        let is_utc = name
+            .as_bytes()
+            .windows(3)
+            .any(|part| part.eq_ignore_ascii_case(b"utc"));
         let is_it = |column: &str| {
             !column.is_empty() && column.eq_ignore_ascii_case(name.trim_end_matches('%'))
         };
@@ -131,6 +145,7 @@ impl Names {
                 role,
                 scale,
                 rank: 0,
+                is_utc,
             });
         }
         if let Some(role) = Role::named(name) {
@@ -138,6 +153,7 @@ impl Names {
                 role,
                 scale: 1.0,
                 rank: 1,
+                is_utc,
             });
         }
         let name = squeezed(name)?;
@@ -162,6 +178,7 @@ impl Names {
                     role,
                     scale,
                     rank: rank + 2,
+                    is_utc,
                 })
             })
     }

@@ -1,7 +1,10 @@
 //! What syslog, ts, pdsh, `srun -l`, grep and loggers put in front of a line of any layout.
 
 use std::borrow::Cow;
+use std::hash::BuildHasher;
 use std::net::IpAddr;
+
+use foldhash::fast::FixedState;
 
 use crate::clock;
 use crate::number::is_digits;
@@ -14,6 +17,8 @@ pub(crate) struct Prefix<'a> {
     pub host: Cow<'a, str>,
     /// syslog's name of the program.
     pub tag: &'a str,
+    /// A hash of its words of no known meaning, which may yet tell machines apart; or 0.
+    pub other: u64,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -93,6 +98,10 @@ fn classify(word: &str) -> Word {
     }
 }
 
+pub(crate) fn is_level(word: &str) -> bool {
+    classify(word) == Word::Level
+}
+
 /// From the start of `first` to the end of `last`, both of which are parts of `text`.
 fn spanning<'a>(text: &'a str, first: &str, last: &str) -> &'a str {
     let offset = |part: &str| part.as_ptr().addr().wrapping_sub(text.as_ptr().addr());
@@ -145,9 +154,20 @@ impl<'a> Prefix<'a> {
                 if classify(first) != Word::Level && !is_digits(first) && prefix.host.is_empty() {
                     prefix.host = first.into();
                 }
-                (word, kind) = inner.map_or((word, kind), |inner| (inner, classify(inner)));
+                let logger = word.get(first.len() + 1..).filter(|_| is_level(first));
+                (word, kind) = inner
+                    .or(logger)
+                    .map_or((word, kind), |inner| (inner, classify(inner)));
             }
             let is_timed = matches!(before.0, Word::Moment | Word::TimeOfDay);
+            if kind == Word::Calendar && !is_timed && whole.ends_with(':') {
+                kind = Word::Name;
+            }
+            // Of two names, one with a digit is the likelier host.
+            let is_likelier = |new: &str| {
+                prefix.host.is_empty()
+                    || !prefix.host.contains(char::is_numeric) && new.contains(char::is_numeric)
+            };
             match kind {
                 Word::Moment if prefix.time.is_empty() => prefix.time = word,
                 Word::TimeOfDay if before.0 == Word::Date && prefix.time.is_empty() => {
@@ -161,9 +181,9 @@ impl<'a> Prefix<'a> {
                     prefix.time = spanning(text, prefix.time, word);
                 }
                 Word::Level => after_level = true,
-                // srun's TASK:
+                // srun's TASK: and mpirun's [RANK]
                 Word::Number
-                    if whole.ends_with(':')
+                    if (whole.ends_with(':') || whole.starts_with('['))
                         && !words.rest().is_empty()
                         && prefix.host.is_empty() =>
                 {
@@ -171,17 +191,27 @@ impl<'a> Prefix<'a> {
                 }
                 // syslog's TIME HOST TAG: tells better than what came before it.
                 Word::Name | Word::Other
-                    if whole.ends_with(':') && after_time == Some(before.1) =>
+                    if whole.ends_with(':')
+                        && after_time == Some(before.1)
+                        && (prefix.host == before.1
+                            || before.1.contains(char::is_numeric)
+                            || whole.ends_with("]:")) =>
                 {
                     (prefix.host, prefix.tag) =
                         (before.1.into(), word.split('[').next().unwrap_or_default());
                 }
                 // Behind a level come the names of loggers, which unlike hosts' have no digits.
                 Word::Name
-                    if prefix.host.is_empty()
-                        && (!after_level || word.contains(char::is_numeric)) =>
+                    if is_likelier(word) && (!after_level || word.contains(char::is_numeric)) =>
                 {
                     prefix.host = word.into();
+                }
+                Word::Name | Word::Number
+                    if prefix.tag.is_empty()
+                        && before.0 != Word::Calendar
+                        && !(kind == Word::Number && whole.ends_with(':')) =>
+                {
+                    prefix.other = FixedState::default().hash_one((prefix.other, word));
                 }
                 _ => {}
             }

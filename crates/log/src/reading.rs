@@ -34,7 +34,7 @@ pub struct Reading<'a> {
 }
 
 impl<'a> Reading<'a> {
-    /// `host` is the prefix's, which serves a record that has none.
+    /// `host` is the prefix's, which serves a record that has no sure one.
     #[inline(always)]
     pub(crate) fn of(
         record: &'a Record,
@@ -52,7 +52,10 @@ impl<'a> Reading<'a> {
             window: get(record, Role::Window, |text, _| window(text))?,
             sms: get(record, Role::Sms, |text, _| parse_sms(text))?,
             device: Device {
-                host: record.given(Role::Host).unwrap_or(host),
+                host: match record.place(Role::Host) {
+                    Some((_, meaning)) if !meaning.is_certain() && !host.is_empty() => host,
+                    _ => record.given(Role::Host).unwrap_or(host),
+                },
                 gpu: gpu(record).unwrap_or_default(),
                 vgpu: record.given(Role::Vgpu).unwrap_or_default(),
                 uuid: record.given(Role::Uuid).unwrap_or_default(),
@@ -123,6 +126,9 @@ fn foreign_gpu(text: &str) -> Option<&str> {
     let number = starts
         .filter_map(|start| text.strip_prefix(start))
         .find(|rest| number::is_digits(rest));
+    let number = number.or(text
+        .strip_suffix(".0")
+        .filter(|whole| number::is_digits(whole)));
     let is_other = text.contains(' ') && !text.starts_with("GPU-")
         || text.starts_with("cuda")
         || number::is_missing(text);

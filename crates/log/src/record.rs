@@ -217,7 +217,11 @@ impl Record {
         (self.changed, self.version) = (false, VERSIONS.fetch_add(1, Ordering::Relaxed));
         self.places = [None; ROLES];
         for (index, column) in self.columns.iter().enumerate() {
-            if let Some(meaning) = column.meaning
+            // In front, that is how pandas numbers its rows.
+            let is_row_number = index == 0 && column.name == "index";
+            if let Some(meaning) = column
+                .meaning
+                .filter(|meaning| meaning.is_certain() || !is_row_number)
                 && let Some(place) = self.places.get_mut(meaning.role as usize)
                 && place.is_none_or(|(_, other)| meaning.rank < other.rank)
             {
@@ -281,7 +285,13 @@ impl Record {
         self.text(self.place(role)?.0)
     }
 
-    /// The same, sooner, and also if it is `NA`.
+    /// What comes before `text`, which is part of the line.
+    pub(crate) fn before(&self, text: &str) -> &str {
+        let start = text.as_ptr().addr().wrapping_sub(self.line.0);
+        self.text.get(..start).unwrap_or_default()
+    }
+
+    /// The same as [`given`](Self::given), sooner, and also if it is `NA`.
     #[inline(always)]
     pub(crate) fn bytes(&self, role: Role) -> Option<&[u8]> {
         let cell = self.cells.get(self.place(role)?.0)?;
@@ -291,8 +301,12 @@ impl Record {
     /// Whether it has a time and a host of its own, so that a prefix can add nothing.
     pub(crate) fn is_placed(&self) -> bool {
         let is_dated = |time: &str| time.starts_with(|c: char| c.is_ascii_digit());
-        self.place(Role::Time)
-            .is_some_and(|(_, meaning)| meaning.is_certain())
+        let is_certain = |role| {
+            self.place(role)
+                .is_some_and(|(_, meaning)| meaning.is_certain())
+        };
+        is_certain(Role::Time)
+            && is_certain(Role::Host)
             && self.given(Role::Time).is_some_and(is_dated)
             && self.given(Role::Host).is_some()
     }

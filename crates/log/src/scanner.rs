@@ -129,7 +129,8 @@ impl<'a> Scanner<'a> {
     pub fn json(&mut self) -> Option<&'a str> {
         let start = self.rest;
         let word = self.until_any([b',', b'}']);
-        if is_literal(word) {
+        // Python writes these, although JSON has none.
+        if is_literal(word) || matches!(word, "NaN" | "Infinity" | "-Infinity") {
             return Some(word);
         }
         let value: &RawValue;

@@ -26,7 +26,21 @@ fn the_usual_names_are_read_in_any_layout() {
                 .gives("2026-06-01T12:00:00.000Z\tn1\t3\t2.00");
         }
     }
-    filter("gpu,SM Active (%)\n0,25", "--sms 8 -o effective").gives("2.00");
+    for name in ["SM Active (%)", "% SM Active", "sm_active_pct"] {
+        filter(format!("gpu,{name}\n0,1"), "--sms 200 -o effective").gives("2.00");
+    }
+    filter("index,active\n0,0\n1,1", "--sms 2 -o gpu").gives("NA\nNA");
+    filter(
+        r#"{"gpu_id": 1.0, "sm_active": 1, "dram": NaN}"#,
+        "--sms 2 -o gpu,effective",
+    )
+    .gives("1\t2.00");
+    filter("ts,sm_active\nTotal,0.9", "--sms 1").fails(1, "time 'Total'");
+    filter(
+        "__name__,Value\nDCGM_FI_DEV_GPU_UTIL,1",
+        "--sms 1 --map active=Value",
+    )
+    .fails(1, "is not SM activity");
 }
 
 #[test]
@@ -54,6 +68,11 @@ fn readings_that_may_be_of_several_gpus_are_not_merged_in_silence() {
     };
     let input = "slot,active\n0,0.1\n1,0.5\n";
     assert_eq!(summary(input, "").says(0, "differ in 'slot'"), "3.00\n");
+    summary(
+        "ts,ip,gpu,active\n1780315200.1,10.0.0.1,0,0\n1780315200.2,10.0.0.2,0,1",
+        "",
+    )
+    .says(0, "differ in 'ip'");
     summary(input, "--map gpu=").gives("3.00");
     summary("ts,active\n1780315200,0.1\n1780315200,0.5\n", "").says(0, "have the same time");
     summary(
@@ -86,6 +105,17 @@ fn a_time_with_no_zone_is_local() {
     read(BERLIN, "2026-07-01 12:00:00").gives("2026-07-01T10:00:00.000Z");
     read(BERLIN, "2026/01/01 12:00:00.500").gives("2026-01-01T11:00:00.500Z");
     read(BERLIN, "2026-03-29 02:30:00").fails(1, "not a time in this time zone");
+    read(BERLIN, "2026-10-25 02:30:00 CET").gives("2026-10-25T01:30:00.000Z");
+    read(BERLIN, "2026-10-25 02:30:00 +0000 UTC").gives("2026-10-25T02:30:00.000Z");
+    read(BERLIN, "2026-10-25 02:30:00 PST").fails(1, "not a time");
+    for input in [
+        "timestamp_utc,active\n2026-07-01 10:00:00,1",
+        "date,time,active\n2026-07-01,12:00:00,1",
+    ] {
+        Machine::without_driver()
+            .feed(input, &format!("{BERLIN} sm-effective --sms 1 -o time"))
+            .gives("2026-07-01T10:00:00.000Z");
+    }
     read("TZ=Europe/Berlni", "2026-07-01 12:00:00").fails(1, "Europe/Berlni");
     read("TZ=Europe/Berlni", "2026-07-01T12:00:00Z").gives("2026-07-01T12:00:00.000Z");
 }

@@ -131,3 +131,27 @@ fn the_table_of_dcgmi_stats_is_refused_in_one_message() {
         .feed(input, "sm-effective --sms 4")
         .fails(1, "is not SM activity");
 }
+
+#[test]
+fn another_machines_series_is_no_pods_copy() {
+    let series = |node: &str| json!({"metric": {"__name__": "DCGM_FI_PROF_SM_ACTIVE", "instance": "gateway", "node": node, "gpu": "0"}, "value": [1780315200, "0.5"]});
+    let lines = |line: &str| {
+        ["a", "b"]
+            .map(|node| line.replace("{}", node) + "\n")
+            .concat()
+    };
+    for input in [
+        answer(json!([series("a"), series("b")]))[0].clone(),
+        lines(r#"DCGM_FI_PROF_SM_ACTIVE{gpu="0",node="{}"} 0.5"#),
+        lines(r#"{}: DCGM_FI_PROF_SM_ACTIVE{gpu="0",pod="{}"} 0.5"#),
+        lines(r#"[{"host":"{}","data":[{"gpu":0,"sm_active":0.5}]}]"#),
+    ] {
+        filter(input, MEANS).gives("a\t0\t1\t50.00\nb\t0\t1\t50.00");
+    }
+}
+
+#[test]
+fn the_servers_label_job_is_no_users_job() {
+    filter(r#"DCGM_FI_PROF_SM_ACTIVE{job="dcgm"} 1"#, "--sms 1")
+        .gives("sms=1 active=1.00000 scrape_job=dcgm effective=1.00");
+}

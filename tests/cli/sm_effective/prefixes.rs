@@ -25,6 +25,15 @@ fn prefixes_are_dropped_but_give_a_missing_host() {
         ("node1.log:12:", "node1.log"),
         ("12:", "NA"),
         ("INFO: ", "NA"),
+        ("INFO:node1:", "node1"),
+        ("EAST: ", "EAST"),
+        ("[3] ", "task3"),
+        ("monitoring dcgm-node1 exporter ", "dcgm-node1"),
+        (
+            "2026-12-25 10:23:17,004 - monitor - INFO - node1 - ",
+            "node1",
+        ),
+        ("node1: 2026-12-25 10:23:17 MainThread monitor: ", "node1"),
         ("WARN: ", "NA"),
         ("INFO:root:", "NA"),
         ("2026-12-25 10:23:17,004 WARNING monitor: ", "NA"),
@@ -108,4 +117,48 @@ fn hosts_whose_lines_interleave_keep_their_own_headers() {
 fn a_records_own_time_beats_its_prefixs() {
     let input = "1780315200 ts=1780315100 sms=1 active=1\n1780315200 time=NA sms=1 active=1\n";
     filter(input, "-o time").gives("2026-06-01T11:58:20.000Z\n2026-06-01T12:00:00.000Z");
+}
+
+#[test]
+fn a_labelled_number_is_no_reading() {
+    for line in [
+        "loss: 0.35",
+        "2026-06-01 12:00:00 INFO loss: 0.35",
+        "Jun  1 12:00:00 n1 train[9]: loss: 0.35",
+        "n1: loss: 0.35",
+    ] {
+        filter(line, "--sms 100").fails(1, "stdin:1: ");
+    }
+}
+
+#[test]
+fn a_prefixs_host_beats_a_key_that_may_be_one() {
+    filter(
+        "n1: gpu=0 server=triton active=1\ngpu=0 server=n2 active=1",
+        "--sms 1 -o host",
+    )
+    .gives("n1\nn2");
+}
+
+#[test]
+fn csv_is_read_behind_a_prefix_that_has_no_mark() {
+    for prefix in [
+        "n{}\t",
+        "[  12.5] n{} mon[3]: ",
+        "2026-06-01 12:00:00,250 - mon - INFO - n{} - ",
+    ] {
+        let of = |host, lines| behind(&prefix.replace("{}", host), lines);
+        let input = of("1", "gpu,sm_active\n0,0.1") + &of("2", "gpu,sm_active\n0,0.6");
+        filter(input, "--sms 10 -o host,gpu,effective").gives("n1\t0\t1.00\nn2\t0\t6.00");
+    }
+}
+
+#[test]
+fn prefixes_that_differ_are_not_merged_in_silence() {
+    for input in [
+        "[GPU 0] active=0\n[GPU 1] active=1",
+        "INFO alpha: active=0\nINFO beta: active=1",
+    ] {
+        filter(input, "--sms 1 --summary").says(0, "prefixes that differ");
+    }
 }

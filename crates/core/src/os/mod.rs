@@ -15,7 +15,7 @@ pub use process::{address_space, exit_like, has_reported, hostname, main, report
 pub use signal::{catch_signals, signalled};
 pub use terminal::{in_foreground, terminal_width};
 pub use wait::{Process, Wake, Watch, open_input, readable_within, wait};
-pub use zone::{local_moments, local_zone};
+pub use zone::{is_local_abbreviation, local_moments, local_zone};
 
 // With the unwinder linked in, libc is the only library that a tool has to load.
 #[cfg(target_env = "gnu")]

@@ -47,3 +47,11 @@ pub fn local_moments(shown: Time) -> Vec<Time> {
     };
     offsets.into_iter().filter_map(moment).collect()
 }
+
+/// Whether the local zone goes by a name such as CET at that moment.
+pub fn is_local_abbreviation(name: &str, moment: Time) -> bool {
+    let moment = Timestamp::from_millisecond(moment.millis().cast_signed());
+    local_zone().is_ok_and(|zone| {
+        moment.is_ok_and(|moment| zone.to_offset_info(moment).abbreviation() == name)
+    })
+}

@@ -48,6 +48,13 @@ pub(crate) fn begins(line: &str) -> Option<&str> {
     }
 }
 
+pub(crate) fn not_activity(metric: &str) -> String {
+    format!(
+        "{} is not SM activity; query DCGM_FI_PROF_SM_ACTIVE",
+        excerpt(metric)
+    )
+}
+
 pub(crate) fn read(
     lines: &mut Lines<'_>,
     prefix: &str,
@@ -61,6 +68,7 @@ pub(crate) fn read(
         sink,
         prefix,
         number,
+        outer: Vec::new(),
         fatal: None,
     };
     let result =
@@ -98,6 +106,8 @@ struct Document<'a, S> {
     sink: &'a mut S,
     prefix: Prefix<'a>,
     number: u64,
+    /// What the objects around this one say of its host, GPU and time.
+    outer: Vec<(String, String, Form)>,
     fatal: Option<Error>,
 }
 
@@ -110,6 +120,17 @@ struct Object {
 }
 
 impl<S: Sink> Document<'_, S> {
+    fn places(&self, name: &str) -> bool {
+        let role = self
+            .parser
+            .context
+            .record
+            .names
+            .meaning(name)
+            .map(|meaning| meaning.role);
+        matches!(role, Some(Role::Host | Role::Gpu | Role::Uuid | Role::Time))
+    }
+
     fn end(&mut self, object: Object) -> Result<()> {
         let member = |name: &str| {
             object
@@ -127,9 +148,9 @@ impl<S: Sink> Document<'_, S> {
             _ => {
                 let context = &mut self.parser.context;
                 context.record.begin("");
-                object
-                    .members
-                    .iter()
+                let outer = self.outer.iter().filter(|outer| member(&outer.0).is_none());
+                outer
+                    .chain(&object.members)
                     .for_each(|(name, text, form)| context.record.push(name, text, *form));
                 if let Verdict::Record = context.keyed() {
                     return self.parser.deliver(
@@ -159,7 +180,7 @@ impl<S: Sink> Document<'_, S> {
         let (Some(scale), true) = (scale, samples.times.len() == samples.values.len()) else {
             let why = match name {
                 _ if scale.is_some() => "a series whose values and timestamps differ in number".into(),
-                Some(name) => format!("{} is not SM activity; query DCGM_FI_PROF_SM_ACTIVE", excerpt(name)),
+                Some(name) => not_activity(name),
                 None => "a series with no name may be of anything; if it is SM activity, give --map active=value".into(),
             };
             self.parser.refuse(&why, self.sink);
@@ -251,8 +272,17 @@ impl<'de, S: Sink> Visitor<'de> for &mut Document<'_, S> {
             let samples = &mut object.samples;
             match name.as_str() {
                 "data" | "result" => {
+                    let depth = self.outer.len();
+                    let placing: Vec<_> = object
+                        .members
+                        .iter()
+                        .filter(|member| self.places(&member.0))
+                        .cloned()
+                        .collect();
+                    self.outer.extend(placing);
                     object.has_results = true;
                     members.next_value_seed(&mut *self)?;
+                    self.outer.truncate(depth);
                 }
                 "metric" => object.labels = Some(members.next_value::<Members>()?.0),
                 "timestamps" => {
@@ -265,6 +295,12 @@ impl<'de, S: Sink> Visitor<'de> for &mut Document<'_, S> {
                     let Item(time, value) = members.next_value()?;
                     samples.times.extend(time);
                     samples.values.push(value);
+                }
+                _ if object.has_results && self.places(&name) => {
+                    return Err(de::Error::custom(format!(
+                        "{} comes after the records that it is about",
+                        excerpt(&name)
+                    )));
                 }
                 _ => add(&mut object.members, name, members.next_value()?),
             }

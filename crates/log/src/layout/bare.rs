@@ -25,10 +25,15 @@ pub fn read<'a>(line: &'a str, context: &mut Context) -> Option<(Verdict, Prefix
     {
         return None;
     }
-    // Else it is a line such as "Errors: 0".
-    let is_host = prefix.host.contains(char::is_numeric)
-        || !prefix.host.contains(char::is_uppercase) && text.contains('.');
-    let is_label = !prefix.host.is_empty() && !is_host
+    // Else it is a line such as "loss: 0.35".
+    let is_word = |text: &str| !text.is_empty() && !text.contains(char::is_numeric);
+    let last = before.split_whitespace().next_back().unwrap_or_default();
+    let is_syslog = !prefix.tag.is_empty() && last.starts_with(prefix.tag);
+    let is_label = is_word(&prefix.host) && !(is_syslog && last.ends_with("]:"))
+        || last
+            .strip_suffix(':')
+            .is_some_and(|word| is_word(word) && !prefix::is_level(word))
+            && !is_syslog
         || !before.is_empty() && (text.is_empty() || before.contains(" :"));
     if context.wanted != Role::Active || is_label {
         return None;

@@ -3,11 +3,11 @@
 use gputools_core::record::csv_text;
 
 use super::{Context, Memory, Rows, Verdict};
-use crate::Role;
 use crate::number::{self, is_digits, untypeset};
 use crate::record::Form;
 use crate::scanner::{Csv, Misquote, Scanner, trim};
 use crate::sink::excerpt;
+use crate::{Names, Role};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Separator {
@@ -31,6 +31,17 @@ struct Columns {
     names: Vec<(String, Option<Role>)>,
     /// The column of the role that is wanted.
     wanted: Option<usize>,
+}
+
+/// Behind any prefix, a header is known by having no space, and a name of ours first.
+pub fn last_word(line: &str) -> Option<usize> {
+    let (before, header) = line.trim_end().rsplit_once([' ', '\t'])?;
+    let first = header.split_once([',', ';'])?.0;
+    let is_prefix = line.contains('\t')
+        || before.contains(|c: char| c.is_ascii_digit() || c == ':' || c == ']');
+    let is_cells = before.contains(['"', ';']) || before.contains(',') && !before.contains(':');
+    (is_prefix && !is_cells && Names::default().meaning(first).is_some())
+        .then_some(before.len() + 1)
 }
 
 pub fn header(text: &str, _: &mut Memory, context: &mut Context) -> Option<Verdict> {

@@ -8,9 +8,10 @@ use foldhash::fast::FixedState;
 
 use super::{Context, Memory, Verdict};
 use crate::number::{self, untypeset};
+use crate::prefix::Prefix;
 use crate::record::Form;
 use crate::scanner::Scanner;
-use crate::{Record, Role, prefix};
+use crate::{Names, Record, Role, prefix};
 
 const OTHER: Verdict = Verdict::Unwanted(
     "no DCGM_FI_PROF_SM_ACTIVE among its metrics; add it to dcgm-exporter's counters",
@@ -47,8 +48,9 @@ pub fn start(line: &str) -> Option<usize> {
 
 pub fn read(text: &str, memory: &mut Memory, context: &mut Context) -> Option<Verdict> {
     const MOST_GPUS: usize = 100_000;
-    let (text, gpus) = (untypeset(text.trim()), &mut memory.scrape.0);
     let record = &mut context.record;
+    let host = FixedState::default().hash_one(Prefix::of(record.before(text)).host);
+    let (text, gpus) = (untypeset(text.trim()), &mut memory.scrape.0);
     if let Some(rest) = text
         .strip_prefix("# TYPE ")
         .or_else(|| text.strip_prefix("# HELP "))
@@ -73,7 +75,10 @@ pub fn read(text: &str, memory: &mut Memory, context: &mut Context) -> Option<Ve
     }
     let Some(scale) = scale else {
         let is_full = number::any(value) == Some(100.0);
-        let seen = is_utilization.then(|| gpus.entry(name_gpu(&mut labels).1).or_default());
+        let seen = is_utilization.then(|| {
+            gpus.entry(name_gpu(&mut labels, &record.names).1 ^ host)
+                .or_default()
+        });
         let is_stuck = seen.is_some_and(|seen| {
             seen.is_utilized = is_full;
             is_full && std::mem::take(&mut seen.is_zero)
@@ -90,7 +95,7 @@ pub fn read(text: &str, memory: &mut Memory, context: &mut Context) -> Option<Ve
         Cow::from(value)
     };
     let seen = gpus
-        .entry(fill(&mut labels, &spelt, time, record))
+        .entry(fill(&mut labels, &spelt, time, record) ^ host)
         .or_default();
     let (sample, pod) = (
         FixedState::default().hash_one((value, time)),
@@ -152,8 +157,21 @@ fn parts(text: &str) -> Option<(Labels<'_>, &str, Option<&str>)> {
 type Named<'a> = [(Role, Option<Cow<'a, str>>); 3];
 
 /// Takes the labels that name the GPU, and gives a hash of those too.
-fn name_gpu<'a>(labels: &mut Labels<'a>) -> (Named<'a>, u64) {
+fn name_gpu<'a>(labels: &mut Labels<'a>, names: &Names) -> (Named<'a>, u64) {
+    /// Those that tell who uses a GPU or who scraped it, not which it is.
+    const OF_USERS: [&str; 6] = ["pod", "namespace", "container", "job", "vgpu", "user"];
     labels.retain(|(_, value)| !value.is_empty());
+    let is_host = |name: &str| {
+        names
+            .meaning(name)
+            .is_some_and(|meaning| meaning.role == Role::Host)
+    };
+    let has_host = |labels: &Labels<'_>| {
+        labels
+            .iter()
+            .any(|(name, _)| *name != "instance" && is_host(name))
+    };
+    let has_host = labels.iter().any(|(name, _)| *name == "instance") && has_host(labels);
     let mut take = |name: &str| {
         let at = labels
             .iter()
@@ -170,11 +188,14 @@ fn name_gpu<'a>(labels: &mut Labels<'a>) -> (Named<'a>, u64) {
     let (host, uuid) = (
         take("Hostname")
             .or_else(|| take("host"))
-            .or_else(|| take("instance")),
+            .or_else(|| (!has_host).then(|| take("instance"))?),
         take("UUID"),
     );
-    // Where these do not tell the GPU, any other label may.
-    let others = (uuid.is_none() && gpu.is_none()).then_some(&*labels);
+    // Where no UUID tells the GPU, another label may.
+    let may_tell = |(name, _): &&(&str, _)| {
+        uuid.is_none() && (gpu.is_none() || !OF_USERS.iter().any(|part| name.contains(part)))
+    };
+    let others: Vec<_> = labels.iter().filter(may_tell).collect();
     let hash = FixedState::default().hash_one((&host, &gpu, &uuid, others));
     (
         [(Role::Host, host), (Role::Gpu, gpu), (Role::Uuid, uuid)],
@@ -184,7 +205,7 @@ fn name_gpu<'a>(labels: &mut Labels<'a>) -> (Named<'a>, u64) {
 
 /// Makes a record of a sample. Gives a hash of its GPU, and leaves the labels that do not name that.
 pub fn fill(labels: &mut Labels<'_>, value: &str, time: Option<&str>, record: &mut Record) -> u64 {
-    let ([host, gpu, uuid], hash) = name_gpu(labels);
+    let ([host, gpu, uuid], hash) = name_gpu(labels, &record.names);
     let (time, value) = (
         (Role::Time, time.map(Cow::from)),
         (Role::Active, Some(value.into())),
@@ -197,6 +218,8 @@ pub fn fill(labels: &mut Labels<'_>, value: &str, time: Option<&str>, record: &m
         .iter()
         .filter(|(name, _)| Role::of_key(name).is_none())
     {
+        // In Prometheus, that is the server's name for a group of targets.
+        let name = if *name == "job" { "scrape_job" } else { name };
         record.push(name, value, Form::Quoted);
     }
     hash

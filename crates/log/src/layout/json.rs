@@ -43,6 +43,7 @@ fn object(scanner: &mut Scanner<'_>, record: &mut Record) -> Option<()> {
         } else {
             match scanner.json()? {
                 "null" => record.push(&name, "NA", Form::Plain),
+                word @ ("NaN" | "Infinity" | "-Infinity") => record.push(&name, word, Form::Plain),
                 json => record.push(&name, json, Form::Json),
             }
         }

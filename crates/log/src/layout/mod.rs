@@ -90,6 +90,7 @@ const LAYOUTS: &[Layout] = &[
     Layout { start: |_| Some(0), read: prose::read },
     Layout { start: marked, read: smi::query },
     Layout { start: marked, read: prose::read },
+    Layout { start: delimited::last_word, read: delimited::header },
     Layout { start: marked, read: delimited::header },
 ];
 

@@ -221,6 +221,12 @@ impl Parser {
         if is_event || !record.has(self.context.wanted) {
             return Ok(());
         }
+        if let Some(name) = record.given(Role::Metric)
+            && !record.names.is_activity(name)
+        {
+            self.refuse(&document::not_activity(name), sink);
+            return Ok(());
+        }
         self.name_instance();
         let result = self.time(prefix, sink).and_then(|time| {
             let record = &self.context.record;
@@ -228,7 +234,7 @@ impl Parser {
                 .fault()
                 .map_or(Ok(()), |why| Err(Rejection::Line(why.into())))?;
             let mut reading = Reading::of(record, &prefix.host, time).map_err(Rejection::Line)?;
-            if let Some(doubt) = self.state.mixing.check(&reading) {
+            if let Some(doubt) = self.state.mixing.check(&reading, prefix) {
                 sink.problem(Problem::Mixing(doubt));
             }
             give(sink, &mut reading)

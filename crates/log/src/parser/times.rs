@@ -5,6 +5,7 @@ use gputools_core::units::Time;
 use super::Parser;
 use crate::clock::Untimed;
 use crate::prefix::Prefix;
+use crate::record::Column;
 use crate::sink::excerpt;
 use crate::{Problem, Rejection, Role, Sink, number};
 
@@ -18,6 +19,14 @@ impl Parser {
     ) -> Result<Option<Time>, Rejection> {
         match self.context.record.given(Role::Time).unwrap_or(prefix.time) {
             "" if prefix.time.is_empty() => Ok(None),
+            _ if self
+                .context
+                .record
+                .place(Role::Time)
+                .is_some_and(|(_, meaning)| meaning.is_utc) =>
+            {
+                self.other_time(prefix, sink)
+            }
             text => match self.clock.read(text, &mut self.state.repeated) {
                 Ok(time) => Ok(Some(time)),
                 Err(_) => self.other_time(prefix, sink),
@@ -33,7 +42,33 @@ impl Parser {
     ) -> Result<Option<Time>, Rejection> {
         let record = &self.context.record;
         let own = record.given(Role::Time).zip(record.place(Role::Time));
-        let own = own.map(|(text, (_, meaning))| (text, meaning.is_certain()));
+        if let Some((text, (column, meaning))) = own {
+            let is_date = |(index, other): &(usize, &Column)| {
+                *index != column && other.role() == Some(Role::Time)
+            };
+            let date = record
+                .columns()
+                .find(is_date)
+                .and_then(|(index, _)| record.text(index));
+            let zone = if meaning.is_utc { "Z" } else { "" };
+            let spellings = [
+                format!("{text}{zone}"),
+                format!("{} {text}{zone}", date.unwrap_or_default()),
+            ];
+            if let Some(time) = spellings
+                .iter()
+                .find_map(|text| self.clock.read(text, &mut self.state.repeated).ok())
+            {
+                return Ok(Some(time));
+            }
+        }
+        // A spreadsheet's last row is no reading.
+        let is_total = |text: &str| {
+            ["total", "sum", "average", "mean"]
+                .iter()
+                .any(|word| word.eq_ignore_ascii_case(text))
+        };
+        let own = own.map(|(text, (_, meaning))| (text, meaning.is_certain() || is_total(text)));
         let mut no_zone = None;
         for (text, is_certain) in own
             .into_iter()

@@ -16,7 +16,8 @@ fn help_and_version_need_no_driver() {
             machine
                 .run(&format!("{tool} --list-fields"))
                 .ok()
-                .contains("\ngpu ")
+                .lines()
+                .any(|line| line.starts_with("gpu"))
         );
     }
 }

@@ -5,7 +5,7 @@
 _gputools() {
     local tool=$1 word=$2 previous=$3 words='' lead='' index
     for ((index = 1; index < COMP_CWORD; index++)); do
-        if [[ ${COMP_WORDS[index]} == -- && $tool == *gpu-allocate ]]; then
+        if [[ ${COMP_WORDS[index]} == -- && $tool =~ (allocate|pick|limit|time)$ ]]; then
             declare -F _command_offset >/dev/null && _command_offset $((index + 1))
             return
         fi
@@ -35,7 +35,7 @@ _gputools() {
         [[ $meaning == *'|'* ]] && words=${meaning//|/ }
         ;;
     *)
-        if [[ $word != -* && $tool == *sm-effective ]]; then
+        if [[ $word != -* && $tool =~ (effective|fit|report)$ ]]; then
             files=true
         else
             words=${options[*]}
@@ -50,4 +50,4 @@ _gputools() {
     fi
 }
 
-complete -F _gputools gpu-allocate gpu-info sm-active sm-count sm-effective sm-load
+complete -F _gputools gpu-allocate gpu-info gpu-ps sm-active sm-count sm-effective sm-fit sm-limit sm-load sm-time

@@ -4,6 +4,7 @@
 pub mod activity;
 mod card;
 pub mod cli;
+pub mod client;
 #[allow(unsafe_code)]
 mod driver;
 mod error;

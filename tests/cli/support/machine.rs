@@ -68,6 +68,16 @@ impl Machine {
         self.file("old.so", bytes)
     }
 
+    /// Gives it nvidia-cuda-mps-control.
+    pub fn with_mps(self) -> Self {
+        symlink(
+            format!("{ROOT}/tests/fake-driver/mps-control"),
+            self.path("nvidia-cuda-mps-control"),
+        )
+        .unwrap();
+        self
+    }
+
     pub fn with(self, line: &str) -> Self {
         self.set(line);
         self
@@ -132,8 +142,9 @@ impl Machine {
             .env(
                 "PATH",
                 format!(
-                    "{}:{}:/usr/sbin",
+                    "{}:{}:{}:/usr/sbin",
                     binaries.display(),
+                    self.0.path().display(),
                     std::env::var("PATH").unwrap()
                 ),
             )

@@ -8,13 +8,17 @@ pub use process::{Live, Outcome};
 
 pub const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 
-pub const TOOLS: [&str; 6] = [
+pub const TOOLS: [&str; 10] = [
     "gpu-allocate",
     "gpu-info",
+    "gpu-ps",
     "sm-active",
     "sm-count",
     "sm-effective",
+    "sm-fit",
+    "sm-limit",
     "sm-load",
+    "sm-time",
 ];
 
 /// A command of each tool that needs GPU 0.

@@ -6,8 +6,8 @@ use std::env;
 use std::path::Path;
 use std::sync::{Mutex, OnceLock};
 
-use crate::profile::{Subject, branch, enter, gpus, log, tally};
-use crate::{counters, put_text};
+use crate::profile::{Subject, branch, enter, gpus, log, machine, tally};
+use crate::{counters, processes, put_text};
 
 const INVALID_VALUE: i32 = 1;
 const OUT_OF_MEMORY: i32 = 2;
@@ -53,11 +53,36 @@ pub fn used(gpu: &Subject) -> u64 {
 /// As on the real card, the last 4 MiB cannot be had.
 fn take(gpu: &Subject, bytes: u64) -> Result<(), i32> {
     let bytes = bytes.next_multiple_of(2 * MIB);
-    if used(gpu) + bytes + 4 * MIB > total(gpu) {
+    if used(gpu) > total(gpu) || bytes + 4 * MIB > free(gpu) {
         return Err(OUT_OF_MEMORY);
     }
     *HELD.lock().unwrap().entry(gpu.name.clone()).or_default() += bytes;
+    publish(gpu);
     Ok(())
+}
+
+fn publish(gpu: &Subject) {
+    let held = HELD.lock().unwrap().get(&gpu.name).copied();
+    processes::hold(gpu, held, if under_mps() { 'm' } else { 'c' });
+}
+
+/// The value of a variable that limits an MPS client.
+fn mps_limit(name: &str) -> Option<String> {
+    env::var(name).ok().filter(|_| {
+        under_mps()
+            && !machine()
+                .text("mps_ignores")
+                .split(',')
+                .any(|part| !part.is_empty() && name.contains(part))
+    })
+}
+
+/// The total that is stated does not change under MPS.
+fn free(gpu: &Subject) -> u64 {
+    let limit = mps_limit("CUDA_MPS_PINNED_DEVICE_MEM_LIMIT")
+        .map(|limit| limit[2..limit.len() - 1].parse::<u64>().unwrap() * MIB);
+    let own = HELD.lock().unwrap().get(&gpu.name).copied().unwrap_or(0);
+    (total(gpu) - used(gpu)).min(limit.map_or(u64::MAX, |limit| limit - own))
 }
 
 /// In CUDA's order, up to the first name that it does not know. Before driver 570
@@ -100,12 +125,11 @@ fn under_mps() -> bool {
 
 /// An MPS client is told its share of the SMs, as if that were all.
 pub fn sms(gpu: &Subject) -> u32 {
-    let (all, limit) = (
-        gpu.or("sms", 0),
-        env::var("CUDA_MPS_ACTIVE_THREAD_PERCENTAGE"),
-    );
-    match limit.ok().filter(|_| under_mps()) {
-        Some(percent) => (all * percent.parse::<u32>().unwrap() / 200 * 2).max(8),
+    let all = gpu.or("sms", 0);
+    match mps_limit("CUDA_MPS_ACTIVE_THREAD_PERCENTAGE") {
+        Some(percent) => {
+            ((f64::from(all) * percent.parse::<f64>().unwrap() / 200.0) as u32 * 2).max(8)
+        }
         None => all,
     }
 }
@@ -172,6 +196,9 @@ exports! {
     fn cuDevicePrimaryCtxSetFlags_v2(_handle: i32, _flags: u32) {}
     fn cuDevicePrimaryCtxRetain(context: *mut isize, handle: i32) {
         let gpu = device(handle)?;
+        if let Some(folder) = env::var_os("CUDA_MPS_PIPE_DIRECTORY").filter(|_| under_mps()) {
+            std::fs::write(Path::new(&folder).join(format!("client.{}", std::process::id())), "").unwrap()
+        }
         take(&gpu, CONTEXT)?;
         counters::launch(&gpu, 0, 0);
         std::thread::sleep(std::time::Duration::from_millis(gpu.or("context_ms", 0)));
@@ -180,6 +207,7 @@ exports! {
     fn cuDevicePrimaryCtxRelease_v2(handle: i32) {
         let name = device(handle)?.name;
         HELD.lock().unwrap().remove(&name);
+        publish(&device(handle)?);
         tally("release");
     }
     fn cuCtxSetCurrent(context: isize) { CURRENT.set(context as i32 - 1) }
@@ -187,11 +215,12 @@ exports! {
         let name = current()?.name;
         if (limit, value) == (0, 0) {
             *HELD.lock().unwrap().get_mut(&name).unwrap() -= STACKS;
+            publish(&current()?)
         }
     }
     fn cuMemGetInfo_v2(free: *mut u64, all: *mut u64) {
         let gpu = current()?;
-        (*free, *all) = (total(&gpu) - used(&gpu), total(&gpu))
+        (*free, *all) = (self::free(&gpu), total(&gpu))
     }
     fn cuMemAlloc_v2(address: *mut u64, bytes: u64) {
         log(format!("allocation {bytes}"));

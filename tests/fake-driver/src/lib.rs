@@ -26,6 +26,7 @@ mod cuda;
 mod dcgm;
 mod nvml;
 mod opencl;
+mod processes;
 mod profile;
 mod threads;
 

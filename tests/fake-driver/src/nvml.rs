@@ -8,7 +8,7 @@ use nvml_wrapper_sys::bindings as sys;
 
 use crate::counters::{self, Counts};
 use crate::profile::{Subject, enter, find, gpus, machine, tally};
-use crate::{cuda, put_text};
+use crate::{cuda, processes, put_text};
 
 const INVALID_ARGUMENT: i32 = 2;
 const NOT_SUPPORTED: i32 = 3;
@@ -154,6 +154,23 @@ exports! {
         }
     }
 
+    fn nvmlDeviceGetComputeRunningProcesses_v2(handle: usize, count: *mut u32, out: *mut sys::nvmlProcessInfo_t) {
+        processes::list(&device(handle)?, "cm", count, out)?
+    }
+    fn nvmlDeviceGetMPSComputeRunningProcesses_v2(handle: usize, count: *mut u32, out: *mut sys::nvmlProcessInfo_t) {
+        processes::list(&device(handle)?, "m", count, out)?
+    }
+    fn nvmlDeviceGetGraphicsRunningProcesses_v3(handle: usize, count: *mut u32, out: *mut sys::nvmlProcessInfo_t) {
+        processes::list(&device(handle)?, "g", count, out)?
+    }
+
+    fn nvmlDeviceGetGpuInstanceProfileInfoV(handle: usize, number: u32, out: *mut sys::nvmlGpuInstanceProfileInfo_v2_t) {
+        let profiles = whole(handle)?.text("profiles");
+        let parts: Vec<_> = profiles.split_terminator(',').nth(number as usize).ok_or(NOT_SUPPORTED)?.split(':').collect();
+        put_text((*out).name.as_mut_ptr().cast(), &format!("MIG {}", parts[0]));
+        let number = |index: usize| parts[index].parse::<u32>().unwrap();
+        ((*out).instanceCount, (*out).multiprocessorCount, (*out).memorySizeMB) = (number(1), number(2), number(3).into())
+    }
     fn nvmlDeviceGetMigMode(handle: usize, current: *mut u32, pending: *mut u32) {
         *current = whole(handle)?.get("mig").ok_or(NOT_SUPPORTED)?;
         *pending = *current

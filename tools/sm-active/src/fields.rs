@@ -1,6 +1,7 @@
 //! The fields of a record.
 
 use gputools_core::activity::{Extra, Row, Source};
+use gputools_core::client::Holders;
 use gputools_core::os::hostname;
 use gputools_core::record::{Field, Getter, Unit, Value};
 
@@ -35,6 +36,9 @@ pub const FIELDS: &[Field<Get>] = &[
     Field::on_request("throttle", Unit::Text, "the reasons for which the clock was held down, or none", |row| row.reading.throttle.map(Value::text).into()),
     Field::on_request("pcie_tx", Unit::BytesPerSecond, "the mean PCIe traffic from the GPU", |row| row.reading.pcie_tx.into()),
     Field::on_request("pcie_rx", Unit::BytesPerSecond, "the mean PCIe traffic to the GPU", |row| row.reading.pcie_rx.into()),
+    Field::on_request("processes", Unit::Count, "how many processes held the GPU in the window", |row| row.holders.as_ref().map(|holders| holders.clients.len() as u64).into()),
+    Field::on_request("user", Unit::Text, "their users, between commas", |row| row.holders.as_ref().and_then(Holders::users).into()),
+    Field::on_request("job", Unit::Text, "their Slurm jobs or pods, between commas", |row| row.holders.as_ref().and_then(Holders::jobs).into()),
 ];
 
 fn source_name(row: &Row) -> Option<&'static str> {
@@ -59,6 +63,7 @@ pub fn extras(fields: &[&Field<Get>]) -> Vec<Extra> {
         "throttle" => Some(Extra::Throttle),
         "pcie_tx" => Some(Extra::PcieTx),
         "pcie_rx" => Some(Extra::PcieRx),
+        "processes" | "user" | "job" => Some(Extra::Holders),
         _ => None,
     };
     fields.iter().filter_map(extra).collect()

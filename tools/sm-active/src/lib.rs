@@ -46,7 +46,14 @@ pub fn run() -> Result<()> {
                 writer = options.common.writer(output);
             }
             for row in rows {
-                writer.write(&record(&options.fields, row))?;
+                let mut record = record(&options.fields, row);
+                record.extend(
+                    options
+                        .tags
+                        .iter()
+                        .map(|(key, value)| (&**key, value.as_str().into())),
+                );
+                writer.write(&options.common.arrange(record))?;
             }
             writer.flush()?;
         }

@@ -3,11 +3,11 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use gputools_core::activity::{LEAST_INTERVAL, Plan};
+use gputools_core::activity::{Plan, parse_window};
 use gputools_core::cli::{Args, Common, Tool, one_of};
 use gputools_core::os::Process;
 use gputools_core::record::Field;
-use gputools_core::units::{FOREVER, parse_count, parse_duration};
+use gputools_core::units::{FOREVER, parse_count};
 use gputools_core::{Error, Result};
 
 use crate::fields::{self, FIELDS, Get, SOURCES};
@@ -23,6 +23,7 @@ Print what share of the SMs' time had work: once, over 1 s, by default.
   -t, --total TIME      stop after TIME
       --pid PID         stop when this process ends
       --log FILE        append to FILE, and follow it when it is rotated
+      --tag KEY=VALUE   add this to each record; it may be given several times
       --source SOURCE   auto|gpm|dcgm
       --dcgm ADDRESS    the DCGM engine: HOST:PORT or a unix socket
 ",
@@ -37,15 +38,32 @@ pub struct Options {
     pub total: Duration,
     pub process: Option<Process>,
     pub log: Option<PathBuf>,
+    pub tags: Vec<(String, String)>,
     pub plan: Plan,
     pub fields: Vec<&'static Field<Get>>,
     pub common: Common,
 }
 
-fn parse_window(text: &str) -> Result<Duration, String> {
-    Some(parse_duration(text)?)
-        .filter(|&span| span >= LEAST_INTERVAL)
-        .ok_or_else(|| "the least is 100ms; the GPU's counters read 0 over a shorter time".into())
+fn parse_tag(text: &str, earlier: &[(String, String)]) -> Result<(String, String), String> {
+    /// sm-effective writes the first, and passes over a record with the second.
+    const RESERVED: [&str; 2] = ["effective", "event"];
+    let (key, value) = text.split_once('=').ok_or("not KEY=VALUE")?;
+    let is_word = key.starts_with(|c: char| c.is_ascii_alphabetic())
+        && key.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+    let is_it = |name: &str| name.eq_ignore_ascii_case(key);
+    match key {
+        _ if !is_word => Err("a key is a letter, and then letters, digits or _".into()),
+        _ if FIELDS
+            .iter()
+            .map(|field| field.name)
+            .chain(RESERVED)
+            .any(is_it) =>
+        {
+            Err(format!("{key} is the name of a field"))
+        }
+        _ if earlier.iter().any(|(name, _)| is_it(name)) => Err(format!("{key} is given twice")),
+        _ => Ok((key.into(), value.into())),
+    }
 }
 
 impl Options {
@@ -53,6 +71,7 @@ impl Options {
         let mut args = Args::new(&TOOL, FIELDS);
         let (mut interval, mut count, mut total, mut pid) = (None, None, None, None);
         let (mut source, mut dcgm, mut log) = (None, Default::default(), None);
+        let mut tags = Vec::new();
         while let Some(option) = args.read_option()? {
             match option.as_str() {
                 "-d" | "--interval" => interval = Some(args.value(parse_window)?),
@@ -60,13 +79,15 @@ impl Options {
                 "-t" | "--total" => total = Some(args.value(parse_window)?),
                 "--pid" => pid = Some(args.value(parse_count)?),
                 "--log" => log = Some(args.raw_value()?.into()),
+                "--tag" => tags.push(args.value(|text| parse_tag(text, &tags))?),
                 "--source" => source = args.value(one_of(&SOURCES))?,
                 "--dcgm" => dcgm = args.value(str::parse)?,
                 _ => return Err(args.unknown_option()),
             }
         }
         let common = args.finish();
-        let fields = common.fields(FIELDS, &[])?;
+        let keys: Vec<String> = tags.iter().map(|(key, _)| key.clone()).collect();
+        let fields = common.fields_beside(FIELDS, &keys)?;
         let find = |pid| {
             Process::find(pid).ok_or_else(|| Error::failed(format!("--pid {pid}: no such process")))
         };
@@ -77,6 +98,7 @@ impl Options {
             total: total.unwrap_or(FOREVER),
             process: pid.map(find).transpose()?,
             log,
+            tags,
             plan: Plan {
                 source,
                 dcgm,

@@ -49,7 +49,7 @@ pub const SUMMARY: &[Field<Getter<Line>>] = &[
     Field::shown("p95", Unit::Sms, "summary: what was enough for 95% of the time", |line| line.percentile(95)),
     Field::shown("p99", Unit::Sms, "summary: what was enough for 99% of the time", |line| line.percentile(99)),
     Field::shown("max", Unit::Sms, "summary: the greatest effective", |line| line.figures.effective.series.max().map(Value::sms).into()),
-    Field::shown("sm_hours", Unit::SmHours, "summary: the sum of effective x window", |line| line.figures.timed().and_then(|sms| sms.hours()).map(|hours| Value::Decimal(hours, 4)).into()),
+    Field::shown("sm_hours", Unit::SmHours, "summary: the sum of effective x window", |line| line.figures.timed().and_then(|sms| sms.hours()).map(Value::hours).into()),
     Field::on_request("seconds", Unit::Seconds, "summary: the time that readings with a value cover", |line| line.figures.timed().map(|sms| Duration::from_secs_f64(sms.seconds())).into()),
     Field::on_request("busy", Unit::Ratio, "summary: the mean share of time in which any kernel ran", |line| line.mean(Metric::Busy)),
     Field::on_request("tensor", Unit::Ratio, "summary: the mean share of time that the tensor cores worked", |line| line.mean(Metric::Tensor)),
@@ -71,10 +71,7 @@ pub fn metric(field: &str) -> Option<Metric> {
 
 impl Line {
     fn name(&self, place: usize) -> Value<'_> {
-        match self.key.name(place) {
-            "" => Value::Absent,
-            name => name.into(),
-        }
+        Value::name(self.key.name(place))
     }
 
     fn bounds(&self) -> Option<(Option<Time>, Option<Time>)> {

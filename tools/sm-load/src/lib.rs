@@ -6,7 +6,7 @@ mod pace;
 
 use std::time::Duration;
 
-use gputools_core::gpu::{self, Faults, Gpu, Needs, Spinner};
+use gputools_core::gpu::{self, Gpu, Spinner};
 use gputools_core::os::{self, Wake};
 use gputools_core::record::{Output, record};
 use gputools_core::units::Time;
@@ -31,15 +31,7 @@ pub fn run() -> Result<()> {
             .and_then(|()| writer.flush())
     };
 
-    let mut faults = Faults::default();
-    let gpus = gpu::select(&common.gpus, Needs::default(), common.timeout, &mut faults)?;
-    faults.refuse()?;
-    let [gpu] = gpus.try_into().map_err(|gpus: Vec<Gpu>| {
-        let (list, count) = (&common.gpus, gpus.len());
-        Error::usage(format!(
-            "GPU '{list}': that is {count} devices; run one sm-load for each"
-        ))
-    })?;
+    let gpu = gpu::select_one(&common.gpus, common.timeout, "sm-load")?;
     gpu::confine(std::slice::from_ref(&gpu))?;
     let name = format!("GPU {}", gpu.label());
     let about = |error: Error| error.about(&name);

@@ -24,6 +24,7 @@ pub use reading::{Extra, Outcome, Reading, Throttle};
 pub use sampler::{Round, Sampler};
 
 pub use crate::driver::dcgm::Address;
+use crate::units::parse_duration;
 
 /// The driver refreshes its counters ten times a second, so no shorter window has a value.
 pub const LEAST_INTERVAL: Duration = Duration::from_millis(100);
@@ -39,6 +40,12 @@ const LONGEST_SPAN: Duration = Duration::from_secs(2);
 
 /// How long after its end a window can still be read.
 const HINDSIGHT: Duration = Duration::from_secs(4);
+
+pub fn parse_window(text: &str) -> Result<Duration, String> {
+    Some(parse_duration(text)?)
+        .filter(|&span| span >= LEAST_INTERVAL)
+        .ok_or_else(|| "the least is 100ms; the GPU's counters read 0 over a shorter time".into())
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Source {
@@ -57,6 +64,16 @@ pub struct Plan {
 }
 
 impl Plan {
+    /// From each GPU's usual source.
+    pub fn new(extras: &[Extra], dcgm: Address, timeout: Duration) -> Self {
+        Self {
+            source: None,
+            dcgm,
+            extras: extras.into(),
+            timeout,
+        }
+    }
+
     fn wants(&self, extra: Extra) -> bool {
         self.extras.contains(&extra)
     }

@@ -5,11 +5,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use super::{Extra, Outcome, Plan, Reading, Round, Sampler, Source};
+use crate::client::{Holders, Watcher};
 use crate::gpu::{self, Faults, Gpu, GpuList};
 use crate::os::{self, Wake, Watch};
 use crate::task::{self, Patience, RETRY_EVERY, Retry};
 use crate::units::Time;
 use crate::{Error, Result};
+
+/// Making a context takes longer, so that hardly any holder goes unseen.
+const LOOK_FOR_HOLDERS: Duration = Duration::from_millis(300);
 
 /// One GPU: its fixed facts, and its latest window.
 #[non_exhaustive]
@@ -21,6 +25,8 @@ pub struct Row {
     pub time: Option<Time>,
     pub window: Duration,
     pub reading: Reading,
+    /// `None` if they cannot be known.
+    pub holders: Option<Holders>,
 }
 
 pub struct Monitor {
@@ -43,6 +49,7 @@ struct Member {
     reported: Option<Error>,
     /// `None` once the fixed facts are all known.
     asking: Option<Retry<Facts>>,
+    watcher: Option<Watcher>,
 }
 
 /// A fault is reported when it makes this worse, so an outage gets one message.
@@ -67,7 +74,10 @@ fn facts(gpu: &Gpu, plan: &Plan) -> Facts {
 }
 
 impl Member {
-    fn new(gpu: Gpu, first_try: Duration) -> Self {
+    fn new(gpu: Gpu, plan: &Plan, first_try: Duration) -> Self {
+        let watcher = plan
+            .wants(Extra::Holders)
+            .then(|| Watcher::start(&gpu, LOOK_FOR_HOLDERS));
         let row = Row {
             gpu,
             name: None,
@@ -76,9 +86,11 @@ impl Member {
             time: None,
             window: Duration::ZERO,
             reading: Reading::default(),
+            holders: None,
         };
         Self {
             row,
+            watcher,
             health: None,
             reported: None,
             asking: Some(Retry::after(first_try)),
@@ -109,7 +121,8 @@ impl Member {
 
     /// Takes a window's outcome, and gives what is to be said of it.
     fn take(&mut self, (reading, fault): Outcome) -> Option<Error> {
-        self.row.reading = reading;
+        (self.row.reading, self.row.holders) =
+            (reading, self.watcher.as_ref().and_then(Watcher::take));
         let now = match (reading.active, &fault) {
             (None, _) if self.health.is_none() => return None,
             (None, _) => Health::Down,
@@ -134,7 +147,7 @@ impl Monitor {
         let sampler = Sampler::open(&gpus, plan, &mut faults);
         let mut members = Vec::new();
         for ((gpu, facts), source) in gpus.into_iter().zip(known).zip(sampler.sources()) {
-            let mut member = Member::new(gpu, RETRY_EVERY);
+            let mut member = Member::new(gpu, plan, RETRY_EVERY);
             let learnt = facts.and_then(|facts| member.learn(facts));
             if source.is_some() {
                 faults.check(member.row.gpu.label(), learnt);
@@ -151,6 +164,14 @@ impl Monitor {
             absent: absent.into_iter().collect(),
             surveys: BTreeMap::new(),
         })
+    }
+
+    /// Also those that have no source so far.
+    pub fn gpus(&self) -> Vec<Gpu> {
+        self.members
+            .values()
+            .map(|member| member.row.gpu.clone())
+            .collect()
     }
 
     /// When the open window began.
@@ -209,7 +230,7 @@ impl Monitor {
                 let position = self.sampler.sources().len();
                 self.sampler.add(&gpu);
                 self.members
-                    .insert(position, Member::new(gpu, Duration::ZERO));
+                    .insert(position, Member::new(gpu, &self.plan, Duration::ZERO));
             }
         }
     }
@@ -231,14 +252,27 @@ impl Monitor {
 
     /// Ends the open window when it was `due`, or else now, and begins the next.
     pub fn read(&mut self, due: Option<Instant>) -> Vec<&Row> {
-        let Round {
-            time,
-            window,
-            readings,
-        } = match due {
+        let round = match due {
             Some(due) => self.sampler.read_due(due),
             None => self.sampler.read(),
         };
+        self.rows(round)
+    }
+
+    /// Ends it in hindsight, at a moment of the last few seconds.
+    pub fn read_until(&mut self, end: Instant) -> Vec<&Row> {
+        let round = self.sampler.read_until(end);
+        self.rows(round)
+    }
+
+    fn rows(
+        &mut self,
+        Round {
+            time,
+            window,
+            readings,
+        }: Round,
+    ) -> Vec<&Row> {
         self.tend();
         let mut faults = Faults::default();
         let results = readings.into_iter().zip(self.sampler.sources());

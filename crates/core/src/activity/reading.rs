@@ -20,9 +20,10 @@ pub enum Extra {
     Throttle,
     PcieTx,
     PcieRx,
-    /// Of a [`Row`](super::Row), as is the next.
+    /// Of a [`Row`](super::Row), as are the next two.
     Name,
     Sms,
+    Holders,
 }
 
 macro_rules! reading {

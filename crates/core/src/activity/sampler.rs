@@ -135,7 +135,7 @@ impl Sampler {
         }
     }
 
-    fn read_until(&mut self, end: Instant) -> Round {
+    pub(super) fn read_until(&mut self, end: Instant) -> Round {
         let start = std::mem::replace(&mut self.mark, end);
         let time = Time::now().and_then(|now| now.before(end.elapsed()));
         self.tend();

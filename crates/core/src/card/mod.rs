@@ -2,9 +2,11 @@
 
 mod capability;
 mod id;
+mod model;
 
 pub use capability::Capability;
 pub use id::{Label, PciAddress, Uuid};
+pub use model::{Model, Profile};
 
 use crate::units::Bytes;
 

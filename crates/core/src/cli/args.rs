@@ -115,6 +115,21 @@ impl Args {
         self.exactly([], operands).map(|[]| None)
     }
 
+    /// The next option of a tool that runs a command. Its words begin at the first operand, and go to `words`.
+    pub fn read_before(&mut self, words: &mut Vec<OsString>) -> Result<Option<String>> {
+        match self.read()? {
+            Some(Arg::Option(option)) => return Ok(Some(option)),
+            Some(Arg::Operand(first)) => words.extend(
+                [first]
+                    .into_iter()
+                    .chain(self.parser.try_raw_args().into_iter().flatten()),
+            ),
+            Some(Arg::Rest(rest)) => words.extend(rest),
+            None => {}
+        }
+        Ok(None)
+    }
+
     /// Exactly the operands that the help text calls `names`.
     pub fn exactly<const N: usize>(
         &self,

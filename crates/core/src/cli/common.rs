@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use crate::gpu::GpuList;
-use crate::record::{Field, Format, Output, Writer};
+use crate::record::{Field, Format, Output, Pair, Writer};
 use crate::{Error, Result};
 
 pub struct Common {
@@ -85,13 +85,48 @@ impl Common {
         table: &'t [Field<G>],
         implied: &[&str],
     ) -> Result<Vec<&'t Field<G>>> {
+        self.choose(table, implied, &[])
+    }
+
+    /// The same, of a record that also has these `keys` of the user's, which `-o` may name.
+    pub fn fields_beside<'t, G>(
+        &self,
+        table: &'t [Field<G>],
+        keys: &[String],
+    ) -> Result<Vec<&'t Field<G>>> {
+        let mut fields = self.choose(table, &[], keys)?;
+        fields.retain(|field| keys.iter().all(|key| key != field.name));
+        Ok(fields)
+    }
+
+    /// Gives such a record the keys and the order of `-o`.
+    pub fn arrange<'a>(&self, record: Vec<Pair<'a>>) -> Vec<Pair<'a>> {
+        let find = |name: &String| {
+            record
+                .iter()
+                .find(|(key, _)| key.eq_ignore_ascii_case(name))
+                .cloned()
+        };
+        match &self.fields {
+            Fields::Only(names) => names.iter().filter_map(find).collect(),
+            _ => record,
+        }
+    }
+
+    fn choose<'t, G>(
+        &self,
+        table: &'t [Field<G>],
+        implied: &[&str],
+        keys: &[String],
+    ) -> Result<Vec<&'t Field<G>>> {
         let unasked = |field: &&Field<G>| match self.fields {
             Fields::DefaultAnd(_) => field.default || implied.contains(&field.name),
             Fields::Only(_) => false,
             Fields::All => true,
         };
         let mut chosen: Vec<_> = table.iter().filter(unasked).collect();
-        for name in self.named_fields() {
+        let is_field = |name: &&String| !keys.iter().any(|key| key.eq_ignore_ascii_case(name));
+        for name in self.named_fields().iter().filter(is_field) {
             let field = table
                 .iter()
                 .find(|field| field.name.eq_ignore_ascii_case(name))
@@ -115,6 +150,18 @@ impl Common {
 
     pub fn writer(&self, output: Output) -> Writer {
         Writer::new(self.format().unwrap_or(Format::Logfmt), self.header, output)
+    }
+
+    /// Whether `-o` or `-f` is given.
+    pub fn asks_for_records(&self) -> bool {
+        self.format.is_some() || self.fields != Fields::DefaultAnd(Vec::new())
+    }
+
+    /// Makes this the format where the options name none.
+    pub fn prefer(&mut self, format: Format) {
+        self.format = self
+            .format()
+            .or(self.own_format.is_none().then_some(format));
     }
 
     /// Refuses `-o` and `-f` beside an option that has a layout of its own.

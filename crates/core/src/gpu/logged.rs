@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::{Mutex, OnceLock};
 use std::time::Duration;
 
-use super::{Faults, Gpu, GpuList, Needs, select};
+use super::{Faults, Gpu, GpuList, Model, Needs, select};
 use crate::record::shortened;
 use crate::{Error, Result, os, task};
 
@@ -107,6 +107,30 @@ impl LocalCounts {
                 false => "give --sms or --counts",
             };
             Error::unavailable(format!("no SM count{subject}: {why}; {advice}"))
+        })
+    }
+
+    /// The model of that GPU if it is here, or else of one here that has this name.
+    pub fn model(&self, device: &Device<'_>, name: Option<&str>) -> Option<Model> {
+        let uuid = device.own_uuid();
+        let is_placed = !device.host.is_empty() && device.is_here();
+        let gpus = (name.is_some() || uuid.is_some() || is_placed)
+            .then(|| self.gpus.get_or_init(|| self.open(&GpuList::default())))?;
+        gpus.iter().flatten().find_map(|local| {
+            let is_it = match uuid {
+                Some(uuid) => local
+                    .gpu
+                    .uuid()
+                    .is_some_and(|own| own.as_str().eq_ignore_ascii_case(uuid)),
+                None => is_placed && local.label == device.gpu,
+            };
+            let gpu = (is_it || name.is_some()).then(|| local.gpu.clone())?;
+            let name = name.map(String::from);
+            let ask = move || match name.is_none() || gpu.name()? == name {
+                true => gpu.model().map(Some),
+                false => Ok(None),
+            };
+            task::within(self.timeout, ask).ok()?
         })
     }
 

@@ -17,14 +17,17 @@ pub use cuda::confine;
 pub use faults::Faults;
 pub use list::GpuList;
 pub use logged::{Device, LocalCounts};
-pub use select::{Needs, select};
+pub use select::{Needs, select, select_one};
 pub(crate) use select::{select_board, select_healthy};
 
-pub use crate::card::{Capability, Label, Memory, PciAddress, Uuid};
-pub use crate::driver::cuda::{Attribute, Context, Spinner};
+pub use crate::card::{Capability, Label, Memory, Model, PciAddress, Profile, Uuid};
+pub use crate::driver::cuda::{Attribute, Context, Share, Spinner};
 use crate::driver::{self, nvml, opencl};
 use crate::units::Bytes;
 use crate::{Error, Result};
+
+/// MPS gives a client no fewer.
+pub const LEAST_MPS_SMS: u32 = 8;
 
 /// A whole GPU, a MIG device, or a device that only OpenCL knows.
 #[derive(Clone)]
@@ -263,6 +266,25 @@ impl Gpu {
             )));
         }
         Ok(sms)
+    }
+
+    /// What the driver tells of it, and else the table of models. A MIG device has no profiles.
+    pub fn model(&self) -> Result<Model> {
+        let (name, sms) = (self.name()?.unwrap_or_default(), self.sms()?);
+        let whole = self.nvml().filter(|_| !self.is_split());
+        let mut profiles = whole.map_or(Ok(Vec::new()), nvml::Device::profiles)?;
+        if let Some(known) =
+            Model::named(&name).filter(|known| profiles.is_empty() && known.sms == sms)
+        {
+            profiles = known.profiles;
+        }
+        let memory = self.memory()?;
+        Ok(Model {
+            memory: memory.allocatable.or(memory.total),
+            name,
+            sms,
+            profiles,
+        })
     }
 
     /// FP32 cores, given the SM count.

@@ -35,6 +35,20 @@ pub fn select(
     Ok(search.finish(list, found))
 }
 
+/// The one device that the operand of a tool names.
+pub fn select_one(list: &GpuList, timeout: Duration, tool: &str) -> Result<Gpu> {
+    let mut faults = Faults::default();
+    let gpus = select(list, Needs::default(), timeout, &mut faults)?;
+    faults.refuse()?;
+    let [gpu] = gpus.try_into().map_err(|gpus: Vec<Gpu>| {
+        Error::usage(format!(
+            "GPU '{list}': that is {} devices; run one {tool} for each",
+            gpus.len()
+        ))
+    })?;
+    Ok(gpu)
+}
+
 /// As [`select`], for a long run: GPUs that hang or fail do not hold up the others,
 /// and nor does a name that may be theirs. Also gives their numbers.
 pub(crate) fn select_healthy(

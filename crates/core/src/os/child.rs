@@ -1,13 +1,17 @@
 //! Running a user's command as it would run alone, with each signal reaching it once.
 
+use std::ffi::OsString;
 use std::io;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
-use std::process::{Command, ExitStatus};
+use std::process::{Child, Command, ExitStatus};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 use std::{ptr, thread};
 
 use libc::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, c_int};
-use rustix::process::{Pid, Signal, getpgid, getpgrp, kill_process};
+use rustix::process::{
+    Pid, Signal, WaitOptions, getpgid, getpgrp, getpid, kill_process, set_child_subreaper, wait,
+};
 use signal_hook::iterator::SignalsInfo;
 use signal_hook::iterator::exfiltrator::WithRawSiginfo;
 
@@ -16,14 +20,39 @@ use super::{process, signal};
 use crate::Error;
 use crate::driver::cuda;
 
-const PASSED_ON: [c_int; 6] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2];
+pub(super) const PASSED_ON: [c_int; 6] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2];
 /// systemd and Slurm signal a job's processes one after another.
 const SAME_MOMENT: Duration = Duration::from_millis(50);
 
+static ADOPTS: AtomicBool = AtomicBool::new(false);
+
+/// The command that these words of a command line stand for.
+pub fn command(words: &[OsString]) -> Option<Command> {
+    let (program, arguments) = words.split_first()?;
+    let mut command = Command::new(program);
+    command.args(arguments);
+    Some(command)
+}
+
+/// From here on, a descendant whose parent ends stays a descendant. [`run_command`] reaps it.
+pub fn adopt_orphans() {
+    ADOPTS.store(
+        set_child_subreaper(Some(getpid())).is_ok(),
+        Ordering::Relaxed,
+    );
+}
+
 /// As [`run_command`], but one that cannot be run gets a message and the status that a shell would give.
 pub fn wrap_command(command: Command) -> ExitStatus {
+    wrap(command, run_command)
+}
+
+pub(super) fn wrap(
+    command: Command,
+    run: impl FnOnce(Command) -> io::Result<ExitStatus>,
+) -> ExitStatus {
     let what = format!("cannot run {}", command.get_program().display());
-    run_command(command).unwrap_or_else(|error| {
+    run(command).unwrap_or_else(|error| {
         process::warn(Error::io(what, &error));
         let not_found = error.kind() == io::ErrorKind::NotFound;
         ExitStatus::from_raw(if not_found { 127 } else { 126 } << 8)
@@ -33,33 +62,12 @@ pub fn wrap_command(command: Command) -> ExitStatus {
 /// Runs `command` to its end, in this process's group, and with the environment and
 /// the blocked and ignored signals that this process was given. SIGPIPE is the exception:
 /// Rust's runtime overwrites its state before `main`, so the command gets the default.
-pub fn run_command(mut command: Command) -> io::Result<ExitStatus> {
-    let ignores_children = !signal::heeded(&SIGCHLD);
-    let caught = PASSED_ON
-        .into_iter()
-        .filter(signal::heeded)
-        .chain([SIGCHLD]);
-    let mut signals = SignalsInfo::<WithRawSiginfo>::new(caught.clone())?;
-    let mask = signal::unblock(caught);
-    let restore = move || {
-        // SAFETY: the mask is a valid set, and the old one is not asked for.
-        unsafe {
-            if ignores_children {
-                libc::signal(SIGCHLD, libc::SIG_IGN);
-            }
-            libc::sigprocmask(libc::SIG_SETMASK, &mask, ptr::null_mut());
-        }
-        Ok(())
-    };
-    // With this, the command is started by execvp, which gives a script with no #! to sh.
-    // SAFETY: both calls are async-signal-safe.
-    unsafe { command.pre_exec(restore) };
-    cuda::unconfine(&mut command);
-    let mut child = command.spawn()?;
+pub fn run_command(command: Command) -> io::Result<ExitStatus> {
+    let (mut child, mut signals) = start(command, &PASSED_ON)?;
     let mut witness = Witness::start(&PASSED_ON);
     let pid = Pid::from_child(&child);
     loop {
-        if let Some(status) = child.try_wait()? {
+        if let Some(status) = ended(&mut child)? {
             return Ok(status);
         }
         let mut received: Vec<_> = signals.wait().collect();
@@ -84,4 +92,46 @@ pub fn run_command(mut command: Command) -> io::Result<ExitStatus> {
             }
         }
     }
+}
+
+/// Gives the `wanted` signals too, less those that are ignored, and SIGCHLD.
+pub(super) fn start(
+    mut command: Command,
+    wanted: &[c_int],
+) -> io::Result<(Child, SignalsInfo<WithRawSiginfo>)> {
+    let ignores_children = !signal::heeded(&SIGCHLD);
+    let caught = wanted
+        .iter()
+        .copied()
+        .filter(signal::heeded)
+        .chain([SIGCHLD]);
+    let signals = SignalsInfo::<WithRawSiginfo>::new(caught.clone())?;
+    let mask = signal::unblock(caught);
+    let restore = move || {
+        // SAFETY: the mask is a valid set, and the old one is not asked for.
+        unsafe {
+            if ignores_children {
+                libc::signal(SIGCHLD, libc::SIG_IGN);
+            }
+            libc::sigprocmask(libc::SIG_SETMASK, &mask, ptr::null_mut());
+        }
+        Ok(())
+    };
+    // With this, the command is started by execvp, which gives a script with no #! to sh.
+    // SAFETY: both calls are async-signal-safe.
+    unsafe { command.pre_exec(restore) };
+    cuda::unconfine(&mut command);
+    Ok((command.spawn()?, signals))
+}
+
+pub(super) fn ended(child: &mut Child) -> io::Result<Option<ExitStatus>> {
+    if !ADOPTS.load(Ordering::Relaxed) {
+        return child.try_wait();
+    }
+    while let Some((pid, status)) = wait(WaitOptions::NOHANG)? {
+        if pid == Pid::from_child(child) {
+            return Ok(Some(ExitStatus::from_raw(status.as_raw())));
+        }
+    }
+    Ok(None)
 }

@@ -1,19 +1,23 @@
 //! The process's dealings with Linux: how it reports, waits and ends.
 
+mod apart;
 mod child;
 mod complaints;
 mod process;
 mod signal;
 mod terminal;
+mod user;
 mod wait;
 mod witness;
 mod zone;
 
-pub use child::{run_command, wrap_command};
+pub use apart::wrap_apart;
+pub use child::{adopt_orphans, command, run_command, wrap_command};
 pub use complaints::Complaints;
 pub use process::{address_space, exit_like, has_reported, hostname, main, report, warn};
 pub use signal::{catch_signals, signalled};
 pub use terminal::{in_foreground, terminal_width};
+pub(crate) use user::login_name;
 pub use wait::{Process, Wake, Watch, open_input, readable_within, wait};
 pub use zone::{is_local_abbreviation, local_moments, local_zone};
 

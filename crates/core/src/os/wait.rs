@@ -68,8 +68,14 @@ pub fn open_input(path: &Path) -> io::Result<File> {
 
 /// Whether input arrives within `span`. A signal that came earlier does not end this wait.
 pub fn readable_within(input: BorrowedFd<'_>, span: Duration) -> bool {
-    let timeout = span.try_into().ok();
-    poll(&mut [PollFd::new(&input, PollFlags::IN)], timeout.as_ref()) == Ok(1)
+    let (start, was_signalled) = (Instant::now(), signal::signalled());
+    loop {
+        let left = span.saturating_sub(start.elapsed()).try_into().ok();
+        match poll(&mut [PollFd::new(&input, PollFlags::IN)], left.as_ref()) {
+            Err(Errno::INTR) if signal::signalled() == was_signalled => {}
+            result => return result == Ok(1),
+        }
+    }
 }
 
 /// Sleeps once, and tells whether one of `watches` happened.

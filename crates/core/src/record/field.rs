@@ -80,6 +80,9 @@ pub enum Unit {
     Flops,
     Watts,
     Celsius,
+    Hours,
+    Joules,
+    Factor,
 }
 
 impl Unit {
@@ -100,6 +103,9 @@ impl Unit {
             Self::Flops => "FLOP/s",
             Self::Watts => "watts",
             Self::Celsius => "Celsius",
+            Self::Hours => "hours",
+            Self::Joules => "joules",
+            Self::Factor => "factor",
         }
     }
 }

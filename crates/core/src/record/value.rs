@@ -26,11 +26,24 @@ pub enum Value<'a> {
     Literal(&'a str),
 }
 
-impl Value<'_> {
+impl<'a> Value<'a> {
+    /// One of a GPU's names, which the input may lack.
+    pub fn name(name: &'a str) -> Self {
+        if name.is_empty() {
+            Self::Absent
+        } else {
+            name.into()
+        }
+    }
+
     /// A figure in SMs.
     #[inline]
     pub fn sms(sms: f64) -> Self {
         Self::Decimal(sms, 2)
+    }
+
+    pub fn hours(hours: f64) -> Self {
+        Self::Decimal(hours, 4)
     }
 
     pub fn text(text: impl fmt::Display) -> Self {

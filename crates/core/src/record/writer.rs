@@ -48,6 +48,10 @@ impl Writer {
         }
     }
 
+    pub fn logfmt(output: Output) -> Self {
+        Self::new(Format::Logfmt, false, output)
+    }
+
     pub fn format(&self) -> Format {
         self.format
     }

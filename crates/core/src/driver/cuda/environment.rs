@@ -47,7 +47,7 @@ pub(super) fn loader_words() -> Vec<OsString> {
 }
 
 /// [`LIBRARY_PATH`] without the folders of a toolkit's stubs, if it has any.
-fn path_without_stubs() -> Option<OsString> {
+pub(super) fn path_without_stubs() -> Option<OsString> {
     let has_stub = |folder: &PathBuf| {
         folder.join("libcuda.so").exists() && !folder.join("libcuda.so.1").exists()
     };

@@ -5,6 +5,7 @@ mod attribute;
 mod context;
 mod environment;
 mod facts;
+mod helper;
 mod kernel;
 
 use std::sync::OnceLock;
@@ -15,7 +16,8 @@ use self::api::{Failure, call};
 pub use self::attribute::Attribute;
 pub use self::context::Context;
 pub use self::environment::*;
-pub use self::facts::{Facts, has_helper, serve_as_helper};
+pub use self::facts::Facts;
+pub use self::helper::{Share, has_helper, serve_as_helper};
 pub use self::kernel::Spinner;
 use crate::card::{PciAddress, Uuid};
 use crate::units::Bytes;

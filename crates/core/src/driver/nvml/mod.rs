@@ -2,6 +2,8 @@
 //! starts several times as fast as CUDA.
 
 pub mod gpm;
+mod processes;
+mod profiles;
 mod sensors;
 
 use std::sync::{Arc, OnceLock};
@@ -9,6 +11,7 @@ use std::sync::{Arc, OnceLock};
 use nvml_wrapper::Nvml;
 use nvml_wrapper::error::{NvmlError, nvml_sym, nvml_try};
 
+pub use self::processes::List;
 use crate::card::{Capability, Memory, PciAddress, Uuid};
 use crate::units::Bytes;
 use crate::{Error, Result};

@@ -1,0 +1,171 @@
+//! What the control groups of a process say of its job.
+
+#[derive(Debug, Default, PartialEq)]
+pub(super) struct Cgroup {
+    /// It is in a Slurm job.
+    pub is_slurm: bool,
+    /// From Slurm 26.05 on, the path does not have the job's number.
+    pub slurm_job: Option<String>,
+    pub pod: Option<String>,
+    /// The first 12 digits of its id, as Docker and Podman show it.
+    pub container: Option<String>,
+}
+
+fn pod(part: &str) -> Option<String> {
+    let uid = part
+        .trim_end_matches(".slice")
+        .rsplit_once("pod")?
+        .1
+        .replace('_', "-");
+    // A static pod has a hash in place of a UUID.
+    (matches!(uid.len(), 32 | 36)
+        && uid
+            .bytes()
+            .all(|byte| byte.is_ascii_hexdigit() || byte == b'-'))
+    .then_some(uid)
+}
+
+fn container(part: &str) -> Option<String> {
+    let id = part.trim_end_matches(".scope").rsplit(['-', ':']).next()?;
+    let is_id = id.len() == 64
+        && id.bytes().all(|byte| byte.is_ascii_hexdigit())
+        && !part.contains("conmon");
+    id.get(..12).filter(|_| is_id).map(String::from)
+}
+
+impl Cgroup {
+    /// From the text of /proc/PID/cgroup, of either version.
+    pub fn parse(text: &str) -> Self {
+        let mut found = Self::default();
+        for path in text.lines().filter_map(|line| line.splitn(3, ':').nth(2)) {
+            // The outermost counts: below it, a job may make groups of its own.
+            let in_slurm = || path.split('/').skip_while(|part| !part.contains("slurm"));
+            let is_number =
+                |id: &&str| !id.is_empty() && id.bytes().all(|byte| byte.is_ascii_digit());
+            let job = in_slurm().find_map(|part| part.strip_prefix("job_").filter(is_number));
+            found.is_slurm |= job.is_some() || in_slurm().any(|part| part.starts_with("step_"));
+            found.slurm_job = found.slurm_job.or(job.map(String::from));
+            let mut in_kubernetes = path
+                .split('/')
+                .skip_while(|part| !part.contains("kubepods"));
+            found.pod = found
+                .pod
+                .or_else(|| in_kubernetes.find_map(|part| pod(part.split(':').next()?)));
+            found.container = found
+                .container
+                .or_else(|| path.split('/').find_map(container));
+        }
+        found
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn reads_each_form() {
+        const UID: &str = "0f3c2a9e-1b7d-4c55-9a10-7e2d5f8b6c41";
+        const ID: Option<&str> = Some("abcdef012345");
+        for (text, is_slurm, job, pod, container) in [
+            (
+                "9:cpuset:/slurm/uid_1000/job_123/step_0/task_0\n1:name=systemd:/system.slice/slurmd.service",
+                true,
+                Some("123"),
+                None,
+                None,
+            ),
+            (
+                "4:memory:/slurm_node7/uid_1000/job_9/step_batch",
+                true,
+                Some("9"),
+                None,
+                None,
+            ),
+            (
+                "0::/system.slice/slurmstepd.scope/job_123/step_0/user/task_0/job_5",
+                true,
+                Some("123"),
+                None,
+                None,
+            ),
+            (
+                "0::/system.slice/node7_slurmstepd.scope/job_123/step_extern/user/task_special",
+                true,
+                Some("123"),
+                None,
+                None,
+            ),
+            (
+                "0::/system.slice/slurmstepd.scope/sEKNKTV3WPV500/step_0/user/task_0",
+                true,
+                None,
+                None,
+                None,
+            ),
+            (
+                "3:devices:/kubepods/burstable/pod{uid}/{id}",
+                false,
+                None,
+                Some(UID),
+                ID,
+            ),
+            (
+                "0::/kubepods.slice/kubepods-burstable.slice/kubepods-burstable-pod{u_id}.slice/cri-containerd-{id}.scope",
+                false,
+                None,
+                Some(UID),
+                ID,
+            ),
+            (
+                "0::/kubepods.slice/kubepods-pod{u_id}.slice/crio-{id}.scope",
+                false,
+                None,
+                Some(UID),
+                ID,
+            ),
+            (
+                "0::/system.slice/containerd.service/kubepods-pod{u_id}.slice:cri-containerd:{id}",
+                false,
+                None,
+                Some(UID),
+                ID,
+            ),
+            ("0::/system.slice/docker-{id}.scope", false, None, None, ID),
+            ("5:devices:/docker/{id}", false, None, None, ID),
+            (
+                "0::/user.slice/user-1000.slice/user@1000.service/user.slice/libpod-{id}.scope/container",
+                false,
+                None,
+                None,
+                ID,
+            ),
+            (
+                "0::/user.slice/user-1000.slice/job_7",
+                false,
+                None,
+                None,
+                None,
+            ),
+            ("0::/system.slice/slurmd.service", false, None, None, None),
+            ("0::/", false, None, None, None),
+        ] {
+            let text = text
+                .replace("{uid}", UID)
+                .replace("{u_id}", &UID.replace('-', "_"))
+                .replace("{id}", &"abcdef0123456789".repeat(4));
+            let [slurm_job, pod, container] =
+                [job, pod, container].map(|name| name.map(String::from));
+            assert_eq!(
+                Cgroup::parse(&text),
+                Cgroup {
+                    is_slurm,
+                    slurm_job,
+                    pod,
+                    container
+                },
+                "{text}"
+            );
+        }
+    }
+}

@@ -1,0 +1,150 @@
+//! What /proc tells of a process. Any read may hang with that process.
+
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::time::Duration;
+
+use rustix::time::{ClockId, clock_gettime};
+
+use super::cgroup::Cgroup;
+use crate::units::Time;
+
+/// Only a loop is deeper.
+const MOST_ANCESTORS: usize = 1000;
+
+pub struct Process {
+    pid: u32,
+    stat: Stat,
+    /// The real one.
+    pub uid: u32,
+    /// Its Slurm job or its pod. Empty if it has none, and `None` if that cannot be known.
+    pub job: Option<String>,
+    pub pod: Option<String>,
+    pub container: Option<String>,
+    /// Whether it descends from this process.
+    pub is_ours: bool,
+}
+
+struct Stat {
+    name: String,
+    parent: u32,
+    /// In clock ticks since boot. With the pid, it names one process for good.
+    start: u64,
+}
+
+fn read(pid: u32, file: &str) -> Option<String> {
+    let bytes = fs::read(format!("/proc/{pid}/{file}")).ok()?;
+    Some(String::from_utf8_lossy(&bytes).into())
+}
+
+fn stat(pid: u32) -> Option<Stat> {
+    let text = read(pid, "stat")?;
+    // The name may hold anything.
+    let (name, rest) = text.split_once('(')?.1.rsplit_once(") ")?;
+    let mut numbers = rest.split(' ');
+    Some(Stat {
+        name: name.into(),
+        parent: numbers.nth(1)?.parse().ok()?,
+        start: numbers.nth(17)?.parse().ok()?,
+    })
+}
+
+fn ancestors(parent: u32) -> impl Iterator<Item = u32> {
+    std::iter::successors(Some(parent), |&pid| Some(stat(pid)?.parent)).take(MOST_ANCESTORS)
+}
+
+/// From the title `slurmstepd: [4711.0]` of an ancestor, or else from the environment.
+fn slurm_job(pid: u32, parent: u32) -> Option<String> {
+    let number = |text: &str| text.split(['.', '\0']).next()?.parse::<u64>().ok();
+    let titled = ancestors(parent)
+        .find_map(|pid| number(read(pid, "cmdline")?.strip_prefix("slurmstepd: [")?));
+    let inherited = || {
+        read(pid, "environ")?
+            .split('\0')
+            .find_map(|pair| number(pair.strip_prefix("SLURM_JOB_ID=")?))
+    };
+    titled.or_else(inherited).map(|number| number.to_string())
+}
+
+pub(super) fn in_host_namespace() -> bool {
+    /// Linux gives its first PID namespace this fixed number.
+    const FIRST: u64 = 0xEFFF_FFFC;
+    fs::metadata("/proc/self/ns/pid").is_ok_and(|namespace| namespace.ino() == FIRST)
+}
+
+impl Process {
+    pub(super) fn of(pid: u32) -> Option<Self> {
+        let (stat, status) = (stat(pid)?, read(pid, "status")?);
+        let field = |name| {
+            status.lines().find_map(|line| {
+                line.strip_prefix(name)?
+                    .split_whitespace()
+                    .next()?
+                    .parse::<u32>()
+                    .ok()
+            })
+        };
+        // /proc also answers to the number of a thread.
+        field("Tgid:").filter(|&group| group == pid)?;
+        let cgroup = read(pid, "cgroup").map(|text| Cgroup::parse(&text));
+        let job = cgroup.as_ref().and_then(|cgroup| match cgroup.is_slurm {
+            true => cgroup
+                .slurm_job
+                .clone()
+                .or_else(|| slurm_job(pid, stat.parent)),
+            false => Some(cgroup.pod.clone().unwrap_or_default()),
+        });
+        let process = Self {
+            uid: field("Uid:")?,
+            pod: cgroup
+                .as_ref()
+                .map(|cgroup| cgroup.pod.clone().unwrap_or_default()),
+            container: cgroup.map(|cgroup| cgroup.container.unwrap_or_default()),
+            is_ours: ancestors(stat.parent).any(|ancestor| ancestor == std::process::id()),
+            pid,
+            stat,
+            job,
+        };
+        process.runs().then_some(process)
+    }
+
+    /// Asked after a read, it shows that the read was not of a later process with the same pid.
+    fn runs(&self) -> bool {
+        stat(self.pid).is_some_and(|now| now.start == self.stat.start)
+    }
+
+    /// False also if that cannot be seen.
+    pub(super) fn uses_cuda(&self) -> bool {
+        let files = fs::read_dir(format!("/proc/{}/fd", self.pid))
+            .into_iter()
+            .flatten()
+            .flatten();
+        let mut paths = files.filter_map(|file| fs::read_link(file.path()).ok());
+        self.pid != std::process::id()
+            && paths.any(|path| path.ends_with("nvidia-uvm") || path.ends_with("dxg"))
+    }
+
+    pub(super) fn is_mps_server(&self) -> bool {
+        // Linux keeps 15 letters of a name.
+        self.stat.name == "nvidia-cuda-mps"
+    }
+
+    /// It may hold secrets, and so belongs in no log.
+    pub fn command(&self) -> Option<String> {
+        let line = read(self.pid, "cmdline").filter(|_| self.runs())?;
+        Some(match line.trim_end_matches('\0') {
+            "" => format!("[{}]", self.stat.name),
+            words => words.replace('\0', " "),
+        })
+    }
+
+    pub fn started(&self) -> Option<Time> {
+        let millis = self
+            .stat
+            .start
+            .checked_mul(1000)?
+            .checked_div(rustix::param::clock_ticks_per_second())?;
+        let since_boot = Duration::try_from(clock_gettime(ClockId::Boottime)).ok()?;
+        Time::now()?.before(since_boot.saturating_sub(Duration::from_millis(millis)))
+    }
+}

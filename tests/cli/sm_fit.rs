@@ -1,0 +1,145 @@
+use crate::support::{Machine, Outcome};
+
+const H100: &str = "name=\"NVIDIA H100 80GB HBM3\"";
+const ADVICE: &str = "-f csv -n -o share,profile,copies,slowdown,fits,limit";
+
+fn log(active: f64, busy: f64, dram: f64, gib: u64) -> String {
+    format!(
+        "gpu=0 window=1 sms=132 active={active} busy={busy} dram={dram} memory_used={} {H100}\n",
+        gib << 30
+    )
+}
+
+fn fit(log: impl AsRef<[u8]>, options: &str) -> Outcome {
+    Machine::without_driver().feed(log, &format!("sm-fit {options}"))
+}
+
+#[test]
+fn each_way_gets_the_most_copies_that_fit_and_names_its_limit() {
+    // 1 + 0.07 x (132 / 32 - 1), and 1.1 x 9 x 0.12.
+    fit(log(0.07, 0.12, 0.02, 1), ADVICE)
+        .gives("mig,2g.20gb,3,1.22,yes,sms\nmps,25%,4,1.22,yes,sms\ntimeslice,1/9,9,1.19,yes,time");
+    fit(log(0.95, 0.98, 0.2, 1), ADVICE).gives(
+        "mig,7g.80gb,1,1.00,yes,sms\nmps,100%,1,1.00,yes,sms\ntimeslice,1/1,1,1.00,yes,time",
+    );
+    fit(log(0.01, 0.02, 0.0, 18), ADVICE).gives("mig,3g.40gb,2,1.01,yes,memory\nmps,33.34%,3,1.02,yes,memory\ntimeslice,1/3,3,1.00,yes,memory");
+    // 0.5 / (0.9 x 1/2).
+    fit(log(0.02, 0.6, 0.5, 1), ADVICE).gives("mig,3g.40gb,2,1.11,yes,bandwidth\nmps,50%,2,1.11,yes,bandwidth\ntimeslice,1/1,1,1.00,yes,time");
+    fit(log(0.001, 0.01, 0.0, 1), "-o copies,limit,extrapolated")
+        .gives("7\tnone\tyes\n16\tnone\tyes\n16\tnone\tyes");
+}
+
+#[test]
+fn the_goal_can_be_changed() {
+    fit(log(0.01, 0.02, 0.0, 18), "--headroom 0 -o copies").gives("4\n4\n4");
+    fit(log(0.95, 0.98, 0.2, 1), "--slowdown 2.2 -o sms,copies").gives("60\t2\n66\t2\n132\t2");
+    fit("", "--slowdown 0.5").fails(2, "not a factor from 1 up");
+    fit("", "--headroom 15").fails(2, "with its % sign");
+}
+
+#[test]
+fn all_lists_every_candidate() {
+    let all = fit(
+        log(0.07, 0.12, 0.02, 1),
+        "--all -o share,sms,slowdown,fits | grep mig | cut -f2- | xargs",
+    )
+    .ok();
+    assert_eq!(
+        all,
+        "132 1.00 yes 64 1.07 yes 60 1.08 yes 32 1.22 yes 26 1.29 no 16 1.51 no\n"
+    );
+}
+
+#[test]
+fn a_long_rest_is_no_part_of_a_workload_whatever_the_interval() {
+    for window in [1, 10, 30] {
+        let stretch = |seconds: usize, active| {
+            log(active, active, 0.0, 1)
+                .replace("window=1", &format!("window={window}"))
+                .repeat(seconds / window)
+        };
+        let input = [
+            stretch(600, 0.0),
+            stretch(30, 0.4),
+            stretch(30, 0.0),
+            stretch(60, 0.4),
+            stretch(60, 0.001),
+        ]
+        .concat();
+        // 0.3 on average, on half of the SMs.
+        fit(input, "--all -o profile,slowdown | grep ^50%").gives("50%\t1.30");
+    }
+    fit(log(0.0, 0.0, 0.0, 1), "").fails(1, "its GPUs were idle");
+}
+
+#[test]
+fn what_the_log_lacks_is_named_and_never_assumed() {
+    let output = fit(format!("gpu=0 sms=132 active=0.07 {H100}"), ADVICE)
+        .says(0, "lacks memory_used, busy, dram");
+    assert_eq!(
+        output,
+        "mig,2g.20gb,3,1.22,NA,sms\nmps,25%,4,1.22,NA,sms\ntimeslice,NA,NA,NA,NA,NA\n"
+    );
+    let no_dram = log(0.07, 0.12, 0.5, 1).replace("dram=0.5", "dram=NA");
+    assert_eq!(
+        fit(&no_dram, "-o fits").says(0, "lacks dram,"),
+        "NA\nNA\nyes\n"
+    );
+    assert_eq!(
+        fit(&no_dram, "--slowdown 20 -o fits").says(0, "lacks dram,"),
+        "yes\nyes\nyes\n"
+    );
+}
+
+#[test]
+fn a_card_that_is_not_known_gets_no_mig_answer() {
+    let of = |name: &str| {
+        log(0.07, 0.12, 0.02, 1).replace(H100, &format!("memory_total={} {name}", 80u64 << 30))
+    };
+    for (name, options, words) in [
+        ("", "", "does not name its card; give --card"),
+        ("name=X9", "", "no profile is known for 'X9'"),
+        (
+            "",
+            "--card a30",
+            "NVIDIA A30 has 56 SMs, and the log's GPU 132",
+        ),
+        (
+            "name=\"NVIDIA H100 80GB HBM3 MIG 7g.80gb\"",
+            "",
+            "of a MIG device already",
+        ),
+    ] {
+        assert_eq!(
+            fit(of(name), &format!("-o share {options}")).says(0, words),
+            "mps\ntimeslice\n"
+        );
+    }
+    fit(of(""), "--card h200 -o profile | head -1").gives("2g.35gb");
+    fit(of(""), "--card h100").fails(2, "choose from NVIDIA H100 NVL, NVIDIA H100 80GB HBM3");
+}
+
+#[test]
+fn the_driver_tells_the_profiles_of_a_card_that_is_here() {
+    let machine = Machine::new("h100")
+        .with("0 profiles=half+me:1:66:40000,half:2:66:40000,all:1:132:80000 name=X9");
+    machine
+        .feed(
+            log(0.07, 0.12, 0.02, 1).replace(H100, "name=X9"),
+            "sm-fit -o profile,copies | head -1",
+        )
+        .gives("half\t2");
+}
+
+#[test]
+fn by_tells_jobs_apart() {
+    let of = |job: &str, active| format!("job={job} {}", log(active, active, 0.0, 1));
+    let input = [of("7", 0.9), of("\"\"", 0.0), of("8", 0.07)].concat();
+    fit(&input, "--by job -o job,share,copies | grep mps").gives("7\tmps\t1\n8\tmps\t4");
+    assert!(
+        fit(&input, "--by job")
+            .ok()
+            .starts_with("job=7 gpu=0 share=mig ")
+    );
+    fit(&input, "--by jbo").fails(2, "'jbo': no such key");
+}

@@ -1,0 +1,180 @@
+use std::path::Path;
+
+use crate::support::{Machine, eventually};
+
+/// Holds the GPU as a client, and logs the signal that ends it.
+const CLIENT: &str = r#"gpu-allocate 0 2M -- sh -c 'for s in INT TERM HUP; do trap "echo got $s >>calls; exit 9" $s; done; echo ready; while sleep 0.05; do :; done' 2>/dev/null"#;
+
+fn machine() -> Machine {
+    Machine::new("h100").with_mps()
+}
+
+/// The daemon's folder and its process are gone.
+fn is_clean(calls: &str) -> bool {
+    let word = |start| {
+        calls
+            .lines()
+            .find_map(|line| line.strip_prefix(start)?.split(' ').next())
+    };
+    let runs = |pid| {
+        std::fs::read_to_string(format!("/proc/{pid}/stat"))
+            .is_ok_and(|stat| !stat.contains(") Z "))
+    };
+    word("mps start ").is_some_and(|folder| !Path::new(folder).exists())
+        && word("mps quit ").is_some_and(|pid| !runs(pid))
+}
+
+#[test]
+fn the_command_gets_what_was_asked_and_nothing_is_left() {
+    let machine = machine();
+    for (amount, sms) in [("32", 32), ("8", 8), ("50%", 66), ("130", 130)] {
+        machine
+            .run(&format!("sm-limit 0 {amount} -- sm-load 0 all 1ms"))
+            .fails(3, &format!("limits this process to {sms} of"));
+        assert!(is_clean(&machine.calls()));
+    }
+    machine.feed("in", "sm-limit 0 32 -- cat").gives("in");
+    machine
+        .run("sm-limit -o sms,memory --memory 2G 0 32 -- true 2>&1")
+        .gives("32\t2147483648");
+    Machine::new("mixed")
+        .with_mps()
+        .run("sm-limit 6 16 -- gpu-info -o gpu")
+        .gives("6");
+}
+
+#[test]
+fn it_never_gets_more_and_is_told_when_it_gets_fewer() {
+    let machine = machine();
+    machine
+        .run("sm-limit 0 33 -- true")
+        .says(0, "gets 32 SMs, not 33");
+    machine
+        .run("sm-limit 0 200 -- true")
+        .says(0, "gets 132 SMs, not 200");
+    for (arguments, words) in [
+        ("0 7 -- true", "from 8 up"),
+        ("0 5% -- true", "no fewer than 8"),
+        ("0 9g.1gb -- true", "choose from 1g.10gb"),
+        ("0 32", "COMMAND is missing"),
+        ("0 32 true", "put --"),
+    ] {
+        machine
+            .run(&format!("sm-limit {arguments}"))
+            .fails(2, words);
+    }
+}
+
+#[test]
+fn a_profile_limits_the_memory_too() {
+    let hold = |size| {
+        machine().run(&format!(
+            "sm-limit 0 1g.10gb -- gpu-allocate 0 {size} 1ms 2>&1 >/dev/null"
+        ))
+    };
+    assert!(hold("9G").ok().contains("a real MIG slice can be slower"));
+    assert_eq!(hold("10G").status.code(), Some(4));
+}
+
+#[test]
+fn the_command_does_not_start_without_proof() {
+    for (machine, words) in [
+        (Machine::new("h100"), "cannot find nvidia-cuda-mps-control"),
+        (
+            machine().with("machine mps_ignores=THREAD"),
+            "still gives 132 SMs",
+        ),
+        (
+            machine().with("machine mps_ignores=MEM"),
+            "still gives 78.92 GiB",
+        ),
+        (machine().with("0 fail=cuInit:805"), "MPS does not serve it"),
+    ] {
+        machine
+            .run("TMPDIR=$PWD sm-limit --memory 1G 0 32 -- echo ran")
+            .fails(3, words);
+        machine.run("echo sm-limit.*").gives("sm-limit.*");
+    }
+}
+
+#[test]
+fn a_limit_that_is_lost_turns_success_into_failure() {
+    let machine = machine();
+    let lose = "echo quit | nvidia-cuda-mps-control";
+    machine
+        .run(&format!("sm-limit 0 32 -- sh -c '{lose}'"))
+        .fails(1, "the limit is lost");
+    machine
+        .run(&format!("sm-limit 0 32 -- sh -c '{lose}; exit 7'"))
+        .fails(7, "the limit is lost");
+    machine
+        .run("sm-limit 0 32 -- env -u CUDA_MPS_PIPE_DIRECTORY gpu-allocate 0 2M 3s")
+        .says(1, "outside MPS");
+}
+
+#[test]
+fn a_second_client_is_pointed_out() {
+    let hold = "gpu-allocate 0 2M 2s";
+    machine()
+        .run(&format!("sm-limit 0 32 -- sh -c '{hold} & {hold}; wait'"))
+        .says(0, "for each of them");
+}
+
+#[test]
+fn clients_are_ended_before_a_signal_reaches_them() {
+    for (signal, to_all) in [("INT", true), ("TERM", false), ("HUP", true)] {
+        let machine = machine();
+        let live = machine.start(&format!("exec sm-limit 0 32 -- {CLIENT}"));
+        live.until("ready");
+        if to_all {
+            live.signal_all(signal)
+        } else {
+            live.signal(signal)
+        }
+        assert_eq!(live.wait().status.code(), Some(9));
+        let calls = machine.calls();
+        let events: Vec<_> = calls
+            .lines()
+            .filter(|line| line.starts_with("got") || line.starts_with("mps t"))
+            .map(|line| &line[..5])
+            .collect();
+        assert_eq!(events, ["mps t", &format!("got {signal}")[..5]]);
+        assert!(is_clean(&calls));
+    }
+}
+
+#[test]
+#[ignore = "needs script"]
+fn the_command_reads_the_terminal_and_ctrl_c_waits_for_its_clients() {
+    let machine = machine().file(
+        "job",
+        format!("read -r line; echo \"$line\" >typed; exec {CLIENT}"),
+    );
+    let mut live = machine.start("script -qec 'exec sm-limit 0 32 -- sh job' /dev/null");
+    live.write("hello\n");
+    live.until("ready");
+    live.write("\u{3}");
+    assert_eq!(live.wait().status.code(), Some(9));
+    let calls = machine.calls();
+    assert!(calls.find("mps terminate").unwrap() < calls.find("got INT").unwrap());
+    assert_eq!(machine.read("typed"), "hello\n");
+}
+
+#[test]
+fn nothing_is_left_after_a_sigkill_and_two_runs_do_not_meet() {
+    let machine = machine();
+    let live = machine.start("sm-limit 0 16 -- sh -c 'echo $CUDA_MPS_PIPE_DIRECTORY; read x'");
+    let (folder, calls) = (live.line(), machine.calls());
+    assert_ne!(
+        machine
+            .run("sm-limit 0 32 -- printenv CUDA_MPS_PIPE_DIRECTORY")
+            .ok()
+            .trim(),
+        folder
+    );
+    assert!(Path::new(&folder).join("control").exists() && is_clean(&machine.calls()));
+    live.signal("KILL");
+    eventually("a clean end", || {
+        is_clean(&(calls.clone() + &machine.read("calls")))
+    });
+}

@@ -1,0 +1,3 @@
+fn main() {
+    gputools_core::os::main("gpu-ps", gputools_gpu_ps::run)
+}

@@ -1,0 +1,50 @@
+//! gpu-ps: who holds each GPU.
+
+mod fields;
+
+use gputools_core::cli::{Args, Tool};
+use gputools_core::client::Lister;
+use gputools_core::gpu::{self, Faults, Gpu, Needs};
+use gputools_core::record::{Output, record};
+use gputools_core::{Error, Result};
+
+use fields::{FIELDS, Row};
+
+const TOOL: Tool = Tool {
+    name: "gpu-ps",
+    usage: "\
+Usage: gpu-ps [OPTION]...
+Print each process that uses a GPU, with its user, its job and its memory.
+
+",
+    example: "gpu-ps -f table",
+    own_formats: &[],
+    gpu_option: true,
+};
+
+pub fn run() -> Result<()> {
+    let mut args = Args::new(&TOOL, FIELDS);
+    if args.read_option()?.is_some() {
+        return Err(args.unknown_option());
+    }
+    let (common, mut faults) = (args.finish(), Faults::default());
+    let fields = common.fields(FIELDS, &[])?;
+    let with_command = fields.iter().any(|field| field.name == "command");
+    let gpus = gpu::select(&common.gpus, Needs::default(), common.timeout, &mut faults)?;
+    let list = move |gpu: Gpu| {
+        let clients = Lister::new(&gpu).all()?;
+        let clients =
+            clients.ok_or_else(|| Error::unavailable("the driver does not list its processes"))?;
+        Ok(Row::all(&gpu, clients, with_command))
+    };
+    // Nothing runs on a GPU in MIG mode that has no device.
+    let usable: Vec<_> = gpus.iter().filter(|gpu| gpu.is_usable()).cloned().collect();
+    let listed = faults.on_each(&usable, common.timeout, list);
+    faults.settle(!listed.is_empty() || usable.len() < gpus.len())?;
+    let mut writer = common.writer(Output::stdout()?);
+    writer.set_keys(fields.iter().map(|field| field.name))?;
+    for row in listed.iter().flat_map(|(_, rows)| rows) {
+        writer.write(&record(&fields, row))?;
+    }
+    writer.flush()
+}

@@ -1,0 +1,103 @@
+//! Which card a workload ran on, and what is not known of the two.
+
+use std::collections::HashSet;
+
+use gputools_core::gpu::{LocalCounts, Model};
+use gputools_core::record::shortened;
+use gputools_core::{Error, Result, os};
+
+use crate::estimate::Card;
+use crate::workloads::Workload;
+
+/// Each is said once.
+#[derive(Default)]
+pub struct Notes(HashSet<String>);
+
+impl Notes {
+    fn say(&mut self, note: String) {
+        const MOST: usize = 20;
+        if self.0.len() < MOST && self.0.insert(note.clone()) {
+            os::warn(note);
+        }
+    }
+}
+
+/// The one of the table that a user means. The log's SM count may tell.
+fn meant(name: &str, sms: u32) -> Result<Option<Model>> {
+    let mut models = Model::named(name).map_or_else(|| Model::like(name), |model| vec![model]);
+    if models.iter().any(|model| model.sms == sms) {
+        models.retain(|model| model.sms == sms);
+    }
+    match &models[..] {
+        [_, _, ..] => {
+            let names: Vec<_> = models.iter().map(|model| &*model.name).collect();
+            Err(Error::usage(format!(
+                "--card '{name}': choose from {}",
+                names.join(", ")
+            )))
+        }
+        _ => Ok(models.pop()),
+    }
+}
+
+pub fn identify(
+    workload: &Workload,
+    chosen: Option<&str>,
+    local: &LocalCounts,
+    notes: &mut Notes,
+) -> Result<Card> {
+    let (device, needs) = (workload.device(), &workload.needs);
+    let listed = match chosen {
+        Some(name) => meant(name, needs.sms)?,
+        None => workload.card.as_deref().and_then(Model::named),
+    };
+    let name = chosen
+        .map(|name| listed.as_ref().map_or(name, |model| &model.name))
+        .or(workload.card.as_deref());
+    let is_slice = device.is_mig()
+        || device.uuid.starts_with("MIG-")
+        || name.is_some_and(|name| name.contains(" MIG "));
+    let found = local.model(&device, name).or_else(|| listed.clone());
+    let name = found
+        .as_ref()
+        .map(|model| &*model.name)
+        .or(name)
+        .map(|name| shortened(name, 60));
+    let model = found.as_ref().filter(|model| model.sms == needs.sms);
+    let profiles = model
+        .filter(|_| !is_slice)
+        .map(|model| model.profiles.clone())
+        .unwrap_or_default();
+    match (&name, &found) {
+        _ if is_slice => notes.say("the log is of a MIG device already, so the answers are for sharing that slice; measure on a whole card to choose a profile".into()),
+        _ if !profiles.is_empty() => {}
+        (Some(name), Some(other)) if model.is_none() => notes.say(format!("no MIG answer: {name} has {} SMs, and the log's GPU {}; measure on that card", other.sms, needs.sms)),
+        (Some(name), _) => notes.say(format!("no MIG answer: no profile is known for '{name}'; run sm-fit where that card is, if it has MIG")),
+        (None, _) => notes.say("no MIG answer: the log does not name its card; give --card".into()),
+    }
+    let memory = workload
+        .memory_total
+        .or(model.and_then(|model| model.memory));
+    let lacking = [
+        (needs.memory.is_none(), "memory_used"),
+        (memory.is_none(), "memory_total"),
+        (needs.busy.is_none(), "busy"),
+        (needs.dram.is_none(), "dram"),
+    ];
+    let lacking: Vec<_> = lacking
+        .into_iter()
+        .filter_map(|(lacks, key)| lacks.then_some(key))
+        .collect();
+    if !lacking.is_empty() {
+        notes.say(format!(
+            "the log lacks {}, so fits is NA where that could decide; record with sm-time --log or sm-active -o all",
+            lacking.join(", ")
+        ));
+    }
+    let is_other = name.is_some_and(|name| !name.contains("H100") && !name.contains("H200"));
+    Ok(Card {
+        memory,
+        profiles,
+        was_measured: needs.sms == 132 && !is_other,
+    })
+}

@@ -1,0 +1,235 @@
+//! The ways to share a card, and what each would do to a workload. sm-fit(1) has the evidence.
+
+use gputools_core::gpu::{LEAST_MPS_SMS, Profile};
+use gputools_core::units::Bytes;
+
+/// The most of the memory bandwidth that any job has been seen to get.
+const USABLE_BANDWIDTH: f64 = 0.9;
+/// Changing turns costs a tenth.
+const TURN_COST: f64 = 1.1;
+const MOST_COPIES: u32 = 16;
+const MOST_MEASURED_COPIES: u32 = 4;
+const FEWEST_MEASURED_SMS: u32 = 16;
+
+/// A workload that has its GPU to itself.
+#[derive(Clone)]
+pub struct Needs {
+    pub sms: u32,
+    pub active: f64,
+    pub busy: Option<f64>,
+    pub dram: Option<f64>,
+    pub memory: Option<Bytes>,
+}
+
+pub struct Card {
+    pub memory: Option<Bytes>,
+    pub profiles: Vec<Profile>,
+    /// The estimates have been checked on such a card.
+    pub was_measured: bool,
+}
+
+pub struct Goal {
+    pub slowdown: f64,
+    pub headroom: f64,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Way {
+    Mig,
+    Mps,
+    Timeslice,
+}
+
+impl Way {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Mig => "mig",
+            Self::Mps => "mps",
+            Self::Timeslice => "timeslice",
+        }
+    }
+}
+
+pub struct Candidate {
+    pub way: Way,
+    pub profile: Option<String>,
+    pub sms: u32,
+    pub memory: Option<Bytes>,
+    pub copies: Option<u32>,
+    pub slowdown: Option<f64>,
+    pub fits: Option<bool>,
+    pub limit: Option<&'static str>,
+    pub extrapolated: Option<bool>,
+    /// It packs the most copies of those that are not known to fail.
+    pub is_best: bool,
+}
+
+/// What one copy would get.
+struct Slice {
+    profile: String,
+    sms: u32,
+    memory: Option<Bytes>,
+    copies: u32,
+    /// Its share of the memory bandwidth.
+    bandwidth: f64,
+}
+
+/// From the whole card down.
+fn slices(way: Way, all: u32, card: &Card) -> Vec<Slice> {
+    let even = |copies: u32, profile, sms| Slice {
+        memory: card
+            .memory
+            .map(|memory| Bytes(memory.0 / u64::from(copies))),
+        bandwidth: 1.0 / f64::from(copies),
+        profile,
+        sms,
+        copies,
+    };
+    match way {
+        Way::Mig => {
+            let filled = card
+                .profiles
+                .iter()
+                .map(|one| one.memory.0.saturating_mul(one.instances.into()))
+                .max();
+            let slice = |one: &Profile| Slice {
+                profile: one.name.clone(),
+                sms: one.sms,
+                memory: Some(one.memory),
+                copies: one.instances,
+                // Memory and its bandwidth are cut into eighths.
+                bandwidth: (8.0 * one.memory.0 as f64 / filled.unwrap_or(1) as f64)
+                    .round()
+                    .max(1.0)
+                    / 8.0,
+            };
+            let lacks_whole = card
+                .profiles
+                .last()
+                .is_some_and(|largest| largest.sms < all);
+            let whole = lacks_whole.then(|| even(1, "whole".into(), all));
+            whole
+                .into_iter()
+                .chain(card.profiles.iter().rev().map(slice))
+                .collect()
+        }
+        Way::Mps => {
+            // MPS rounds a percentage down to an even count.
+            let slice = |copies: u32| match copies {
+                1 => even(1, "100%".into(), all),
+                _ => even(
+                    copies,
+                    format!("{}%", f64::from(10_000u32.div_ceil(copies)) / 100.0),
+                    all / copies / 2 * 2,
+                ),
+            };
+            (1..=(all / LEAST_MPS_SMS).clamp(1, MOST_COPIES))
+                .map(slice)
+                .collect()
+        }
+        Way::Timeslice => (1..=MOST_COPIES)
+            .map(|copies| even(copies, format!("1/{copies}"), all))
+            .collect(),
+    }
+}
+
+/// With the `limit` that keeps it from fitting, if one does.
+fn judge(way: Way, slice: Slice, needs: &Needs, card: &Card, goal: &Goal) -> Candidate {
+    let is_whole = slice.copies == 1 && slice.sms >= needs.sms;
+    let by_sms = 1.0 + needs.active * (f64::from(needs.sms) / f64::from(slice.sms) - 1.0);
+    let by_bandwidth = |dram: f64| {
+        if slice.bandwidth < 1.0 {
+            dram / (USABLE_BANDWIDTH * slice.bandwidth)
+        } else {
+            1.0
+        }
+    };
+    let by_turns = |busy: f64| (TURN_COST * f64::from(slice.copies) * busy).max(1.0);
+    // The estimate, its cause, and the worst that it can be where the log lacks an input.
+    let (slowdown, cause, worst) = match (way, needs.dram.map(by_bandwidth)) {
+        _ if is_whole => (Some(1.0), "none", 1.0),
+        (Way::Timeslice, _) => (
+            needs.busy.map(by_turns),
+            "time",
+            by_turns(needs.busy.unwrap_or(1.0)),
+        ),
+        (_, Some(factor)) if factor > by_sms => (Some(factor), "bandwidth", factor),
+        (_, factor) => (
+            Some(by_sms),
+            "sms",
+            by_sms.max(factor.unwrap_or(by_bandwidth(1.0))),
+        ),
+    };
+    // As it is printed.
+    let is_within = |factor: f64| (factor * 100.0).round() / 100.0 <= goal.slowdown;
+    let has_room = needs
+        .memory
+        .zip(slice.memory)
+        .map(|(peak, room)| peak.0 as f64 * (1.0 + goal.headroom) <= room.0 as f64);
+    let (fits, limit) = match has_room {
+        _ if is_whole => (Some(true), None),
+        Some(false) => (Some(false), Some("memory")),
+        _ if slowdown.is_some_and(|factor| !is_within(factor)) => (Some(false), Some(cause)),
+        _ => (has_room.filter(|_| is_within(worst)), None),
+    };
+    let is_beyond = slice.copies > MOST_MEASURED_COPIES
+        || slice.sms < FEWEST_MEASURED_SMS
+        || way == Way::Mig && cause == "bandwidth"
+        || !card.was_measured;
+    Candidate {
+        profile: Some(slice.profile),
+        sms: slice.sms,
+        memory: slice.memory,
+        copies: Some(slice.copies),
+        extrapolated: Some(is_beyond && !is_whole),
+        is_best: false,
+        way,
+        slowdown,
+        fits,
+        limit,
+    }
+}
+
+pub fn candidates(way: Way, needs: &Needs, card: &Card, goal: &Goal) -> Vec<Candidate> {
+    let slices = slices(way, needs.sms, card).into_iter();
+    let mut all: Vec<_> = slices
+        .map(|slice| judge(way, slice, needs, card, goal))
+        .collect();
+    let own: Vec<_> = all
+        .iter()
+        .map(|one| (one.copies, one.fits, one.limit))
+        .collect();
+    for one in all.iter_mut().filter(|one| one.limit.is_none()) {
+        one.limit = match own.iter().find(|(copies, ..)| *copies > one.copies) {
+            Some(&(_, None, _)) => None,
+            next => next.and_then(|next| next.2).or(Some("none")),
+        };
+    }
+    // Of equals it takes the last, which leaves the most of the card free.
+    if let Some(best) = all
+        .iter_mut()
+        .filter(|one| one.fits != Some(false))
+        .max_by_key(|one| one.copies)
+    {
+        best.is_best = true;
+    }
+    all
+}
+
+impl Candidate {
+    /// With no estimate at all, its number of copies would be a guess.
+    pub fn into_advice(self) -> Self {
+        match self.slowdown {
+            None => Self {
+                profile: None,
+                memory: None,
+                copies: None,
+                fits: None,
+                limit: None,
+                extrapolated: None,
+                ..self
+            },
+            _ => self,
+        }
+    }
+}

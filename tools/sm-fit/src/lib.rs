@@ -1,0 +1,56 @@
+//! sm-fit: which share of the card would do.
+
+mod card;
+mod estimate;
+mod fields;
+mod options;
+mod workloads;
+
+use gputools_core::gpu::LocalCounts;
+use gputools_core::record::{Output, record};
+use gputools_core::{Error, Result, os};
+
+use card::Notes;
+use estimate::Way;
+use fields::FIELDS;
+use options::Options;
+use workloads::Workloads;
+
+pub fn run() -> Result<()> {
+    let options = Options::read()?;
+    let (common, mut workloads) = (&options.common, Workloads::new(&options.by));
+    let fields = common.fields_beside(FIELDS, &options.by)?;
+    let local = LocalCounts::new(&common.gpus, common.timeout);
+    let tally = options
+        .logs
+        .read(&common.gpus, &|device| local.find(device), &mut workloads)?;
+    tally.judge(&common.gpus)?;
+    let workloads = workloads.finish()?;
+    let (mut writer, mut notes) = (common.writer(Output::stdout()?), Notes::default());
+    for workload in &workloads {
+        let card = card::identify(workload, options.card.as_deref(), &local, &mut notes)?;
+        for way in [Way::Mig, Way::Mps, Way::Timeslice] {
+            for candidate in estimate::candidates(way, &workload.needs, &card, &options.goal) {
+                if options.all || candidate.is_best {
+                    let row = (
+                        workload.clone(),
+                        if options.all {
+                            candidate
+                        } else {
+                            candidate.into_advice()
+                        },
+                    );
+                    let keys = options.by.iter().map(String::as_str).zip(workload.values());
+                    writer.write(&common.arrange(keys.chain(record(&fields, &row)).collect()))?;
+                }
+            }
+        }
+    }
+    writer.flush()?;
+    match workloads.is_empty() && !os::has_reported() {
+        true => Err(Error::failed(
+            "no workload in the input: its GPUs were idle",
+        )),
+        false => Ok(()),
+    }
+}

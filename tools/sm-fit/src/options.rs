@@ -1,0 +1,94 @@
+//! The command line.
+
+use gputools_core::Result;
+use gputools_core::cli::{Args, Common, Tool};
+use gputools_core::units::parse_keys;
+use gputools_log::Logs;
+
+use crate::estimate::Goal;
+use crate::fields::FIELDS;
+
+const TOOL: Tool = Tool {
+    name: "sm-fit",
+    usage: "\
+Usage: sm-fit [OPTION]... [FILE]...
+Estimate from a log how many copies of a workload fit its card, and how much
+slower each would be: in MIG slices, under MPS, and taking turns.
+
+      --slowdown X      accept X times the run time (default 1.25)
+      --headroom RATIO  keep this much above the peak memory (default 15%)
+      --card NAME       the card's model, where the log does not name it
+      --by KEYS         tell workloads apart by these keys too, such as job
+      --all             print every candidate, not only the best
+      --sms N           every GPU has N SMs
+      --counts FILE     take SM counts from saved sm-count output
+      --map KEY=COLUMN  read this column as active, gpu, host, time or the like
+",
+    example: "sm-time --log job.log -- python3 serve.py; sm-fit -f table job.log",
+    own_formats: &[],
+    gpu_option: true,
+};
+
+pub struct Options {
+    pub logs: Logs,
+    pub goal: Goal,
+    pub card: Option<String>,
+    /// Beside `host` and `gpu`.
+    pub by: Vec<String>,
+    pub all: bool,
+    pub common: Common,
+}
+
+fn parse_slowdown(text: &str) -> Result<f64, String> {
+    let factor = text
+        .trim_end_matches('x')
+        .parse()
+        .ok()
+        .filter(|factor| (1.0..=1e6).contains(factor));
+    factor.ok_or_else(|| "not a factor from 1 up, such as 1.25".into())
+}
+
+fn parse_headroom(text: &str) -> Result<f64, String> {
+    let share = match text.strip_suffix('%') {
+        Some(percent) => percent
+            .parse()
+            .ok()
+            .filter(|percent| (0.0..=1e6).contains(percent))
+            .map(|percent: f64| percent / 100.0),
+        None => text
+            .parse()
+            .ok()
+            .filter(|ratio| (0.0..=1.0).contains(ratio)),
+    };
+    share.ok_or_else(|| "not a ratio from 0 to 1, or a percentage with its % sign".into())
+}
+
+impl Options {
+    pub fn read() -> Result<Self> {
+        let (mut args, mut logs) = (Args::new(&TOOL, FIELDS), Logs::default());
+        let mut goal = Goal {
+            slowdown: 1.25,
+            headroom: 0.15,
+        };
+        let (mut card, mut by, mut all) = (None, Vec::new(), false);
+        while let Some(option) = logs.read_option(&mut args)? {
+            match option.as_str() {
+                "--slowdown" => goal.slowdown = args.value(parse_slowdown)?,
+                "--headroom" => goal.headroom = args.value(parse_headroom)?,
+                "--card" => card = Some(args.value(|name| Ok(name.into()))?),
+                "--by" => by = args.value(parse_keys)?,
+                "--all" => all = true,
+                _ => return Err(args.unknown_option()),
+            }
+        }
+        by.retain(|key| key != "host" && key != "gpu");
+        Ok(Self {
+            logs,
+            goal,
+            card,
+            by,
+            all,
+            common: args.finish(),
+        })
+    }
+}

@@ -1,0 +1,226 @@
+//! From readings to what each workload needs, less its long rests.
+
+use std::sync::Arc;
+
+use gputools_core::gpu::Device;
+use gputools_core::os::Complaints;
+use gputools_core::record::Value;
+use gputools_core::units::{Bytes, Time};
+use gputools_core::{Error, Result};
+use gputools_log::{Lookup, Metric, Problem, Reading, Rejection, Sink};
+use gputools_stats::{Groups, Key, Series};
+
+use crate::estimate::Needs;
+
+/// So long under so many SMs is no part of a workload.
+const LEAST_REST: u64 = 60_000;
+const IDLE_SMS: f64 = 0.5;
+
+/// The places of keys in the lookup. Those of `--by` follow.
+const NAME: usize = 0;
+const MEMORY_TOTAL: usize = 1;
+const BY: usize = 2;
+
+#[derive(Clone)]
+pub struct Workload {
+    /// The values of `--by`, and then the device's four names.
+    key: Arc<Key>,
+    pub needs: Needs,
+    pub card: Option<String>,
+    pub memory_total: Option<Bytes>,
+}
+
+impl Workload {
+    pub fn values(&self) -> impl Iterator<Item = Value<'_>> {
+        let count = self.key.names().count().saturating_sub(4);
+        self.key
+            .names()
+            .take(count)
+            .map(|name| Some(name).filter(|&name| name != "NA").into())
+    }
+
+    pub fn device(&self) -> Device<'_> {
+        let first = self.values().count();
+        let [host, gpu, vgpu, uuid] = [0, 1, 2, 3].map(|place| self.key.name(first + place));
+        Device {
+            host,
+            gpu,
+            vgpu,
+            uuid,
+        }
+    }
+}
+
+#[derive(Default)]
+struct Stretch {
+    active: Series,
+    busy: Series,
+    dram: Series,
+    memory: Series,
+}
+
+impl Stretch {
+    fn add(&mut self, reading: &Reading<'_>, active: f64, millis: u64) {
+        self.active.add(active, millis);
+        for (series, metric) in [
+            (&mut self.busy, Metric::Busy),
+            (&mut self.dram, Metric::Dram),
+            (&mut self.memory, Metric::MemoryUsed),
+        ] {
+            reading
+                .get(metric)
+                .into_iter()
+                .for_each(|value| series.add(value, millis));
+        }
+    }
+
+    /// A mean of much less than the time is not the workload's.
+    fn mean(&self, series: &Series) -> Option<f64> {
+        series
+            .mean()
+            .filter(|_| series.seconds() >= 0.9 * self.active.seconds())
+    }
+}
+
+#[derive(Default)]
+struct History {
+    work: Stretch,
+    /// The idle readings since the last other, and when they began.
+    rest: (Stretch, Option<u64>),
+    /// The last reading's time, and how long it was taken to be.
+    last: Option<(u64, u64)>,
+    card: Option<String>,
+    memory_total: Option<Bytes>,
+}
+
+impl History {
+    fn add(&mut self, reading: &Reading<'_>, active: f64) {
+        let time = reading.time.map(Time::millis);
+        // With no window, it covers the time since the one before, unless that was an outage.
+        let since = time
+            .zip(self.last)
+            .map(|(time, (last, length))| match time.abs_diff(last) {
+                gap if gap == 0 || length > 0 && gap > 3 * length => length,
+                gap => gap,
+            });
+        let millis = reading
+            .window
+            .map(|seconds| (seconds * 1e3).round() as u64)
+            .or(since)
+            .unwrap_or(0);
+        if reading.effective() >= Some(IDLE_SMS) {
+            self.end_rest();
+            self.work
+                .add(reading, active, if millis > 0 { millis } else { 1000 });
+        } else {
+            self.rest
+                .0
+                .add(reading, active, if millis > 0 { millis } else { 1000 });
+            self.rest.1 = self.rest.1.or(time.map(|time| time.saturating_sub(millis)));
+        }
+        self.last = time.map(|time| (time, millis));
+    }
+
+    fn end_rest(&mut self) {
+        let (rest, start) = std::mem::take(&mut self.rest);
+        // Short windows may lie far apart.
+        let passed = start
+            .zip(self.last)
+            .map_or(0, |(start, (last, _))| last.abs_diff(start));
+        if passed.max((rest.active.seconds() * 1e3) as u64) < LEAST_REST {
+            self.work.active.merge(&rest.active);
+            self.work.busy.merge(&rest.busy);
+            self.work.dram.merge(&rest.dram);
+            self.work.memory.merge(&rest.memory);
+        }
+    }
+}
+
+pub struct Workloads {
+    by: usize,
+    lookup: Lookup,
+    histories: Groups<History>,
+    complaints: Complaints,
+}
+
+impl Workloads {
+    pub fn new(by: &[String]) -> Self {
+        Self {
+            by: by.len(),
+            lookup: Lookup::new(
+                ["name", "memory_total"]
+                    .into_iter()
+                    .chain(by.iter().map(String::as_str)),
+            ),
+            histories: Groups::default(),
+            complaints: Complaints::default(),
+        }
+    }
+
+    /// Those that did any work, in order.
+    pub fn finish(mut self) -> Result<Vec<Workload>> {
+        self.complaints.finish();
+        let histories = self.histories.sorted();
+        if let Some(key) = self
+            .lookup
+            .unseen_from(BY)
+            .next()
+            .filter(|_| !histories.is_empty())
+        {
+            return Err(Error::usage(format!(
+                "--by '{key}': no such key in the input"
+            )));
+        }
+        let workload = |(key, history): (&Arc<Key>, &mut History)| {
+            history.end_rest();
+            let work = &history.work;
+            let needs = Needs {
+                sms: key.sms?,
+                active: work.active.mean().filter(|&mean| mean > 0.0)?.min(1.0),
+                busy: work.mean(&work.busy),
+                dram: work.mean(&work.dram),
+                memory: work.memory.max().map(|bytes| Bytes(bytes as u64)),
+            };
+            Some(Workload {
+                key: key.clone(),
+                needs,
+                card: history.card.take(),
+                memory_total: history.memory_total,
+            })
+        };
+        Ok(histories.into_iter().filter_map(workload).collect())
+    }
+}
+
+impl Sink for Workloads {
+    fn reading(&mut self, reading: &mut Reading<'_>) -> Result<(), Rejection> {
+        reading.device.check_length().map_err(Rejection::Line)?;
+        self.lookup.turn_to(reading);
+        let values =
+            (BY..BY + self.by).map(|place| self.lookup.text(place, reading).unwrap_or("NA"));
+        let mut names: Vec<&str> = values.collect();
+        // Such as the time in which no job held the GPU.
+        let Some(active) = reading.active.filter(|_| !names.contains(&"")) else {
+            return Ok(());
+        };
+        names.extend(reading.device.names());
+        let history = self.histories.entry(&names, reading.sms)?;
+        history.add(reading, active);
+        if history.card.is_none() {
+            history.card = self.lookup.text(NAME, reading).map(String::from);
+        }
+        let total = self
+            .lookup
+            .number(MEMORY_TOTAL, reading)
+            .map(|bytes| Bytes(bytes as u64));
+        // Another program's column of that name may be in MiB.
+        history.memory_total = total
+            .filter(|total| total.0 >= 1 << 28)
+            .or(history.memory_total);
+        Ok(())
+    }
+
+    fn problem(&mut self, problem: Problem) {
+        problem.tell(&mut self.complaints);
+    }
+}

@@ -1,0 +1,194 @@
+//! An MPS daemon of our own, in a private folder.
+
+use std::ffi::OsString;
+use std::fs;
+use std::io::{BufRead, BufReader, Read, Write};
+use std::os::fd::AsFd;
+use std::os::unix::fs::PermissionsExt;
+use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+
+use gputools_core::os::{self, Process, Watch};
+use gputools_core::record::shortened;
+use gputools_core::{Error, Result, task};
+
+const PROGRAM: &str = "nvidia-cuda-mps-control";
+
+/// Starts the daemon, and prints how that went. At the end of its input it cleans up, and so
+/// also after a SIGKILL to us. `quit` lets the clients end first.
+const KEEPER: &str = r#"trap : HUP INT QUIT TERM PIPE
+"$1" -d </dev/null >"$2/start.log" 2>&1
+echo $?
+read -r _
+echo quit | "$1" >/dev/null 2>&1
+rm -rf -- "$2""#;
+
+const LAST_WAIT: Duration = Duration::from_secs(10);
+
+/// Talks to the daemon.
+#[derive(Clone)]
+pub struct Control {
+    folder: PathBuf,
+    timeout: Duration,
+}
+
+impl Control {
+    pub fn variables(&self) -> Vec<(&'static str, OsString)> {
+        ["CUDA_MPS_PIPE_DIRECTORY", "CUDA_MPS_LOG_DIRECTORY"]
+            .map(|name| (name, self.folder.clone().into()))
+            .into()
+    }
+
+    /// Out of the reach of Ctrl-C.
+    fn command(&self, program: &str) -> Command {
+        let mut command = Command::new(program);
+        command
+            .envs(self.variables())
+            .process_group(0)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::null());
+        command
+    }
+
+    /// The numbers in its answer.
+    fn ask(&self, question: String) -> Vec<u32> {
+        let mut command = self.command(PROGRAM);
+        let mut ask = move || {
+            let (mut child, mut answer) = (command.spawn().ok()?, String::new());
+            let asked = child
+                .stdin
+                .take()
+                .map(|mut input| writeln!(input, "{question}"));
+            let read = child
+                .stdout
+                .take()
+                .map(|mut output| output.read_to_string(&mut answer));
+            // It may have been reaped with the command's orphans.
+            drop((asked, read, child.wait()));
+            Some(
+                answer
+                    .lines()
+                    .flat_map(|line| line.trim().parse())
+                    .collect(),
+            )
+        };
+        task::within(self.timeout, move || Ok(ask()))
+            .ok()
+            .flatten()
+            .unwrap_or_default()
+    }
+
+    /// Each with its server.
+    pub fn clients(&self) -> Vec<(u32, u32)> {
+        let clients = |server| {
+            self.ask(format!("get_client_list {server}"))
+                .into_iter()
+                .map(move |client| (server, client))
+        };
+        self.ask("get_server_list".into())
+            .into_iter()
+            .flat_map(clients)
+            .collect()
+    }
+
+    /// Takes the GPU from a client, which can then be killed without harm. It tells whether that worked.
+    pub fn terminate(&self, (server, client): (u32, u32)) -> bool {
+        self.ask(format!("terminate_client {server} {client}")) == [0]
+    }
+
+    pub fn process(&self) -> Option<Process> {
+        let pid = fs::read_to_string(self.folder.join(format!("{PROGRAM}.pid"))).ok()?;
+        Process::find(pid.trim().parse().ok()?)
+    }
+
+    /// Without it, a process silently gets the whole GPU.
+    pub fn has_socket(&self) -> bool {
+        self.folder.join("control").exists()
+    }
+}
+
+pub struct Daemon {
+    pub control: Control,
+    keeper: Child,
+}
+
+impl Daemon {
+    pub fn start(limits: Vec<(&'static str, OsString)>, timeout: Duration) -> Result<Self> {
+        // A socket's whole path has at most 107 bytes, and a batch job's TMPDIR may have more.
+        let parent = Some(std::env::temp_dir())
+            .filter(|folder| folder.is_absolute() && folder.as_os_str().len() < 50);
+        let mut folder = tempfile::Builder::new()
+            .prefix("sm-limit.")
+            .permissions(fs::Permissions::from_mode(0o700))
+            .tempdir_in(parent.unwrap_or("/tmp".into()))
+            .map_err(|error| Error::io("cannot make a folder for MPS", &error))?;
+        let control = Control {
+            folder: folder.path().into(),
+            timeout,
+        };
+        let keeper = control
+            .command("/bin/sh")
+            .args(["-c", KEEPER, "sm-limit-keeper", PROGRAM])
+            .arg(folder.path())
+            .envs(limits)
+            .spawn();
+        let keeper = keeper.map_err(|error| Error::io("cannot start /bin/sh", &error))?;
+        folder.disable_cleanup(true);
+        let (mut daemon, mut status) = (Self { control, keeper }, String::new());
+        if let Some(output) = daemon
+            .keeper
+            .stdout
+            .as_mut()
+            .filter(|output| os::readable_within(output.as_fd(), timeout))
+        {
+            drop(BufReader::new(output).read_line(&mut status));
+        }
+        match status.trim() {
+            "0" => Ok(daemon),
+            "127" => Err(Error::unavailable(format!(
+                "cannot find {PROGRAM}; it comes with the driver, in a package such as nvidia-compute-utils"
+            ))),
+            _ => Err(Error::unavailable(format!(
+                "the MPS daemon did not start{}",
+                daemon.last_words()
+            ))),
+        }
+    }
+
+    /// For the end of a message, as its logs go with the folder.
+    pub fn last_words(&self) -> String {
+        let last = |log| {
+            let text = fs::read_to_string(self.control.folder.join(log)).ok()?;
+            Some(format!(
+                "; MPS says: {}",
+                shortened(text.lines().next_back()?, 200)
+            ))
+        };
+        ["server.log", "start.log"]
+            .into_iter()
+            .find_map(last)
+            .unwrap_or_default()
+    }
+}
+
+impl Drop for Daemon {
+    fn drop(&mut self) {
+        let (process, until) = (self.control.process(), Instant::now() + LAST_WAIT);
+        drop(self.keeper.stdin.take());
+        if !self
+            .keeper
+            .stdout
+            .as_ref()
+            .is_some_and(|output| os::readable_within(output.as_fd(), LAST_WAIT))
+        {
+            return os::warn(format_args!(
+                "the MPS daemon in {} ends when its last client does",
+                self.control.folder.display()
+            ));
+        }
+        drop(process.map(|process| os::wait(Some(until), &[Watch::Ended(&process)])));
+    }
+}

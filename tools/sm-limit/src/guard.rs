@@ -1,0 +1,129 @@
+//! Watches, while the command runs, that its limit is still what the user believes.
+
+use std::collections::BTreeSet;
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
+
+use gputools_core::client::Watcher;
+use gputools_core::gpu::Gpu;
+use gputools_core::os::{self, Process, Wake, Watch};
+use gputools_core::{Error, Result};
+
+use crate::daemon::Control;
+
+const LOOK_EVERY: Duration = Duration::from_millis(100);
+/// Asking the daemon takes two processes, so it is mostly done only when NVML shows a change.
+const ASK_EVERY: Duration = Duration::from_secs(2);
+
+pub struct Guard {
+    control: Control,
+    running: Sender<()>,
+    thread: JoinHandle<bool>,
+}
+
+impl Guard {
+    pub fn start(gpu: &Gpu, control: Control) -> Result<Self> {
+        let (running, ended) = mpsc::channel();
+        let (watcher, own, daemon) = (
+            Watcher::start(gpu, LOOK_EVERY),
+            control.clone(),
+            control.process(),
+        );
+        let thread =
+            thread::Builder::new().spawn(move || watch(&watcher, &own, daemon.as_ref(), &ended));
+        Ok(Self {
+            control,
+            running,
+            thread: thread.map_err(|error| Error::io("cannot start a thread", &error))?,
+        })
+    }
+
+    /// A client that is killed in mid-kernel can hang the GPU.
+    pub fn end_clients(&self) {
+        for client in self.control.clients() {
+            if !self.control.terminate(client) && self.control.clients().contains(&client) {
+                os::warn(format_args!(
+                    "MPS could not end process {} safely",
+                    client.1
+                ));
+            }
+        }
+    }
+
+    /// Whether the limit has held throughout.
+    pub fn finish(self) -> bool {
+        /// Workers often end just after their parent.
+        const GRACE: Duration = Duration::from_secs(1);
+        let until = Instant::now() + GRACE;
+        while !self.control.clients().is_empty() {
+            if Instant::now() >= until {
+                os::warn("the command has left processes behind, which now lose the GPU");
+                self.end_clients();
+                break;
+            }
+            thread::sleep(LOOK_EVERY / 4);
+        }
+        drop(self.running);
+        self.thread.join().unwrap_or(false)
+    }
+}
+
+fn watch(
+    watcher: &Watcher,
+    control: &Control,
+    daemon: Option<&Process>,
+    ended: &Receiver<()>,
+) -> bool {
+    let (mut known, mut suspects, mut asked) = (BTreeSet::new(), BTreeSet::new(), Instant::now());
+    let (mut served, mut has_warned) = (BTreeSet::new(), false);
+    loop {
+        let is_last = ended.recv_timeout(LOOK_EVERY) != Err(RecvTimeoutError::Timeout);
+        let has_ended = |process: &Process| {
+            os::wait(Some(Instant::now()), &[Watch::Ended(process)]) == Ok(Wake::Event)
+        };
+        if !control.has_socket() || daemon.is_some_and(has_ended) {
+            os::warn(
+                "the limit is lost: the MPS daemon or its folder has gone, so a new process gets the whole GPU",
+            );
+            return false;
+        }
+        if is_last {
+            return true;
+        }
+        let holders = watcher.take().unwrap_or_default().clients.into_iter();
+        let ours: BTreeSet<u32> = holders
+            .filter(|client| {
+                client
+                    .process
+                    .as_ref()
+                    .is_some_and(|process| process.is_ours)
+            })
+            .map(|client| client.pid)
+            .collect();
+        if ours == known && suspects.is_empty() && asked.elapsed() < ASK_EVERY {
+            continue;
+        }
+        let clients = control.clients();
+        if clients.len() > 1 && !std::mem::replace(&mut has_warned, true) {
+            os::warn(format_args!(
+                "{} processes use the GPU, and the limit is for each of them, not for their sum",
+                clients.len()
+            ));
+        }
+        served.retain(|pid| ours.contains(pid));
+        served.extend(clients.iter().map(|&(_, client)| client));
+        // Twice, since one that is ending leaves the daemon's list before NVML's.
+        let outside: BTreeSet<u32> = ours.difference(&served).copied().collect();
+        if let Some(pid) = outside
+            .intersection(&suspects)
+            .find(|&&pid| Process::find(pid).is_some_and(|process| !has_ended(&process)))
+        {
+            os::warn(format_args!(
+                "the limit is lost: process {pid} uses the GPU outside MPS, as after a change of its environment"
+            ));
+            return false;
+        }
+        (known, suspects, asked) = (ours, outside, Instant::now());
+    }
+}

@@ -1,0 +1,48 @@
+//! sm-limit: run a command on fewer SMs.
+
+mod daemon;
+mod guard;
+mod limit;
+mod options;
+
+use gputools_core::record::{Output, record};
+use gputools_core::{Error, Result, Status, gpu, os, task};
+
+use daemon::Daemon;
+use guard::Guard;
+use limit::Limit;
+use options::Options;
+
+pub fn run() -> Result<()> {
+    let Options {
+        amount,
+        memory,
+        mut command,
+        common,
+    } = Options::read()?;
+    let fields = common.fields(limit::FIELDS, &[])?;
+    let gpu = gpu::select_one(&common.gpus, common.timeout, "sm-limit")?;
+    let name = format!("GPU {}", gpu.label());
+    let about = |error: Error| error.about(&name);
+    let mut limit =
+        task::within(common.timeout, move || Limit::new(gpu, &amount, memory)).map_err(about)?;
+    os::adopt_orphans();
+    let daemon = Daemon::start(limit.variables(), common.timeout)?;
+    limit.prove(&daemon, common.timeout).map_err(about)?;
+    if common.asks_for_records() {
+        let mut writer = common.writer(Output::stderr()?);
+        writer.write(&record(&fields, &limit))?;
+        writer.flush()?;
+    }
+    command
+        .envs(daemon.control.variables())
+        .envs(limit.variables());
+    let guard = Guard::start(&limit.gpu, daemon.control.clone())?;
+    let status = os::wrap_apart(command, || guard.end_clients());
+    let has_held = guard.finish();
+    drop(daemon);
+    match status.success() && !has_held {
+        true => Err(Error::quiet(Status::Failed)),
+        false => os::exit_like(status),
+    }
+}

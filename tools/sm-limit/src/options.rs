@@ -1,0 +1,59 @@
+//! The command line.
+
+use std::process::Command;
+
+use gputools_core::cli::{Arg, Args, Common, Tool};
+use gputools_core::units::Bytes;
+use gputools_core::{Result, os};
+
+use crate::limit::{Amount, FIELDS};
+
+const TOOL: Tool = Tool {
+    name: "sm-limit",
+    usage: "\
+Usage: sm-limit [OPTION]... GPU SMS -- COMMAND...
+Run COMMAND on at most SMS of one GPU's SMs, with no root and no MIG.
+SMS is a number from 8 up, a percentage, or a MIG profile such as 1g.10gb.
+
+      --memory SIZE     also limit its GPU memory; a profile does so too
+",
+    example: "sm-limit 0 1g.10gb -- python3 serve.py",
+    own_formats: &[],
+    gpu_option: false,
+};
+
+pub struct Options {
+    pub amount: Amount,
+    pub memory: Option<Bytes>,
+    pub command: Command,
+    pub common: Common,
+}
+
+impl Options {
+    pub fn read() -> Result<Self> {
+        let mut args = Args::new(&TOOL, FIELDS);
+        let (mut operands, mut words, mut memory) = (Vec::new(), Vec::new(), None);
+        while let Some(arg) = args.read()? {
+            match arg {
+                Arg::Option(option) if option == "--memory" => {
+                    memory = Some(args.value(str::parse)?)
+                }
+                Arg::Option(_) => return Err(args.unknown_option()),
+                Arg::Operand(operand) if operands.len() < 2 => operands.push(operand),
+                Arg::Operand(_) => return Err(args.misuse("put -- before the command")),
+                Arg::Rest(rest) => words = rest,
+            }
+        }
+        let [gpu, sms] = args.exactly(["GPU", "SMS"], operands)?;
+        let amount = Args::parse("SMS", &sms, str::parse)?;
+        let command = os::command(&words).ok_or_else(|| args.misuse("COMMAND is missing"))?;
+        let mut common = args.finish();
+        common.gpus = Args::parse("GPU", &gpu, str::parse)?;
+        Ok(Self {
+            amount,
+            memory,
+            command,
+            common,
+        })
+    }
+}

@@ -1,0 +1,72 @@
+//! The fields of the result, and of the log.
+
+use std::time::Duration;
+
+use gputools_core::activity::{Extra, Row};
+use gputools_core::gpu::Gpu;
+use gputools_core::os::hostname;
+use gputools_core::record::{Field, Getter, Pair, Unit, Value};
+use gputools_core::units::{Bytes, Ratio};
+use gputools_stats::Series;
+
+use crate::usage::Usage;
+
+pub struct Line {
+    pub usage: Usage,
+    pub elapsed: Duration,
+}
+
+#[rustfmt::skip]
+pub const FIELDS: &[Field<Getter<Line>>] = &[
+    Field::shown("gpu", Unit::Text, "the GPU's number, as in nvidia-smi", |line| line.usage.gpu.as_ref().map(Gpu::label).into()),
+    Field::shown("elapsed", Unit::Seconds, "how long the command ran", |line| line.elapsed.into()),
+    Field::shown("held", Unit::Seconds, "for how long it held the GPU", |line| line.usage.held.map(|held| held.min(line.elapsed)).into()),
+    Field::shown("sms", Unit::Sms, "how many SMs the GPU has", |line| line.usage.sms.into()),
+    Field::shown("mean", Unit::Sms, "the mean of the busy SMs", |line| line.usage.effective.series.mean().map(Value::sms).into()),
+    Field::shown("p95", Unit::Sms, "what was enough for 95% of the time", |line| line.usage.effective.percentile(95).map(Value::sms).into()),
+    Field::shown("max", Unit::Sms, "the greatest reading", |line| line.usage.effective.series.max().map(Value::sms).into()),
+    Field::shown("busy", Unit::Ratio, "the share of time in which any kernel ran", |line| mean(&line.usage.busy)),
+    Field::shown("tensor", Unit::Ratio, "the share of time that the tensor cores worked", |line| mean(&line.usage.tensor)),
+    Field::shown("dram", Unit::Ratio, "the share of the memory bandwidth in use", |line| mean(&line.usage.dram)),
+    Field::shown("memory_peak", Unit::Bytes, "the most GPU memory that the command had", |line| line.usage.memory_peak.into()),
+    Field::shown("sm_hours", Unit::SmHours, "the busy SMs, summed over the time", |line| line.usage.total(&line.usage.effective.series).map(Value::hours).into()),
+    Field::shown("energy", Unit::Joules, "what the GPU drew meanwhile", |line| line.usage.total(&line.usage.power).map(|hours| Value::Decimal(hours * 3600.0, 0)).into()),
+    Field::shown("others", Unit::Count, "how many other processes held the GPU meanwhile", |line| line.usage.others.as_ref().map(|pids| pids.len() as u64).into()),
+    Field::on_request("host", Unit::Text, "this machine's name", |_| hostname().into()),
+    Field::on_request("uuid", Unit::Text, "the GPU's UUID", |line| line.usage.gpu.as_ref().and_then(Gpu::uuid).into()),
+];
+
+fn mean(series: &Series) -> Value<'static> {
+    series.mean().and_then(Ratio::new).into()
+}
+
+#[rustfmt::skip]
+pub const EXTRAS: &[Extra] = &[
+    Extra::Sms, Extra::Name, Extra::Occupancy, Extra::Tensor, Extra::Dram, Extra::Busy,
+    Extra::MemoryUsed, Extra::MemoryTotal, Extra::Power,
+];
+
+/// As sm-active writes it, but with the command's own `memory` where that is known.
+pub fn logged(row: &Row, memory: Option<Bytes>) -> Vec<Pair<'_>> {
+    let reading = &row.reading;
+    vec![
+        ("time", row.time.into()),
+        ("host", hostname().into()),
+        ("gpu", row.gpu.label().into()),
+        ("window", row.window.into()),
+        ("sms", row.sms.into()),
+        ("active", reading.active.into()),
+        ("uuid", row.gpu.uuid().into()),
+        ("name", row.name.as_deref().into()),
+        ("occupancy", reading.occupancy.into()),
+        ("tensor", reading.tensor.into()),
+        ("dram", reading.dram.into()),
+        ("busy", reading.busy.into()),
+        ("memory_used", memory.or(reading.memory_used).into()),
+        ("memory_total", reading.memory_total.into()),
+        (
+            "power",
+            reading.power.map(|watts| Value::Decimal(watts, 1)).into(),
+        ),
+    ]
+}

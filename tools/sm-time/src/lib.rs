@@ -1,0 +1,43 @@
+//! sm-time: what a command used, as time(1) tells it.
+
+mod fields;
+mod measure;
+mod options;
+mod usage;
+
+use std::time::Instant;
+
+use gputools_core::record::{LogFile, Output, Writer, record};
+use gputools_core::{Result, os};
+
+use fields::Line;
+use measure::Measurement;
+use options::Options;
+
+pub fn run() -> Result<()> {
+    let Options {
+        settings,
+        log,
+        report,
+        fields,
+        command,
+        common,
+    } = Options::read()?;
+    let output = report.map_or_else(Output::stderr, |path| Ok(LogFile::open(path)?.1))?;
+    let log = log.map(LogFile::open).transpose()?;
+    os::adopt_orphans();
+    let start = Instant::now();
+    let measurement = Measurement::start(settings, log.map(|(_, output)| Writer::logfmt(output)));
+    let status = os::wrap_command(command);
+    let elapsed = start.elapsed();
+    let mut writer = common.writer(output);
+    let mut lines = measurement
+        .finish()
+        .into_iter()
+        .map(|usage| Line { usage, elapsed });
+    let written = lines.try_for_each(|line| writer.write(&record(&fields, &line)));
+    if let Err(error) = written.and_then(|()| writer.flush()) {
+        os::warn(error);
+    }
+    os::exit_like(status)
+}

@@ -1,0 +1,70 @@
+//! The command line.
+
+use std::path::PathBuf;
+use std::process::Command;
+use std::time::Duration;
+
+use gputools_core::activity::{Plan, parse_window};
+use gputools_core::cli::{Args, Common, Tool};
+use gputools_core::record::{Field, Getter};
+use gputools_core::{Result, os};
+
+use crate::fields::{EXTRAS, FIELDS, Line};
+use crate::measure::Settings;
+
+const TOOL: Tool = Tool {
+    name: "sm-time",
+    usage: "\
+Usage: sm-time [OPTION]... [--] COMMAND...
+Run COMMAND, and then print on standard error what it used of each GPU.
+
+  -d, --interval TIME   the length of a reading (default 1s)
+      --log FILE        append the readings to FILE, for sm-fit
+      --report FILE     append the result to FILE instead
+      --dcgm ADDRESS    the DCGM engine: HOST:PORT or a unix socket
+",
+    example: "sm-time --log job.log -- python3 serve.py",
+    own_formats: &[],
+    gpu_option: true,
+};
+
+pub struct Options {
+    pub settings: Settings,
+    pub log: Option<PathBuf>,
+    pub report: Option<PathBuf>,
+    pub fields: Vec<&'static Field<Getter<Line>>>,
+    pub command: Command,
+    pub common: Common,
+}
+
+impl Options {
+    pub fn read() -> Result<Self> {
+        let (mut args, mut words) = (Args::new(&TOOL, FIELDS), Vec::new());
+        let (mut interval, mut dcgm) = (Duration::from_secs(1), Default::default());
+        let (mut log, mut report) = (None, None);
+        while let Some(option) = args.read_before(&mut words)? {
+            match option.as_str() {
+                "-d" | "--interval" => interval = args.value(parse_window)?,
+                "--log" => log = Some(args.raw_value()?.into()),
+                "--report" => report = Some(args.raw_value()?.into()),
+                "--dcgm" => dcgm = args.value(str::parse)?,
+                _ => return Err(args.unknown_option()),
+            }
+        }
+        let command = os::command(&words).ok_or_else(|| args.misuse("COMMAND is missing"))?;
+        let common = args.finish();
+        let plan = Plan::new(EXTRAS, dcgm, common.timeout);
+        Ok(Self {
+            settings: Settings {
+                gpus: common.gpus.clone(),
+                plan,
+                interval,
+            },
+            fields: common.fields(FIELDS, &[])?,
+            log,
+            report,
+            command,
+            common,
+        })
+    }
+}

@@ -1,0 +1,112 @@
+//! What the command has used of one GPU.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use gputools_core::activity::Row;
+use gputools_core::client::{Client, Holders};
+use gputools_core::gpu::Gpu;
+use gputools_core::units::{Bytes, Ratio};
+use gputools_stats::{Histogram, Series};
+
+/// Whether the command holds a GPU.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Hold {
+    #[default]
+    No,
+    /// The driver does not tell who does, or by pids that mean nothing here.
+    Perhaps,
+    Yes,
+}
+
+fn is_ours(client: &&Client) -> bool {
+    client
+        .process
+        .as_ref()
+        .is_some_and(|process| process.is_ours)
+}
+
+impl Hold {
+    pub fn of(holders: Option<&Holders>) -> Self {
+        match holders {
+            Some(holders) if holders.clients.iter().any(|client| is_ours(&client)) => Self::Yes,
+            Some(holders) if holders.has_our_pids || holders.clients.is_empty() => Self::No,
+            _ => Self::Perhaps,
+        }
+    }
+}
+
+/// That of the command's own processes together.
+pub fn own_memory(holders: &Holders) -> Option<Bytes> {
+    let mut own = holders.clients.iter().filter(is_ours).peekable();
+    own.peek()?;
+    own.try_fold(Bytes(0), |sum, client| {
+        Some(Bytes(sum.0.saturating_add(client.memory?.0)))
+    })
+}
+
+#[derive(Clone, Default)]
+pub struct Usage {
+    pub gpu: Option<Gpu>,
+    /// The surest that it has been.
+    pub hold: Hold,
+    pub held: Option<Duration>,
+    pub sms: Option<u32>,
+    pub effective: Histogram,
+    pub busy: Series,
+    pub tensor: Series,
+    pub dram: Series,
+    pub power: Series,
+    pub memory_peak: Option<Bytes>,
+    pub others: Option<BTreeSet<u32>>,
+    millis: u64,
+}
+
+impl Usage {
+    pub fn new(gpu: Gpu, hold: Hold) -> Self {
+        Self {
+            gpu: Some(gpu),
+            hold,
+            ..Self::default()
+        }
+    }
+
+    /// The command has held it for a further `span`, with these.
+    pub fn add_holders(&mut self, holders: &Holders, span: Duration) {
+        *self.held.get_or_insert_default() += span;
+        self.memory_peak = self.memory_peak.max(own_memory(holders));
+        let foreign = holders.clients.iter().filter(|client| !is_ours(client));
+        self.others
+            .get_or_insert_default()
+            .extend(foreign.map(|client| client.pid));
+    }
+
+    pub fn add_window(&mut self, row: &Row) {
+        let (reading, millis) = (
+            &row.reading,
+            (row.window.as_secs_f64() * 1e3).round() as u64,
+        );
+        (self.sms, self.millis) = (row.sms.or(self.sms), self.millis + millis);
+        if let Some((active, sms)) = reading.active.zip(row.sms) {
+            self.effective.add(active.get() * f64::from(sms), millis);
+        }
+        for (series, value) in [
+            (&mut self.busy, reading.busy.map(Ratio::get)),
+            (&mut self.tensor, reading.tensor.map(Ratio::get)),
+            (&mut self.dram, reading.dram.map(Ratio::get)),
+            (&mut self.power, reading.power),
+        ] {
+            value
+                .into_iter()
+                .for_each(|value| series.add(value, millis));
+        }
+    }
+
+    /// Its values times their hours, unless too much of the time has none.
+    pub fn total(&self, series: &Series) -> Option<f64> {
+        const LEAST_COVER: f64 = 0.95;
+        series
+            .hours()
+            .filter(|_| series.seconds() * 1e3 >= LEAST_COVER * self.millis as f64)
+    }
+}

@@ -157,3 +157,24 @@ fn queries_create_no_context() {
         "{calls}"
     );
 }
+
+#[test]
+fn human_gives_a_table_readable_units() {
+    let machine = Machine::new("h100");
+    let fields = "-n -o gpu,window,active,memory_total,clock,temperature";
+    let expected = "0 0.1s 25.0% 79.6GiB 1.98GHz 41C";
+    machine
+        .run(&format!("sm-active -d 100ms -c 1 --human {fields} | xargs"))
+        .gives(expected);
+    machine
+        .run(&format!(
+            "sm-active -d 100ms -c 1 -o all | sm-effective --human {fields} | xargs"
+        ))
+        .gives(expected);
+    machine
+        .run("gpu-info --human -o memory_total")
+        .gives("memory_total\n     79.6GiB");
+    machine
+        .run("sm-count --human -f csv")
+        .fails(2, "--human is for tables");
+}

@@ -12,6 +12,7 @@
 mod conventions;
 mod dcgm;
 mod faults;
+mod fleet;
 mod gpu_allocate;
 mod gpu_info;
 mod gpu_ps;
@@ -29,6 +30,7 @@ mod sm_effective;
 mod sm_fit;
 mod sm_limit;
 mod sm_load;
+mod sm_report;
 mod sm_time;
 mod support;
 mod unattended;

@@ -50,4 +50,4 @@ _gputools() {
     fi
 }
 
-complete -F _gputools gpu-allocate gpu-info gpu-ps sm-active sm-count sm-effective sm-fit sm-limit sm-load sm-time
+complete -F _gputools gpu-allocate gpu-info gpu-ps sm-active sm-count sm-effective sm-fit sm-limit sm-load sm-report sm-time

@@ -29,6 +29,10 @@ impl Tally {
         }
     }
 
+    pub fn has_readings(&self) -> bool {
+        self.valued + self.missing > 0
+    }
+
     /// Input with no reading at all is a failure, which is explained once.
     pub fn judge(&self, gpus: &GpuList) -> Result<()> {
         let why = match self {

@@ -46,6 +46,11 @@ impl Pause<'_> {
     pub fn lasts(self, span: Duration) -> bool {
         !os::readable_within(self.0, span)
     }
+
+    /// Whether a signal or a closed standard output ends the waiting.
+    pub fn is_over(self) -> bool {
+        os::wait(Some(Instant::now()), &[Watch::OutputClosed]) != Ok(Wake::Time)
+    }
 }
 
 pub(crate) type Stream<'a> = Box<dyn Read + 'a>;

@@ -10,8 +10,6 @@ use gputools_core::{Error, Result};
 use hashbrown::HashTable;
 use serde::{Deserialize, Serialize};
 
-const MOST_GROUPS: usize = 100_000;
-
 /// What a group's readings have in common. Keys sort with node2 before node10.
 #[derive(PartialEq, Eq, Serialize, Deserialize)]
 pub struct Key {
@@ -72,41 +70,66 @@ impl PartialOrd for Key {
     }
 }
 
-#[derive(Default)]
 pub struct Groups<T> {
+    most: usize,
     hasher: RandomState,
     table: HashTable<(u64, Arc<Key>, T)>,
 }
 
+impl<T: Default> Default for Groups<T> {
+    fn default() -> Self {
+        Self::up_to(100_000)
+    }
+}
+
 impl<T: Default> Groups<T> {
+    pub(crate) fn up_to(most: usize) -> Self {
+        Self {
+            most,
+            hasher: RandomState::default(),
+            table: HashTable::new(),
+        }
+    }
+
     /// It is an error if there are too many.
     #[inline]
     pub fn entry(&mut self, names: &[&str], sms: Option<u32>) -> Result<&mut T> {
+        self.keyed_entry(names, sms).map(|(_, value)| value)
+    }
+
+    #[inline]
+    pub(crate) fn keyed_entry(
+        &mut self,
+        names: &[&str],
+        sms: Option<u32>,
+    ) -> Result<(&Arc<Key>, &mut T)> {
         let mut hasher = self.hasher.build_hasher();
         for name in names.iter().filter(|name| !name.is_empty()) {
             hasher.write(name.as_bytes());
         }
         hasher.write_u32(sms.unwrap_or(0));
         let hash = hasher.finish();
-        match self
+        let (_, key, value) = match self
             .table
             .find_entry(hash, |(_, key, _)| key.is(names, sms))
         {
-            Ok(entry) => Ok(&mut entry.into_mut().2),
-            Err(absent) => Self::insert(absent.into_table(), hash, names, sms),
-        }
+            Ok(entry) => entry.into_mut(),
+            Err(absent) => Self::insert(absent.into_table(), self.most, hash, names, sms)?,
+        };
+        Ok((key, value))
     }
 
     #[cold]
     fn insert<'a>(
         table: &'a mut HashTable<(u64, Arc<Key>, T)>,
+        most: usize,
         hash: u64,
         names: &[&str],
         sms: Option<u32>,
-    ) -> Result<&'a mut T> {
-        if table.len() >= MOST_GROUPS {
+    ) -> Result<&'a mut (u64, Arc<Key>, T)> {
+        if table.len() >= most {
             return Err(Error::failed(format!(
-                "more than {MOST_GROUPS} different GPUs; split the input by host"
+                "more than {most} different GPUs or groups; split the input by host"
             )));
         }
         let key = Key {
@@ -114,7 +137,7 @@ impl<T: Default> Groups<T> {
             sms,
         };
         let entry = table.insert_unique(hash, (hash, key.into(), T::default()), |(hash, ..)| *hash);
-        Ok(&mut entry.into_mut().2)
+        Ok(entry.into_mut())
     }
 
     pub fn entry_of(&mut self, key: &Key) -> Result<&mut T> {

@@ -137,3 +137,43 @@ fn node_exporter_serves_the_textfile() {
         "{page}"
     );
 }
+
+#[test]
+fn the_metrics_have_what_the_records_have() {
+    let log = "gpu=0 window=2 sms=10 active=1\ngpu=0 window=5 sms=10 active=NA\n\
+               gpu=0 window=1 sms=10 active=0.5 busy=1 tensor=0.1 dram=NA memory_used=5 memory_total=9 power=70.5 processes=2 user=a,b job=7\n\
+               gpu=1 sms=10 active=NA processes=0 user=\"\"";
+    filter(log, "-f prometheus | grep -v ^# | tail -n +5 | cut -c10-").gives(
+        "sm_seconds_total{gpu=\"0\"} 25.000\nsampled_seconds_total{gpu=\"0\"} 3.000\nbusy_ratio{gpu=\"0\"} 1.00000\n\
+         tensor_ratio{gpu=\"0\"} 0.10000\nmemory_used_bytes{gpu=\"0\"} 5\nmemory_total_bytes{gpu=\"0\"} 9\n\
+         power_watts{gpu=\"0\"} 70.5\nholder_info{gpu=\"0\",user=\"a,b\",gpu_job=\"7\"} 1",
+    );
+}
+
+#[test]
+fn a_gpu_with_no_reading_for_three_windows_leaves_the_textfile() {
+    let line = |second, host, gpu| {
+        format!("time=178027200{second} host={host} gpu={gpu} window=1 sms=10 active=1 user=u\n")
+    };
+    let machine = Machine::without_driver().file(
+        "log",
+        [
+            line(0, "a", 0),
+            line(1, "a", 1),
+            line(4, "a", 2),
+            line(0, "b", 3),
+        ]
+        .concat(),
+    );
+    machine.run("sm-effective --textfile gpu.prom log >/dev/null; grep ^gputools_holder gpu.prom | cut -d'\"' -f4 | xargs").gives("1 2 3");
+    let mut live = machine.start("sm-effective --textfile live.prom");
+    for total in ["10.000", "20.000"] {
+        live.write(&line(0, "a", 0));
+        crate::support::eventually("the counter", || {
+            machine.read("live.prom").contains(&format!("}} {total}\n"))
+        });
+        crate::support::eventually("its end", || {
+            !machine.read("live.prom").contains("gpu=\"0\"")
+        });
+    }
+}

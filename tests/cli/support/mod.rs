@@ -8,7 +8,7 @@ pub use process::{Live, Outcome};
 
 pub const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 
-pub const TOOLS: [&str; 10] = [
+pub const TOOLS: [&str; 11] = [
     "gpu-allocate",
     "gpu-info",
     "gpu-ps",
@@ -18,6 +18,7 @@ pub const TOOLS: [&str; 10] = [
     "sm-fit",
     "sm-limit",
     "sm-load",
+    "sm-report",
     "sm-time",
 ];
 

@@ -20,6 +20,13 @@ pub const READING: &[Field<()>] = &[
     Field::shown("effective", Unit::Sms, "active x sms", ()),
 ];
 
+/// The units of sm-active's other keys. A summary's fields give those of the rest.
+#[rustfmt::skip]
+pub const PASSED_THROUGH: &[(&str, Unit)] = &[
+    ("occupancy", Unit::Ratio), ("memory_used", Unit::Bytes), ("memory_total", Unit::Bytes), ("power", Unit::Watts),
+    ("temperature", Unit::Celsius), ("clock", Unit::Hertz), ("pcie_tx", Unit::BytesPerSecond), ("pcie_rx", Unit::BytesPerSecond),
+];
+
 /// The places of a GPU's names in its key.
 pub const HOST: usize = 0;
 pub const GPU: usize = 1;

@@ -1,10 +1,9 @@
 //! The command line.
 
 use std::path::PathBuf;
-use std::time::Duration;
 
 use gputools_core::cli::{Args, Common, Tool};
-use gputools_core::units::{FOREVER, parse_duration};
+use gputools_core::os::parse_length;
 use gputools_core::{Error, Result};
 use gputools_log::Logs;
 
@@ -35,17 +34,11 @@ pub struct Options {
     pub logs: Logs,
     /// Also with `every`.
     pub summary: bool,
-    pub every: Option<Duration>,
+    /// In milliseconds.
+    pub every: Option<u64>,
     pub chart: bool,
     pub textfile: Option<PathBuf>,
     pub common: Common,
-}
-
-fn parse_period(text: &str) -> Result<Duration, String> {
-    let whole =
-        |period: &Duration| *period != FOREVER && period.subsec_nanos().is_multiple_of(1_000_000);
-    let period = Some(parse_duration(text)?).filter(whole);
-    period.ok_or_else(|| "not a whole number of milliseconds".into())
 }
 
 impl Options {
@@ -56,13 +49,14 @@ impl Options {
         while let Some(option) = logs.read_option(&mut args)? {
             match option.as_str() {
                 "--summary" => summary = true,
-                "--every" => every = Some(args.value(parse_period)?),
+                "--every" => every = Some(args.value(parse_length)?),
                 "--chart" => chart = true,
                 "--textfile" => logs.protect(textfile.insert(PathBuf::from(args.raw_value()?))),
                 _ => return Err(args.unknown_option()),
             }
         }
-        let common = args.finish();
+        let mut common = args.finish();
+        common.add_units(fields::PASSED_THROUGH);
         let prometheus = common.own_format.is_some();
         if summary && every.is_some() {
             return Err(Error::usage("--summary does not go with --every"));

@@ -8,13 +8,12 @@ use gputools_core::record::Value;
 use gputools_core::units::{Bytes, Time};
 use gputools_core::{Error, Result};
 use gputools_log::{Lookup, Metric, Problem, Reading, Rejection, Sink};
-use gputools_stats::{Groups, Key, Series};
+use gputools_stats::{Groups, IDLE_SMS, Key, Series};
 
 use crate::estimate::Needs;
 
-/// So long under so many SMs is no part of a workload.
+/// So many idle milliseconds on end are no part of a workload.
 const LEAST_REST: u64 = 60_000;
-const IDLE_SMS: f64 = 0.5;
 
 /// The places of keys in the lookup. Those of `--by` follow.
 const NAME: usize = 0;

@@ -92,6 +92,7 @@ impl Args {
                 "-o" | "--fields" => self.common.fields = self.value(Fields::parse)?,
                 "-f" | "--format" => self.read_format()?,
                 "-n" | "--no-header" => self.common.header = false,
+                "--human" => self.common.is_human = true,
                 "--timeout" => self.common.timeout = self.value(parse_duration)?,
                 "--list-fields" => return answer(&self.field_list()),
                 "-h" | "--help" => return answer(&self.help()),
@@ -100,6 +101,15 @@ impl Args {
                     return answer(&format!("{} (gputools) {version}", self.tool.name));
                 }
                 _ => return Ok(Some(Arg::Option(self.option.clone()))),
+            }
+            if self.common.is_human
+                && (self.common.own_format.is_some()
+                    || self
+                        .common
+                        .format
+                        .is_some_and(|format| format != Format::Table))
+            {
+                return Err(self.misuse("--human is for tables, and goes with no other --format"));
             }
         }
     }
@@ -174,7 +184,14 @@ impl Args {
         Error::usage(format!("{why}; see {} --help", self.tool.name))
     }
 
-    pub fn finish(self) -> Common {
+    pub fn finish(mut self) -> Common {
+        if self.common.is_human {
+            self.common.units = self
+                .fields
+                .iter()
+                .map(|&(name, unit, _)| (name, unit))
+                .collect();
+        }
         self.common
     }
 
@@ -211,6 +228,7 @@ impl Args {
              -o, --fields LIST     only these fields (a,b), these too (+a,b), or all\n  \
              -f, --format FORMAT   {formats}\n  \
              -n, --no-header       print no header in a table or CSV\n      \
+             --human           print a table with readable units\n      \
              --list-fields     print each field's name, unit and meaning\n      \
              --timeout TIME    give up on a driver call that hangs (default 60s)\n  \
              -h, --help            print this help\n  \

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use crate::gpu::GpuList;
-use crate::record::{Field, Format, Output, Pair, Writer};
+use crate::record::{Field, Format, Output, Pair, Unit, Writer};
 use crate::{Error, Result};
 
 pub struct Common {
@@ -17,6 +17,9 @@ pub struct Common {
     pub(super) format: Option<Format>,
     pub(super) fields: Fields,
     pub(super) header: bool,
+    pub(super) is_human: bool,
+    /// With `--human`, those of the tool's fields.
+    pub(super) units: Vec<(&'static str, Unit)>,
 }
 
 /// `-o`
@@ -53,6 +56,8 @@ impl Default for Common {
             format: None,
             fields: Fields::DefaultAnd(Vec::new()),
             header: true,
+            is_human: false,
+            units: Vec::new(),
         }
     }
 }
@@ -145,16 +150,24 @@ impl Common {
     /// The shared format that the options ask for; `None` leaves it to the tool.
     pub fn format(&self) -> Option<Format> {
         let bare = self.only_named_fields() && self.own_format.is_none();
-        self.format.or(bare.then_some(Format::Bare))
+        self.format
+            .or(self.is_human.then_some(Format::Table))
+            .or(bare.then_some(Format::Bare))
     }
 
     pub fn writer(&self, output: Output) -> Writer {
         Writer::new(self.format().unwrap_or(Format::Logfmt), self.header, output)
+            .with_units(self.units.clone())
+    }
+
+    /// With `--human`, gives readable units to keys that are only passed through.
+    pub fn add_units(&mut self, units: &[(&'static str, Unit)]) {
+        self.units.extend(units.iter().filter(|_| self.is_human));
     }
 
     /// Whether `-o` or `-f` is given.
     pub fn asks_for_records(&self) -> bool {
-        self.format.is_some() || self.fields != Fields::DefaultAnd(Vec::new())
+        self.is_human || self.format.is_some() || self.fields != Fields::DefaultAnd(Vec::new())
     }
 
     /// Makes this the format where the options name none.
@@ -171,6 +184,7 @@ impl Common {
             .filter(|name| option != format!("-f {name}"));
         let other = match (self.format, own) {
             _ if self.fields != Fields::DefaultAnd(Vec::new()) => "--fields",
+            _ if self.is_human => "--human",
             (None, None) => return Ok(()),
             _ => "--format",
         };

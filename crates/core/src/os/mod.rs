@@ -1,6 +1,7 @@
 //! The process's dealings with Linux: how it reports, waits and ends.
 
 mod apart;
+mod calendar;
 mod child;
 mod complaints;
 mod process;
@@ -12,6 +13,7 @@ mod witness;
 mod zone;
 
 pub use apart::wrap_apart;
+pub use calendar::{Period, local_time, parse_length, parse_moment};
 pub use child::{adopt_orphans, command, run_command, wrap_command};
 pub use complaints::Complaints;
 pub use process::{address_space, exit_like, has_reported, hostname, main, report, warn};

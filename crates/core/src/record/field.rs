@@ -1,6 +1,11 @@
 //! One table per tool defines its fields; `-o`, `--list-fields` and every format read it.
 
+use std::time::Duration;
+
+use bytesize::ByteSize;
+
 use super::Value;
+use crate::units::show_duration;
 use crate::{Error, Result};
 
 /// A key and its value. A record is a list of these.
@@ -86,6 +91,49 @@ pub enum Unit {
 }
 
 impl Unit {
+    /// With its unit, and no more digits than eyes want.
+    pub fn for_people<'a>(self, value: &Value<'a>) -> Value<'a> {
+        let number = match *value {
+            Value::Count(count) => Some(count as f64),
+            Value::Decimal(number, _) => Some(number),
+            // A key that is only passed through.
+            Value::Literal(text) => text.parse().ok(),
+            _ => None,
+        };
+        let Some(number) = number.filter(|number: &f64| (0.0..1e19).contains(number)) else {
+            return value.clone();
+        };
+        let bytes = || format!("{:.1}", ByteSize(number as u64).display().iec()).replace(' ', "");
+        let metric = |unit| {
+            let power = (number.max(1.0).log10() as usize / 3).min(5);
+            let prefix = ["", "k", "M", "G", "T", "P"]
+                .get(power)
+                .copied()
+                .unwrap_or_default();
+            format!(
+                "{:.*}{prefix}{unit}",
+                power.min(2),
+                number / 1000f64.powi(power as i32)
+            )
+        };
+        Value::Measure(match self {
+            Self::Bytes => bytes(),
+            Self::BytesPerSecond => bytes() + "/s",
+            Self::Ratio => format!("{}%", Value::Decimal(number * 100.0, 1)),
+            Self::Seconds if number >= 60.0 => {
+                show_duration(Duration::from_secs(number.round() as u64)).replace(' ', "")
+            }
+            Self::Seconds => format!("{}s", Value::Decimal(number, 1)),
+            Self::Hertz => metric("Hz"),
+            Self::Flops => metric("FLOP/s"),
+            Self::Joules => metric("J"),
+            Self::Watts => metric("W"),
+            Self::Celsius => format!("{value}C"),
+            Self::Factor => format!("{value}x"),
+            _ => return value.clone(),
+        })
+    }
+
     pub(crate) fn name(self) -> &'static str {
         match self {
             Self::Text => "text",

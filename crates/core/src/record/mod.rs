@@ -3,6 +3,7 @@
 
 mod field;
 mod log_file;
+pub mod metrics;
 mod output;
 mod table;
 mod text;

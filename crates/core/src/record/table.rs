@@ -64,7 +64,7 @@ impl Table {
             column.width = column.width.max(width);
             column.numeric |= matches!(
                 value,
-                Value::Count(_) | Value::Decimal(..) | Value::Literal(_)
+                Value::Count(_) | Value::Decimal(..) | Value::Literal(_) | Value::Measure(_)
             );
         }
         if self.rows.len() >= Self::MOST_ROWS {

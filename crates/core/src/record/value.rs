@@ -24,6 +24,8 @@ pub enum Value<'a> {
     Quoted(&'a str),
     /// JSON that is passed through as it came, such as the number under a foreign key.
     Literal(&'a str),
+    /// A number with its unit, for people.
+    Measure(String),
 }
 
 impl<'a> Value<'a> {
@@ -61,6 +63,7 @@ impl<'a> Value<'a> {
             Self::Decimal(number, decimals) => append_decimal(out, *number, *decimals),
             Self::Time(time) => append_time(out, *time),
             Self::Text(text) => out.push_str(text),
+            Self::Measure(text) => out.push_str(text),
             Self::Quoted(text) | Self::Literal(text) => out.push_str(text),
         }
     }

@@ -1,7 +1,7 @@
 //! Records to lines, in each format.
 
 use super::table::Table;
-use super::{Output, Pair, Value, text};
+use super::{Output, Pair, Unit, Value, text};
 use crate::{Error, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,6 +32,8 @@ pub struct Writer {
     /// Of CSV and tables: every key seen so far, and its place among `keys`.
     columns: Vec<(String, Option<usize>)>,
     table: Table,
+    /// The keys that a table shows for people.
+    units: Vec<(&'static str, Unit)>,
 }
 
 impl Writer {
@@ -45,7 +47,12 @@ impl Writer {
             keys: Vec::new(),
             columns: Vec::new(),
             table: Table::default(),
+            units: Vec::new(),
         }
+    }
+
+    pub(crate) fn with_units(self, units: Vec<(&'static str, Unit)>) -> Self {
+        Self { units, ..self }
     }
 
     pub fn logfmt(output: Output) -> Self {
@@ -112,6 +119,7 @@ impl Writer {
             output,
             columns,
             table,
+            units,
             ..
         } = self;
         let cells = columns
@@ -127,7 +135,21 @@ impl Writer {
             }),
             Format::Bare => output.line_with(|out| join(out, values, '\t', bare)),
             Format::Csv => output.line_with(|out| join(out, cells, ',', csv)),
-            Format::Table => table.push(cells, output),
+            Format::Table if units.is_empty() => table.push(cells, output),
+            Format::Table => {
+                let unit = |key: &str| {
+                    units
+                        .iter()
+                        .find(|(name, _)| *name == key)
+                        .map_or(Unit::Text, |&(_, unit)| unit)
+                };
+                table.push(
+                    cells
+                        .zip(&*columns)
+                        .map(|(cell, (key, _))| unit(key).for_people(&cell)),
+                    output,
+                )
+            }
         }
     }
 
@@ -141,6 +163,7 @@ impl Writer {
         Self {
             columns: self.columns.clone(),
             table: self.table.fork(),
+            units: self.units.clone(),
             ..Self::new(self.format, self.header, self.output.fork())
         }
     }

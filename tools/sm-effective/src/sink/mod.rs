@@ -12,11 +12,11 @@ use gputools_core::Result;
 use gputools_core::os::Complaints;
 use gputools_core::record::Output;
 use gputools_log::{Pause, Problem, Reading, Rejection, Sink, Split};
+use gputools_stats::Latest;
 
 use self::chart::Chart;
 use self::filter::Filter;
 use self::periods::{Gathered, Periods};
-use self::prometheus::Latest;
 use self::textfile::Textfile;
 use crate::options::Options;
 
@@ -63,10 +63,11 @@ impl<'a> Outputs<'a> {
             Printer::Chart(chart) => chart.flush(),
             Printer::Summary(periods) => periods.print(true),
             Printer::Prometheus(latest, output) => {
-                latest
-                    .lines()
-                    .iter()
-                    .try_for_each(|line| output.line(line))?;
+                let gpus = latest.all();
+                let mut lines = prometheus::lines(&gpus)
+                    .into_iter()
+                    .filter(|_| !gpus.is_empty());
+                lines.try_for_each(|line| output.line(&line))?;
                 output.flush()
             }
         }
@@ -86,7 +87,7 @@ impl Sink for Outputs<'_> {
                 Ok(chart.draw(reading.time, names, reading.effective(), reading.sms)?)
             }
             Printer::Summary(periods) => periods.put(reading),
-            Printer::Prometheus(latest, _) => latest.put(reading),
+            Printer::Prometheus(latest, _) => latest.put(reading).map(drop),
         }
     }
 

@@ -66,9 +66,7 @@ impl<'a> Periods<'a> {
         let chosen = options.common.fields(fields::SUMMARY, &[])?;
         Ok(Self {
             gathered: Gathered {
-                length: options
-                    .every
-                    .map(|every| every.as_millis().try_into().unwrap_or(u64::MAX)),
+                length: options.every,
                 metrics: chosen
                     .iter()
                     .filter_map(|field| fields::metric(field.name))

@@ -1,88 +1,55 @@
-//! Each GPU's latest reading, in Prometheus's text format.
+//! Each GPU's latest reading, as metrics.
 
-use gputools_core::record::{Value, printable};
-use gputools_core::units::Time;
-use gputools_log::{Reading, Rejection, Role};
-use gputools_stats::{Groups, Key};
+use gputools_core::record::{Value, metrics};
+use gputools_stats::{Key, Status};
 
-/// The name, the help and the source of each metric.
-const METRICS: [(&str, &str, Role); 3] = [
-    (
-        "gputools_sm_active_ratio",
-        "Share of the SMs' time that had work.",
-        Role::Active,
-    ),
-    (
-        "gputools_sm_effective",
-        "SMs in use: the active ratio times the SM count.",
-        Role::Effective,
-    ),
-    ("gputools_sm_count", "SMs that the GPU has.", Role::Sms),
+type Get = fn(&Status) -> Option<f64>;
+
+/// Each one's name, decimals, value and help. A missing reading has no line.
+#[rustfmt::skip]
+const METRICS: [(&str, u8, Get, &str); 11] = [
+    ("gputools_sm_active_ratio", 5, |gpu| gpu.active, "Share of the SMs' time that had work."),
+    ("gputools_sm_effective", 2, Status::effective, "SMs in use: the active ratio times the SM count."),
+    ("gputools_sm_count", 0, |gpu| gpu.sms.map(f64::from), "SMs that the GPU has."),
+    ("gputools_sm_seconds_total", 3, |gpu| gpu.totals.map(|(sm_seconds, _)| sm_seconds), "SMs in use, summed over the time."),
+    ("gputools_sampled_seconds_total", 3, |gpu| gpu.totals.map(|(_, seconds)| seconds), "Time that readings with a value cover."),
+    ("gputools_busy_ratio", 5, |gpu| gpu.busy, "Share of the time in which any kernel ran."),
+    ("gputools_tensor_ratio", 5, |gpu| gpu.tensor, "Share of the time that the tensor cores worked."),
+    ("gputools_dram_ratio", 5, |gpu| gpu.dram, "Share of the memory bandwidth in use."),
+    ("gputools_memory_used_bytes", 0, |gpu| gpu.memory_used, "GPU memory in use."),
+    ("gputools_memory_total_bytes", 0, |gpu| gpu.memory_total, "GPU memory in all."),
+    ("gputools_power_watts", 1, |gpu| gpu.power, "Mean power draw."),
 ];
 
-#[derive(Default)]
-struct Sample {
-    time: Option<Time>,
-    /// One for each metric. A missing reading has no line.
-    values: [Option<Value<'static>>; METRICS.len()],
-}
+/// Those that are always declared, and so mark a file as ours.
+const RELEASED: usize = 3;
 
-#[derive(Default)]
-pub struct Latest(Groups<Sample>);
-
-impl Latest {
-    #[inline]
-    pub fn put(&mut self, reading: &Reading<'_>) -> Result<(), Rejection> {
-        reading.device.check_length().map_err(Rejection::Line)?;
-        let sample = self.0.entry(&reading.device.names(), None)?;
-        // A live reading is the latest even if the clock has been set back.
-        if reading.time >= sample.time || reading.time.is_none_or(Time::is_recent) {
-            sample.time = reading.time;
-            sample.values = METRICS.map(|(.., key)| match reading.value(key) {
-                Value::Count(count) => Some(Value::Count(count)),
-                Value::Decimal(number, decimals) => Some(Value::Decimal(number, decimals)),
-                _ => None,
-            });
-        }
-        Ok(())
-    }
-
-    pub fn lines(&mut self) -> Vec<String> {
-        let gpus = self.0.sorted();
-        let mut lines = Vec::new();
-        for (index, (name, help, _)) in METRICS.iter().enumerate().filter(|_| !gpus.is_empty()) {
-            // promtool keeps the suffix _count for histograms, unless the metric is untyped.
-            let kind = if name.ends_with("_count") {
-                "untyped"
-            } else {
-                "gauge"
-            };
-            lines.extend([
-                format!("# HELP {name} {help}"),
-                format!("# TYPE {name} {kind}"),
-            ]);
-            lines.extend(gpus.iter().filter_map(|(id, sample)| {
-                let value = sample.values.get(index)?.as_ref()?;
-                Some(format!("{name}{} {value}", labels(id)))
-            }));
-        }
-        lines
-    }
-}
-
-fn labels(id: &Key) -> String {
-    let all = ["host", "gpu", "vgpu", "uuid"].into_iter().zip(id.names());
-    let label = |(name, text): (&str, &str)| {
-        // The format can escape a newline, but no other control character.
-        let lines = text
-            .split('\n')
-            .map(|line| printable(line).replace('\\', r"\\").replace('"', "\\\""));
-        (!text.is_empty()).then(|| format!("{name}=\"{}\"", lines.collect::<Vec<_>>().join(r"\n")))
+pub fn lines(gpus: &[(&Key, &Status)]) -> Vec<String> {
+    let labels = |key: &Key, more: &[(&str, &str)]| {
+        metrics::labels(
+            ["host", "gpu", "vgpu", "uuid"]
+                .into_iter()
+                .zip(key.names())
+                .chain(more.iter().copied()),
+        )
     };
-    let labels: Vec<String> = all.filter_map(label).collect();
-    if labels.is_empty() {
-        String::new()
-    } else {
-        format!("{{{}}}", labels.join(","))
-    }
+    let figures = METRICS.iter().map(|&(name, decimals, get, help)| {
+        let series = gpus
+            .iter()
+            .filter_map(|(key, gpu)| Some((labels(key, &[]), Value::Decimal(get(gpu)?, decimals))));
+        metrics::family(name, help, series)
+    });
+    let held = gpus.iter().filter(|(_, gpu)| gpu.is_held() == Some(true));
+    let holders = held.map(|(key, gpu)| {
+        (
+            labels(key, &[("user", &gpu.user), ("gpu_job", &gpu.job)]),
+            Value::Count(1),
+        )
+    });
+    let holders = metrics::family("gputools_holder_info", "Who holds the GPU.", holders);
+    let families = figures.chain([holders]).enumerate();
+    families
+        .filter(|(index, lines)| *index < RELEASED || lines.len() > 2)
+        .flat_map(|(_, lines)| lines)
+        .collect()
 }

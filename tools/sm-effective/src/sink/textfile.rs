@@ -9,18 +9,24 @@ use std::time::{Duration, Instant};
 use gputools_core::{Error, Result, os};
 use gputools_log::{Pause, Reading, Rejection};
 
-use super::prometheus::Latest;
+use gputools_stats::Latest;
+
+use super::prometheus;
 
 /// A burst of lines is written once, but no reading waits longer than a second.
 const END_OF_BURST: Duration = Duration::from_millis(10);
 const LONGEST_DELAY: Duration = Duration::from_secs(1);
+const LOOK_EVERY: Duration = Duration::from_millis(250);
 
 pub struct Textfile {
     path: PathBuf,
     latest: Latest,
     changed: bool,
     failing: bool,
+    start: Instant,
     written: Instant,
+    /// How many GPUs the file has.
+    shown: usize,
 }
 
 impl Textfile {
@@ -47,7 +53,9 @@ impl Textfile {
             path,
             latest: Latest::default(),
             changed: false,
+            start: Instant::now(),
             written: Instant::now(),
+            shown: 0,
         })
     }
 
@@ -57,7 +65,7 @@ impl Textfile {
             .suffix(".tmp")
             .permissions(Permissions::from_mode(0o666))
             .tempfile_in(self.path.parent().unwrap_or(&self.path))?;
-        draft.write_all((self.latest.lines().join("\n") + "\n").as_bytes())?;
+        draft.write_all((prometheus::lines(&self.latest.fresh()).join("\n") + "\n").as_bytes())?;
         if let Ok(old) = self.path.metadata() {
             draft.as_file().set_permissions(old.permissions())?;
         }
@@ -66,13 +74,20 @@ impl Textfile {
 
     pub fn put(&mut self, reading: &Reading<'_>) -> Result<(), Rejection> {
         self.changed = true;
-        self.latest.put(reading)
+        self.latest.put(reading).map(drop)
     }
 
     pub fn pause(&mut self, pause: Pause<'_>) {
         if self.changed && (self.written.elapsed() >= LONGEST_DELAY || pause.lasts(END_OF_BURST)) {
             self.write();
         }
+        // While the input is silent, GPUs leave the file.
+        while !self.changed && self.shown > 0 && pause.lasts(LOOK_EVERY) && !pause.is_over() {
+            self.latest.now = self.start.elapsed();
+            self.changed = self.latest.fresh().len() != self.shown;
+            self.write();
+        }
+        self.latest.now = self.start.elapsed();
     }
 
     pub fn write(&mut self) {
@@ -86,7 +101,7 @@ impl Textfile {
                 ));
             }
             self.failing = failure.is_some();
-            self.written = Instant::now();
+            (self.written, self.shown) = (Instant::now(), self.latest.fresh().len());
         }
     }
 }

@@ -1,0 +1,126 @@
+//! The moments of one GPU that have been counted.
+
+use std::collections::BTreeMap;
+
+/// Milliseconds since 1970: a start, and an end that is not part of it.
+pub type Span = (u64, u64);
+
+/// About 19 hours. Within one, a stretch takes eight bytes and is quickly put in its place.
+const BLOCK: u64 = 1 << 26;
+/// Times and windows are rounded, and read from two clocks. So little is neither a gap nor an overlap.
+const SLACK: u64 = 5;
+
+#[derive(Default)]
+pub(super) struct Cover {
+    /// By block, the stretches in it, sorted and apart.
+    blocks: BTreeMap<u64, Vec<(u32, u32)>>,
+    /// The one that is growing, which is in no block yet, and how far it may grow.
+    open: Span,
+    limit: u64,
+}
+
+impl Cover {
+    /// Takes `span` in if it just goes on from the one before, as most do.
+    #[inline]
+    pub fn extend(&mut self, (start, end): Span) -> bool {
+        let goes_on =
+            start.abs_diff(self.open.1) <= SLACK && end > self.open.1 + SLACK && end <= self.limit;
+        if goes_on {
+            self.open.1 = end;
+        }
+        goes_on
+    }
+
+    /// `span` is one that [`gaps`](Self::gaps) gave.
+    pub fn add(&mut self, span: Span) {
+        let (mut start, end) = std::mem::replace(&mut self.open, span);
+        while start < end {
+            let base = start - start % BLOCK;
+            let stretches = self.blocks.entry(base / BLOCK).or_default();
+            let (from, to) = ((start - base) as u32, (end - base).min(BLOCK) as u32);
+            let first =
+                stretches.partition_point(|stretch| u64::from(stretch.1) + SLACK < from.into());
+            let after =
+                stretches.partition_point(|stretch| u64::from(stretch.0) <= u64::from(to) + SLACK);
+            let joined = stretches
+                .drain(first..after.max(first))
+                .fold((from, to), |all, one| (all.0.min(one.0), all.1.max(one.1)));
+            stretches.insert(first, joined);
+            start = base + BLOCK;
+        }
+        let next = self.stretches(span.1, u64::MAX).next();
+        self.limit = next.map_or(u64::MAX, |(start, _)| start + SLACK);
+    }
+
+    /// Those in blocks that reach into this time, in order.
+    fn stretches(&self, start: u64, end: u64) -> impl Iterator<Item = Span> {
+        self.blocks
+            .range(start / BLOCK..=end.max(start) / BLOCK)
+            .flat_map(move |(&block, stretches)| {
+                let span = move |&(from, to): &(u32, u32)| {
+                    (
+                        block * BLOCK + u64::from(from),
+                        block * BLOCK + u64::from(to),
+                    )
+                };
+                let first = stretches.partition_point(|stretch| span(stretch).1 <= start);
+                stretches
+                    .iter()
+                    .skip(first)
+                    .map(span)
+                    .take_while(move |stretch| stretch.0 < end)
+            })
+    }
+
+    /// The parts of `span` that it does not have.
+    pub fn gaps(&self, (start, end): Span) -> Vec<Span> {
+        let mut taken: Vec<Span> = self.stretches(start, end).chain([self.open]).collect();
+        taken.retain(|&(from, to)| from < end && to > start);
+        if taken.is_empty() {
+            return vec![(start, end)];
+        }
+        taken.sort_unstable();
+        let (mut gaps, mut at) = (Vec::new(), start);
+        for (from, to) in taken.into_iter().chain([(end, end)]) {
+            gaps.extend((from > at + SLACK).then_some((at, from)));
+            at = at.max(to);
+        }
+        gaps
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn counts_what_a_bitmap_counts() {
+        const STEP: u64 = BLOCK / 40;
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..200 {
+            let (mut cover, mut bitmap, mut total, mut at) = (Cover::default(), [false; 400], 0, 1);
+            for _ in 0..60 {
+                at = if random.bool() {
+                    at.min(300)
+                } else {
+                    random.usize(1..300)
+                };
+                let end = at + random.usize(1..8).pow(random.u32(1..3));
+                let span = (at as u64 * STEP, end as u64 * STEP);
+                if cover.extend(span) {
+                    total += span.1 - span.0;
+                }
+                for gap in cover.gaps(span) {
+                    cover.add(gap);
+                    total += gap.1 - gap.0;
+                }
+                bitmap[at..end].fill(true);
+                assert_eq!(
+                    total / STEP,
+                    bitmap.iter().filter(|&&set| set).count() as u64
+                );
+                at = end;
+            }
+        }
+    }
+}

@@ -1,0 +1,36 @@
+# For promtool test rules.
+rule_files: [../tools/fleet/alerts.yml]
+tests:
+  # GPU 0 is held idle, 1 is held and works, and 2 is idle with no holder. Host b freezes, and c falls silent.
+  - interval: 1m
+    input_series:
+      - {series: 'gputools_holder_info{host="a",gpu="0",user="user1"}', values: 1x120}
+      - {series: 'gputools_holder_info{host="a",gpu="1",user="user2"}', values: 1x120}
+      - {series: 'gputools_sm_seconds_total{host="a",gpu="0"}', values: 0+6x120}
+      - {series: 'gputools_sm_seconds_total{host="a",gpu="1"}', values: 0+60x120}
+      - {series: 'gputools_sm_seconds_total{host="a",gpu="2"}', values: 0x120}
+      - {series: 'gputools_sampled_seconds_total{host="a",gpu="0"}', values: 0+60x120}
+      - {series: 'gputools_sampled_seconds_total{host="a",gpu="1"}', values: 0+60x120}
+      - {series: 'gputools_sampled_seconds_total{host="a",gpu="2"}', values: 0+60x120}
+      - {series: 'gputools_sm_count{host="a",gpu="0"}', values: 132x120}
+      - {series: 'gputools_holder_info{host="b",gpu="0",user="user3"}', values: 1x120}
+      - {series: 'gputools_sm_seconds_total{host="b",gpu="0"}', values: 0+600x30 18000x90}
+      - {series: 'gputools_sampled_seconds_total{host="b",gpu="0"}', values: 0+60x30 1800x90}
+      - {series: 'gputools_sm_count{host="b",gpu="0"}', values: 132x120}
+      - {series: 'gputools_sampled_seconds_total{host="c",gpu="0"}', values: 0+60x30 stale}
+      - {series: 'gputools_sm_count{host="c",gpu="0"}', values: 132x30 stale}
+    alert_rule_test:
+      - {eval_time: 50m, alertname: GpuHeldIdle, exp_alerts: []}
+      - eval_time: 115m
+        alertname: GpuHeldIdle
+        exp_alerts:
+          - exp_labels: {severity: warning, host: a, gpu: "0", user: user1}
+            exp_annotations: {summary: user1 has held GPU 0 of a idle for an hour}
+      - {eval_time: 30m, alertname: GpuSamplerDead, exp_alerts: []}
+      - eval_time: 45m
+        alertname: GpuSamplerDead
+        exp_alerts:
+          - exp_labels: {severity: warning, host: b}
+            exp_annotations: {summary: b gives no GPU readings; see systemctl status gputools-metrics}
+          - exp_labels: {severity: warning, host: c}
+            exp_annotations: {summary: c gives no GPU readings; see systemctl status gputools-metrics}

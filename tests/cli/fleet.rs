@@ -1,0 +1,137 @@
+//! The files in tools/fleet, each under the program that it is for.
+
+use std::net::TcpListener;
+
+use serde_json::Value;
+
+use crate::support::{Machine, ROOT, eventually};
+
+/// With its paths moved into the machine's folder.
+fn shipped(machine: &Machine, name: &str) -> String {
+    let text = std::fs::read_to_string(format!("{ROOT}/tools/fleet/{name}")).unwrap();
+    let folder = machine.path("gputools").display().to_string();
+    std::fs::create_dir_all(&folder).unwrap();
+    text.replace("/var/log/gputools", &folder)
+        .replace("/run/gputools", &folder)
+}
+
+fn command_of(machine: &Machine, unit: &str) -> String {
+    let unit = shipped(machine, unit);
+    let command = unit
+        .lines()
+        .find_map(|line| line.strip_prefix("ExecStart="));
+    command
+        .unwrap()
+        .replace("-d 1m", "-d 100ms")
+        .replace("-d 15s", "-d 500ms")
+}
+
+#[test]
+#[ignore = "needs systemd-analyze"]
+fn the_units_are_valid() {
+    let script = r#"sed "s|^ExecStart=sm-active|ExecStart=$(type -p sm-active)|" $ROOT/tools/fleet/gputools-log.service >log.service
+        systemd-analyze verify --man=no ./log.service $ROOT/tools/fleet/gputools-metrics.service"#;
+    Machine::without_driver().run(script).gives("");
+}
+
+#[test]
+#[ignore = "needs logrotate"]
+fn a_rotation_in_mid_run_loses_no_line() {
+    let machine = Machine::new("h100");
+    let own = machine.run("echo su $(id -un) $(id -gn)").ok();
+    let rotation = shipped(&machine, "gputools.logrotate").replace("su gputools gputools\n", &own);
+    let machine = machine.file("rotation", rotation);
+    let sampler = machine.start(&command_of(&machine, "gputools-log.service"));
+    for _ in 0..3 {
+        eventually("records", || {
+            machine.read("gputools/gpu.log").lines().count() > 2
+        });
+        machine
+            .run("chmod 600 rotation && logrotate -f -s state rotation")
+            .ok();
+    }
+    sampler.signal("TERM");
+    sampler.wait().dies_of(15);
+    let coverage = machine
+        .run("test -e gputools/gpu.log.3.gz && sm-report -o coverage gputools/gpu.log*")
+        .ok();
+    assert!(
+        coverage.trim().parse::<f64>().unwrap() > 0.985,
+        "{coverage}"
+    );
+}
+
+#[test]
+#[ignore = "needs promtool"]
+fn the_alerts_fire_when_they_should() {
+    assert!(
+        Machine::without_driver()
+            .run("promtool test rules $ROOT/tests/alerts.yml")
+            .ok()
+            .contains("SUCCESS")
+    );
+}
+
+#[test]
+#[ignore = "needs prometheus and node_exporter"]
+fn prometheus_answers_every_query_of_the_board() {
+    let free = || TcpListener::bind("127.0.0.1:0").unwrap();
+    let [exporter, server] = [free(), free()].map(|listener| listener.local_addr().unwrap());
+    let settings = format!(
+        "scrape_configs: [{{job_name: node, scrape_interval: 1s, static_configs: [{{targets: ['{exporter}']}}]}}]"
+    );
+    let machine = Machine::new("h100")
+        .with("1 cc=9.0 sms=132 active=0 name=H100")
+        .file("settings", settings);
+    let _running = [
+        "gpu-allocate 0,1 1G inf".into(),
+        command_of(&machine, "gputools-metrics.service"),
+        format!("prometheus-node-exporter --web.listen-address={exporter} --collector.disable-defaults --collector.textfile --collector.textfile.directory=gputools"),
+        format!("prometheus --config.file=settings --storage.tsdb.path=data --web.listen-address={server}"),
+    ].map(|command| machine.start(&command));
+    let ask = |query: &str| {
+        machine
+            .run(&format!("promtool query instant http://{server} '{query}'"))
+            .stdout
+    };
+    let board: Value = serde_json::from_str(&shipped(&machine, "grafana.json")).unwrap();
+    let targets = board["panels"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .flat_map(|panel| panel["targets"].as_array().unwrap());
+    for target in targets {
+        let query = target["expr"]
+            .as_str()
+            .unwrap()
+            .replace("$host", ".*")
+            .replace("$__rate_interval", "1m");
+        eventually(&query, || {
+            ask(&query).contains("=>") && !ask(&query).contains("NaN")
+        });
+    }
+    let mean = "round(rate(gputools_sm_seconds_total{gpu=\"0\"}[1m]) / rate(gputools_sampled_seconds_total[1m]), 0.1)";
+    eventually("the mean", || ask(mean).contains("=> 33 @"));
+    machine
+        .run("promtool check metrics <gputools/gpu.prom")
+        .ok();
+}
+
+#[test]
+fn the_epilog_gives_a_job_its_summary_and_never_fails() {
+    let line = |job| {
+        format!(
+            "time=1780272000 host=a gpu={job} window=3600 sms=100 active=0.25 processes=1 job={job}\n"
+        )
+    };
+    let machine = Machine::without_driver();
+    let epilog =
+        shipped(&machine, "slurm-epilog").replace("PATH=/usr/local/bin:/usr/bin:/bin:", "PATH=");
+    let machine = machine
+        .file("epilog", epilog)
+        .file("gputools/gpu.log", line(1) + &line(11));
+    machine.run("SLURM_JOB_UID=$UID; export SLURM_JOB_UID; for job in 1 2; do SLURM_JOB_ID=$job sh epilog || exit; done; ls gputools-jobs").gives("1.txt");
+    machine
+        .run("tail -n +2 gputools-jobs/1.txt | xargs")
+        .gives("a 1 1.00 25.0% 25.00 25.00 0.00 NA NA");
+}

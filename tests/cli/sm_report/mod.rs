@@ -1,0 +1,170 @@
+mod month;
+mod page;
+
+use crate::support::{Machine, Outcome};
+
+/// 2026-06-01T00:00:00Z, a Monday.
+const START: u64 = 1_780_272_000;
+
+fn report(input: impl AsRef<[u8]>, options: &str) -> Outcome {
+    Machine::without_driver()
+        .file("log", input)
+        .run(&format!("TZ=UTC sm-report log {options}"))
+}
+
+/// A window of an hour that ends so many hours after the start.
+fn hour(end: f64, keys: &str) -> String {
+    format!("time={} window=3600 {keys}\n", START as f64 + end * 3600.0)
+}
+
+#[test]
+fn who_held_a_gpu_idle_is_a_table() {
+    let log = [
+        (1.0, "active=0 processes=1 user=ann"),
+        (2.0, "active=0.5 processes=1 user=ben"),
+        (3.0, "active=0 processes=0 user=\"\""),
+        (4.0, "active=NA processes=0 user=\"\""),
+    ];
+    let log = log
+        .map(|(end, keys)| {
+            hour(
+                end,
+                &format!("host=a gpu=0 sms=100 memory_used={end} {keys}"),
+            )
+        })
+        .concat();
+    report(&log, "--by user").gives(
+        "user  gpus  gpu_hours  coverage   active   mean    p95  idle_hours  held_idle_hours  sm_hours  memory_peak\n\
+         -        1       1.00   0.75000  0.00000   0.00   0.00        1.00             0.00      0.00            3\n\
+         ann      1       1.00   0.75000  0.00000   0.00   0.00        1.00             1.00      0.00            1\n\
+         ben      1       1.00   0.75000  0.50000  50.00  50.00        0.00             0.00     50.00            2",
+    );
+    report(&log, "--by all --idle 60 -o idle_hours,held_idle_hours").gives("3.0000\t2.0000");
+    report(&log, "--by all --human -n -o coverage,memory_peak").gives("75.0%  3B");
+}
+
+#[test]
+fn unlike_cards_add_up_by_their_sms() {
+    let log = hour(1.0, "gpu=0 sms=100 active=1 power=300 busy=1")
+        + &hour(1.0, "gpu=1 sms=300 active=0 power=100 busy=0");
+    report(log, "--by all -o gpus,active,mean,energy,busy,tensor")
+        .gives("2\t0.25000\t50.00\t1440000\t0.50000\tNA");
+}
+
+#[test]
+fn a_moment_counts_once_and_a_window_is_split() {
+    let log = [1.5, 1.0, 1.5, 4.0]
+        .map(|end| hour(end, "host=a gpu=0 sms=10 active=1"))
+        .concat();
+    report(&log, "--every 1h -o gpu_hours,coverage,idle_hours").gives("1.0000\t1.00000\t0.0000\n0.5000\t0.50000\t0.0000\n0.0000\t0.00000\tNA\n1.0000\t1.00000\t0.0000");
+    report(
+        &log,
+        "--since 2026-06-01T00:30Z --until '2026-06-01 03:30' -o from,gpu_hours,coverage",
+    )
+    .gives("2026-06-01T00:30:00.000Z\t1.5000\t0.50000");
+}
+
+#[test]
+fn a_gpu_is_known_by_its_uuid_and_else_by_its_number() {
+    let of = |end, keys: &str| hour(end, &format!("sms=10 active=1 {keys}"));
+    let upgraded = of(1.0, "host=a gpu=0")
+        + &of(2.0, "host=a gpu=0 uuid=GPU-1")
+        + &of(2.0, "host=box gpu=3 uuid=GPU-1");
+    report(upgraded, "--by all -o gpus,gpu_hours").gives("1\t2.0000");
+    let two_jobs = of(1.0, "host=a gpu=0 uuid=GPU-1") + &of(1.0, "host=a gpu=0 uuid=GPU-2");
+    report(two_jobs, "--by all -o gpus,gpu_hours").gives("2\t2.0000");
+}
+
+#[test]
+fn where_matches_one_of_a_shared_gpus_values() {
+    let log = [
+        (1.0, "4711"),
+        (2.0, "4711,4712"),
+        (3.0, "47110"),
+        (4.0, "4712"),
+    ]
+    .map(|(end, job)| hour(end, &format!("gpu=0 sms=10 active=1 job={job}")))
+    .concat();
+    report(&log, "--by job --where job=4711 -o job,gpu_hours,coverage")
+        .gives("4711\t1.0000\t1.00000\n4711,4712\t1.0000\t1.00000");
+    report(
+        &log,
+        "--where job=4711 --where job=4712 --where gpu=0 -o gpu_hours",
+    )
+    .gives("3.0000");
+    report(&log, "--where job=1").fails(1, "no reading in the input fits");
+    report(&log, "--by jbo").fails(2, "no key 'jbo'");
+    for (options, words) in [
+        ("--since 2026", "not a time"),
+        ("--since 1d --until 2d", "not before"),
+        ("--every year", "day, week or month"),
+        ("--where job", "not KEY=VALUE"),
+    ] {
+        report("", options).fails(2, words);
+    }
+}
+
+#[test]
+fn a_reading_with_no_window_covers_the_time_since_the_last_but_no_outage() {
+    let part = |minutes: &[u64]| {
+        minutes
+            .iter()
+            .map(|minute| format!("time={} gpu=0 sms=10 active=1\n", START + minute * 60))
+            .collect::<String>()
+    };
+    let (early, late) = (part(&[6, 12, 18, 30]), part(&[120, 126]));
+    for log in [early.clone() + &late, late + &early + &early] {
+        report(log, "-o gpu_hours,coverage").gives("0.7000\t0.33333");
+    }
+    let long: Vec<u64> = (1..=1200).collect();
+    report(
+        part(&long[600..]) + &part(&long[..598]),
+        "-o gpu_hours,coverage",
+    )
+    .gives("20.0000\t1.00000");
+}
+
+#[test]
+fn what_a_log_cannot_tell_is_na() {
+    report(
+        "#Entity SMACT\nGPU 0 0.25\nGPU 0 0.75",
+        "--sms 100 -f csv -n",
+    )
+    .gives("NA,0,1,NA,NA,0.50000,50.00,75.00,NA,NA,NA,NA");
+    report("0.5", "--sms 100 --every day").fails(1, "have no time");
+    let old = hour(1.0, "gpu=0 sms=10 active=0");
+    assert_eq!(
+        report(&old, "--by user -o user,held_idle_hours").says(0, "no key user"),
+        "NA\tNA\n"
+    );
+    let mixed = old + &hour(2.0, "gpu=0 sms=10 active=0 processes=1");
+    assert_eq!(
+        report(mixed, "-o held_idle_hours").says(0, "may be too low"),
+        "1.0000\n"
+    );
+}
+
+#[test]
+fn a_mig_device_is_its_share_of_the_card_and_one_level_is_summed() {
+    const FIGURES: &str = "--by all -o gpus,gpu_hours,coverage,sm_hours";
+    let slices = |keys: &str| {
+        hour(1.0, &format!("gpu=0:0 sms=60 active=1 {keys}"))
+            + &hour(1.0, &format!("gpu=0:1 sms=6 active=0 {keys}"))
+    };
+    report(
+        slices("name=\"NVIDIA H100 80GB HBM3 MIG 3g.40gb\""),
+        FIGURES,
+    )
+    .gives("0.50\t0.5000\t1.00000\t60.0000");
+    assert_eq!(
+        report(slices(""), FIGURES).says(0, "each counts as a GPU"),
+        "2\t2.0000\t1.00000\t60.0000\n"
+    );
+    report(hour(1.0, "gpu=0 sms=132 active=NA") + &slices(""), FIGURES)
+        .gives("0.50\t0.5000\t1.00000\t60.0000");
+    let both = hour(1.0, "gpu=0 sms=132 active=0.5") + &slices("");
+    assert_eq!(
+        report(both, FIGURES).says(0, "only one level"),
+        "1\t1.0000\t1.00000\t66.0000\n"
+    );
+}

@@ -1,0 +1,3 @@
+fn main() {
+    gputools_core::os::main("sm-report", gputools_sm_report::run)
+}

@@ -1,0 +1,98 @@
+//! The fields of a row.
+
+use gputools_core::record::{Field, Getter, Pair, Unit, Value};
+use gputools_core::units::{Ratio, Time};
+use gputools_stats::fleet::{Row, Span};
+
+use crate::options::Options;
+
+pub type Get = Getter<Row>;
+
+/// The fields that take more reading.
+pub const MEANS: [&str; 4] = ["busy", "tensor", "dram", "energy"];
+
+#[rustfmt::skip]
+pub const FIELDS: &[Field<Get>] = &[
+    Field::on_request("from", Unit::Time, "the start of the period, or of the report", |row| row.span.and_then(|(start, _)| Time::from_millis(start)).into()),
+    Field::on_request("to", Unit::Time, "its end", |row| row.span.and_then(|(_, end)| Time::from_millis(end)).into()),
+    Field::shown("gpus", Unit::Count, "how many GPUs the group has", |row| if row.gpus.fract() == 0.0 { Value::Count(row.gpus as u64) } else { Value::Decimal(row.gpus, 2) }),
+    Field::shown("gpu_hours", Unit::Hours, "the time that readings with a value cover", |row| row.account.gpu_hours().map(Value::hours).into()),
+    Field::shown("coverage", Unit::Ratio, "the share of the span in which its GPUs have readings", |row| ratio(row.coverage)),
+    Field::shown("active", Unit::Ratio, "sm_hours over the SM-hours on offer", |row| ratio(row.account.active())),
+    Field::shown("mean", Unit::Sms, "the mean of one GPU's busy SMs", |row| row.account.effective().series.mean().map(Value::sms).into()),
+    Field::shown("p95", Unit::Sms, "what was enough for 95% of the time", |row| row.account.effective().percentile(95).map(Value::sms).into()),
+    Field::shown("idle_hours", Unit::Hours, "the time under --idle SMs", |row| row.account.idle_hours().map(Value::hours).into()),
+    Field::shown("held_idle_hours", Unit::Hours, "the part of that in which a process held the GPU", |row| row.account.held_idle_hours().map(Value::hours).into()),
+    Field::shown("sm_hours", Unit::SmHours, "the busy SMs, summed over the time", |row| row.account.sm_hours().map(Value::hours).into()),
+    Field::shown("memory_peak", Unit::Bytes, "the most memory in use on one GPU", |row| row.account.memory_peak().into()),
+    Field::on_request("busy", Unit::Ratio, "the mean share of time in which any kernel ran", |row| ratio(row.account.means()[0])),
+    Field::on_request("tensor", Unit::Ratio, "the mean share of time that the tensor cores worked", |row| ratio(row.account.means()[1])),
+    Field::on_request("dram", Unit::Ratio, "the mean share of the memory bandwidth in use", |row| ratio(row.account.means()[2])),
+    Field::on_request("energy", Unit::Joules, "what the GPUs drew", |row| row.account.joules().map(|joules| Value::Decimal(joules, 0)).into()),
+];
+
+fn ratio(value: Option<f64>) -> Value<'static> {
+    value.and_then(Ratio::new).into()
+}
+
+/// Makes records of rows.
+pub struct Columns<'a> {
+    options: &'a Options,
+    /// Of hours, if they are for eyes.
+    decimals: Option<u8>,
+}
+
+/// Of hours: the shorter the report, the more.
+pub fn decimals(span: Option<Span>) -> u8 {
+    match span.map_or(0, |(start, end)| (end - start) / 3_600_000) {
+        0 => 4,
+        1..72 => 2,
+        _ => 1,
+    }
+}
+
+impl<'a> Columns<'a> {
+    pub fn new(options: &'a Options, span: Option<Span>, for_eyes: bool) -> Self {
+        let period = options.plan.every.map(|every| every.around(0));
+        Self {
+            options,
+            decimals: for_eyes.then(|| decimals(period.or(span)).max(decimals(span))),
+        }
+    }
+
+    pub fn record<'r>(&'r self, row: &'r Row) -> Vec<Pair<'r>> {
+        let Options {
+            by,
+            fields,
+            plan,
+            common,
+            ..
+        } = self.options;
+        let key = |name| match name {
+            "NA" => Value::Missing,
+            // A blank would shift the columns for awk.
+            "" if self.decimals.is_some() => "-".into(),
+            name => name.into(),
+        };
+        let pair = |field: &Field<Get>| match ((field.get)(row), field.unit, self.decimals) {
+            (Value::Decimal(hours, _), Unit::Hours | Unit::SmHours, Some(decimals)) => {
+                (field.name, Value::Decimal(hours, decimals))
+            }
+            (value, ..) => (field.name, value),
+        };
+        let bounds = FIELDS.iter().take(if plan.every.is_some() { 2 } else { 0 });
+        let others = fields
+            .iter()
+            .copied()
+            .filter(|field| bounds.clone().all(|bound| bound.name != field.name));
+        let keys = by.iter().map(String::as_str).zip(row.key.names().map(key));
+        common.arrange(
+            bounds
+                .clone()
+                .map(pair)
+                .chain(keys)
+                .chain(others.map(pair))
+                .collect(),
+        )
+    }
+}

@@ -1,0 +1,104 @@
+//! The time axis that the chart and the map share.
+
+use gputools_core::os::{Period, local_time};
+use gputools_stats::fleet::Span;
+use maud::{Markup, html};
+
+/// Of a picture, and of the plot in it.
+pub const WIDTH: f64 = 960.0;
+pub const LEFT: f64 = 130.0;
+pub const PLOT: f64 = WIDTH - LEFT - 20.0;
+/// What the labels take below the plot.
+pub const BELOW: f64 = 42.0;
+
+const MOST_TICKS: u64 = 10;
+const DAY: u64 = 86_400_000;
+
+pub struct Axis {
+    pub span: Span,
+    /// Of a bin, in milliseconds.
+    pub width: u64,
+}
+
+impl Axis {
+    pub fn x(&self, millis: u64) -> f64 {
+        let (start, end) = self.span;
+        LEFT + PLOT * (millis as f64 - start as f64) / (end - start) as f64
+    }
+
+    /// The bins of a lane, less what lies outside the span.
+    pub fn bins(&self) -> impl Iterator<Item = Span> {
+        let (start, end) = self.span;
+        let numbers = start / self.width..end.div_ceil(self.width);
+        numbers.map(move |number| {
+            (
+                start.max(number * self.width),
+                end.min((number + 1) * self.width),
+            )
+        })
+    }
+
+    /// Round times of the local clock, and how to write them.
+    fn ticks(&self) -> (Vec<u64>, &'static str) {
+        const SECONDS: [u64; 12] = [
+            1, 5, 15, 30, 60, 300, 900, 1800, 3600, 10_800, 21_600, 43_200,
+        ];
+        let (start, end) = self.span;
+        let (least, offset) = (
+            (end - start) / MOST_TICKS,
+            local_time(start, "").map_or(0, |(_, offset)| offset),
+        );
+        if let Some(step) = SECONDS
+            .into_iter()
+            .map(|seconds| seconds * 1000)
+            .find(|&step| step > least)
+        {
+            let first = start
+                .saturating_add_signed(offset)
+                .next_multiple_of(step)
+                .saturating_add_signed(-offset);
+            let format = match step {
+                ..60_000 => "%H:%M:%S",
+                _ if end - start > DAY => "%a %H:%M",
+                _ => "%H:%M",
+            };
+            return ((first..=end).step_by(step as usize).collect(), format);
+        }
+        let (period, format) = match least / DAY {
+            ..3 => (Period::Day, "%a %-d %b"),
+            3..20 => (Period::Week, "%a %-d %b"),
+            _ => (Period::Month, "%b %Y"),
+        };
+        let starts = std::iter::successors(Some(period.around(start).0), |&time| {
+            Some(period.around(time).1)
+        });
+        let all: Vec<u64> = starts
+            .skip_while(|&time| time < start)
+            .take_while(|&time| time <= end)
+            .collect();
+        (
+            all.iter()
+                .copied()
+                .step_by(all.len().div_ceil(MOST_TICKS as usize).max(1))
+                .collect(),
+            format,
+        )
+    }
+
+    /// A frame from `top` to `bottom`, with the ticks below it.
+    pub fn draw(&self, top: f64, bottom: f64) -> Markup {
+        let (ticks, format) = self.ticks();
+        let zone = local_time(self.span.1, "%Z").map_or("UTC".into(), |(name, _)| name);
+        let step =
+            gputools_core::units::show_duration(std::time::Duration::from_millis(self.width));
+        html! {
+            rect.frame x=(LEFT) y=(top) width=(PLOT) height=(bottom - top) {}
+            @for time in ticks {
+                @let x = self.x(time).round();
+                path.tick d=(format!("M{x} {bottom}v5")) {}
+                text.middle x=(x) y=(bottom + 18.0) { (local_time(time, format).unwrap_or_default().0) }
+            }
+            text.middle.unit x=(LEFT + PLOT / 2.0) y=(bottom + 36.0) { "time (" (zone) "), in steps of " (step) }
+        }
+    }
+}

@@ -1,0 +1,116 @@
+//! The command line.
+
+use gputools_core::cli::{Args, Common, Tool};
+use gputools_core::os::parse_moment;
+use gputools_core::record::{Field, Format};
+use gputools_core::units::parse_keys;
+use gputools_core::{Error, Result};
+use gputools_log::Logs;
+use gputools_stats::IDLE_SMS;
+use gputools_stats::fleet::Plan;
+
+use crate::fields::{FIELDS, Get, MEANS};
+use crate::html;
+
+const TOOL: Tool = Tool {
+    name: "sm-report",
+    usage: "\
+Usage: sm-report [OPTION]... [FILE]...
+Tell from logs how much GPU time was used, idle, or held idle, and by whom.
+
+      --by KEYS         a row for each value of these (default host,gpu), or all
+      --every PERIOD    and for each day, week, month or UTC period such as 1h
+      --since TIME      from this time on: 2026-12-25, or 7d for so long ago
+      --until TIME      up to this time
+      --where KEY=VALUE only readings with this value, such as job=4711
+      --idle SMS        a GPU is idle under so many busy SMs (default 0.5)
+      --sms N           every GPU has N SMs
+      --counts FILE     take SM counts from saved sm-count output
+      --map KEY=COLUMN  read this column as active, gpu, host, time or the like
+",
+    example: "sm-report --by user --since 7d /var/log/gputools/gpu.log*",
+    own_formats: &["html"],
+    gpu_option: true,
+};
+
+pub struct Options {
+    pub logs: Logs,
+    pub plan: Plan,
+    pub by: Vec<String>,
+    /// Whether `--by` or `--every` is given.
+    pub asks_for_rows: bool,
+    pub fields: Vec<&'static Field<Get>>,
+    pub common: Common,
+}
+
+fn parse_condition(text: &str) -> Result<(String, String), String> {
+    let (key, value) = text
+        .split_once('=')
+        .filter(|(key, _)| !key.is_empty())
+        .ok_or("not KEY=VALUE")?;
+    Ok((key.trim().to_lowercase(), value.into()))
+}
+
+fn parse_idle(text: &str) -> Result<f64, String> {
+    let sms = text
+        .parse()
+        .ok()
+        .filter(|sms: &f64| sms.is_finite() && *sms > 0.0);
+    sms.ok_or_else(|| "not a number of SMs above 0".into())
+}
+
+impl Options {
+    pub fn read() -> Result<Self> {
+        let (mut args, mut logs) = (Args::new(&TOOL, FIELDS), Logs::default());
+        let (mut by, mut every, mut since, mut until) = (None, None, None, None);
+        let (mut conditions, mut idle) = (Vec::new(), IDLE_SMS);
+        while let Some(option) = logs.read_option(&mut args)? {
+            match option.as_str() {
+                "--by" => by = Some(args.value(parse_keys)?),
+                "--every" => every = Some(args.value(str::parse)?),
+                "--since" => since = Some(args.value(parse_moment)?),
+                "--until" => until = Some(args.value(parse_moment)?),
+                "--where" => conditions.push(args.value(parse_condition)?),
+                "--idle" => idle = args.value(parse_idle)?,
+                _ => return Err(args.unknown_option()),
+            }
+        }
+        if since
+            .zip(until)
+            .is_some_and(|(since, until)| since >= until)
+        {
+            return Err(Error::usage("--since is not before --until"));
+        }
+        let (mut common, asks_for_rows) = (args.finish(), by.is_some() || every.is_some());
+        common.prefer(Format::Table);
+        let mut by = by.unwrap_or_else(|| vec!["host".into(), "gpu".into()]);
+        by.retain(|key| key != "all");
+        let fields = common.fields_beside(FIELDS, &by)?;
+        let (mut groupings, is_page) = (vec![by.clone()], common.own_format.is_some());
+        groupings.extend(
+            html::GROUPINGS
+                .iter()
+                .filter(|_| is_page)
+                .map(|keys| keys.iter().map(|&key| key.into()).collect()),
+        );
+        let wants_means = fields.iter().any(|field| MEANS.contains(&field.name));
+        let plan = Plan {
+            groupings,
+            every,
+            conditions,
+            since,
+            until,
+            idle,
+            wants_means,
+            wants_lanes: is_page,
+        };
+        Ok(Self {
+            logs,
+            plan,
+            by,
+            asks_for_rows,
+            fields,
+            common,
+        })
+    }
+}

@@ -35,7 +35,7 @@ _gputools() {
         [[ $meaning == *'|'* ]] && words=${meaning//|/ }
         ;;
     *)
-        if [[ $word != -* && $tool =~ (effective|fit|report)$ ]]; then
+        if [[ $word != -* && $tool =~ (effective|fit|report|top)$ ]]; then
             files=true
         else
             words=${options[*]}
@@ -50,4 +50,4 @@ _gputools() {
     fi
 }
 
-complete -F _gputools gpu-allocate gpu-info gpu-ps sm-active sm-count sm-effective sm-fit sm-limit sm-load sm-report sm-time
+complete -F _gputools gpu-allocate gpu-info gpu-pick gpu-ps sm-active sm-count sm-effective sm-fit sm-limit sm-load sm-report sm-time sm-top

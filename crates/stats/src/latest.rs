@@ -29,7 +29,7 @@ pub struct Status {
     /// SM-seconds and seconds, of all its readings that have a value and a window.
     pub totals: Option<(f64, f64)>,
     /// The clock of [`Latest`] when it came.
-    arrived: Duration,
+    pub arrived: Duration,
 }
 
 impl Status {

@@ -18,7 +18,7 @@ fn each_gpus_latest_reading_and_no_figure_for_na() {
         record(1, "a", 1, "1"),
         record(2, "a", 1, "NA"),
     ];
-    filter(input.concat(), "-f prometheus | grep -v '^#'").gives(
+    filter(input.concat(), "-f prometheus | grep -v -e '^#' -e _total").gives(
         r#"gputools_sm_active_ratio{host="a",gpu="0"} 0.25000
 gputools_sm_effective{host="a",gpu="0"} 33.00
 gputools_sm_count{host="a",gpu="0"} 132

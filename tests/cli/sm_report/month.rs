@@ -155,7 +155,7 @@ fn every_grouping_agrees_with_a_count_of_minutes() {
     };
     type Key<'a> = &'a dyn Fn(&Minute) -> String;
     for (options, key) in [
-        ("--by all", (&|_| String::new()) as Key<'_>),
+        ("--by all", (&|_: &Minute| String::new()) as Key<'_>),
         ("", &|minute| minute.gpu.to_string()),
         ("--by user", &|minute| minute.user.into()),
     ] {

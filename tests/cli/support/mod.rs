@@ -8,9 +8,10 @@ pub use process::{Live, Outcome};
 
 pub const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 
-pub const TOOLS: [&str; 11] = [
+pub const TOOLS: [&str; 13] = [
     "gpu-allocate",
     "gpu-info",
+    "gpu-pick",
     "gpu-ps",
     "sm-active",
     "sm-count",
@@ -20,6 +21,7 @@ pub const TOOLS: [&str; 11] = [
     "sm-load",
     "sm-report",
     "sm-time",
+    "sm-top",
 ];
 
 /// A command of each tool that needs GPU 0.

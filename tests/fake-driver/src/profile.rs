@@ -183,7 +183,8 @@ impl Subject {
     /// GPU 3 is `GPU-ab030000-…`, and its MIG device 1 is `MIG-ab030200-…`.
     pub fn uuid_bytes(&self) -> [u8; 16] {
         let (gpu, slot) = self.numbers();
-        [0xab, gpu, slot, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0]
+        let [a, b, c, d] = machine().or("serial", 0u32).to_be_bytes();
+        [0xab, gpu, slot, 0, 0, 0, 0, 0, 0, 0, 0, 0, a, b, c, d]
     }
 
     /// The only name that a MIG device had before driver 470.
@@ -198,7 +199,10 @@ impl Subject {
         }
         let (gpu, slot) = self.numbers();
         let kind = if self.is_mig() { "MIG" } else { "GPU" };
-        format!("{kind}-ab{gpu:02x}{slot:02x}00-0000-0000-0000-000000000000")
+        format!(
+            "{kind}-ab{gpu:02x}{slot:02x}00-0000-0000-0000-{:012x}",
+            machine().or("serial", 0u32)
+        )
     }
 
     pub fn bus(&self) -> u32 {

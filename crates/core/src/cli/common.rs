@@ -165,6 +165,10 @@ impl Common {
         self.units.extend(units.iter().filter(|_| self.is_human));
     }
 
+    pub fn has_header(&self) -> bool {
+        self.header
+    }
+
     /// Whether `-o` or `-f` is given.
     pub fn asks_for_records(&self) -> bool {
         self.is_human || self.format.is_some() || self.fields != Fields::DefaultAnd(Vec::new())

@@ -287,6 +287,16 @@ impl Gpu {
         })
     }
 
+    /// nvidia-smi's utilization, just now.
+    pub fn utilization(&self) -> Result<Option<f64>> {
+        self.nvml().map_or(Ok(None), nvml::Device::utilization)
+    }
+
+    /// How many processes its compute mode admits, if that sets a limit.
+    pub fn most_holders(&self) -> Result<Option<usize>> {
+        self.nvml().map_or(Ok(None), nvml::Device::most_holders)
+    }
+
     /// FP32 cores, given the SM count.
     pub fn cores(&self, sms: u32) -> Result<Option<u64>> {
         let per_sm = self.capability()?.and_then(Capability::cores_per_sm);

@@ -16,7 +16,9 @@ pub use apart::wrap_apart;
 pub use calendar::{Period, local_time, parse_length, parse_moment};
 pub use child::{adopt_orphans, command, run_command, wrap_command};
 pub use complaints::Complaints;
-pub use process::{address_space, exit_like, has_reported, hostname, main, report, warn};
+pub use process::{
+    HeldMessages, address_space, exit_like, has_reported, hostname, main, report, warn,
+};
 pub use signal::{catch_signals, signalled};
 pub use terminal::{in_foreground, terminal_width};
 pub(crate) use user::login_name;

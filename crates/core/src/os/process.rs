@@ -4,8 +4,8 @@ use std::fmt::Display;
 use std::io::{self, Write};
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
-use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Mutex, OnceLock};
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
@@ -17,6 +17,8 @@ use crate::{Error, Result, Status};
 
 static NAME: OnceLock<&str> = OnceLock::new();
 static FAILED: AtomicBool = AtomicBool::new(false);
+/// Set while standard error would spoil a screen.
+static HELD_BACK: Mutex<Option<Vec<String>>> = Mutex::new(None);
 
 /// The whole life of a tool: runs it, reports its error, and ends the process.
 pub fn main(name: &'static str, run: fn() -> Result<()>) -> ! {
@@ -62,11 +64,36 @@ fn exit(code: i32) -> ! {
 /// Writes one line on standard error. The exit status stays as it is.
 pub fn warn(message: impl Display) {
     let message = message.to_string();
+    if let Ok(Some(held)) = HELD_BACK.lock().as_deref_mut() {
+        held.drain(..held.len().saturating_sub(19));
+        return held.extend((!message.is_empty()).then_some(message));
+    }
     if !message.is_empty() {
         let name = NAME.get().unwrap_or(&"gputools");
         let line = format!("{name}: {}\n", printable(&message));
         // There is nowhere left to report a failure of this.
         drop(io::stderr().write_all(line.as_bytes()));
+    }
+}
+
+/// While one lives, the last twenty messages wait for its end.
+pub struct HeldMessages(());
+
+impl HeldMessages {
+    pub fn start() -> Self {
+        drop(HELD_BACK.lock().map(|mut held| *held = Some(Vec::new())));
+        Self(())
+    }
+
+    pub fn latest(&self) -> Option<String> {
+        HELD_BACK.lock().ok()?.as_ref()?.last().cloned()
+    }
+}
+
+impl Drop for HeldMessages {
+    fn drop(&mut self) {
+        let held = HELD_BACK.lock().ok().and_then(|mut held| held.take());
+        held.into_iter().flatten().for_each(warn);
     }
 }
 

@@ -24,6 +24,9 @@ static WAKEUP: OnceLock<UnixStream> = OnceLock::new();
 /// From here on a signal only ends [`wait`](super::wait). The tool writes what
 /// it owes and returns, and [`main`](super::main) dies of the signal.
 pub fn catch_signals() -> Result<()> {
+    if WAKEUP.get().is_some() {
+        return Ok(());
+    }
     install().map_err(|error| Error::io("cannot handle signals", &error))
 }
 

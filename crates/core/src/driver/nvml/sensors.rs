@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use nvml_wrapper::enum_wrappers::device::{Clock, TemperatureSensor};
+use nvml_wrapper::enum_wrappers::device::{Clock, ComputeMode, TemperatureSensor};
 use nvml_wrapper::error::{NvmlError, nvml_sym, nvml_try};
 use nvml_wrapper_sys::bindings as sys;
 
@@ -15,6 +15,15 @@ impl Device {
     pub fn utilization(&self) -> Result<Option<f64>> {
         let rates = optional(self.handle().utilization_rates())?;
         Ok(rates.map(|rates| f64::from(rates.gpu) / 100.0))
+    }
+
+    /// How many processes its compute mode admits, if that sets a limit.
+    pub fn most_holders(&self) -> Result<Option<usize>> {
+        Ok(match optional(self.handle().compute_mode())? {
+            Some(ComputeMode::Prohibited) => Some(0),
+            Some(ComputeMode::ExclusiveProcess | ComputeMode::ExclusiveThread) => Some(1),
+            _ => None,
+        })
     }
 
     pub fn celsius(&self) -> Result<Option<u32>> {

@@ -1,0 +1,105 @@
+use crate::support::Machine;
+
+/// Claims are of the whole computer, so each test has UUIDs of its own.
+fn machine(profile: &str) -> Machine {
+    Machine::new(profile).with(&format!("machine serial={}", fastrand::u32(..)))
+}
+
+#[test]
+fn the_command_sees_only_free_gpus() {
+    let machine = machine("mixed")
+        .with("0 processes=5000000:c1")
+        .with("1 processes=5000000:g1")
+        .with("2 compute_mode=2");
+    machine.run("gpu-pick -- gpu-info -o gpu").gives("1");
+    machine
+        .run("gpu-pick --count 2 gpu-info -o gpu")
+        .gives("1\n3");
+    machine
+        .run("gpu-pick --count 2")
+        .gives(&machine.run("gpu-info -i 1,3 -o uuid | paste -sd,").ok());
+    machine
+        .run("gpu-pick -i 5,4 --memory 30G -o gpu")
+        .gives("4");
+    machine
+        .run("CUDA_VISIBLE_DEVICES=7,5 gpu-pick -- gpu-info -o gpu")
+        .gives("4");
+    assert_eq!(
+        machine.run("gpu-pick -- sh -c 'exit 7'").status.code(),
+        Some(7)
+    );
+}
+
+#[test]
+fn with_none_free_it_exits_4_and_does_not_wait_for_the_impossible() {
+    let machine = machine("h100").with("0 processes=5000000:c1");
+    machine
+        .run("gpu-pick --wait 300ms -- echo ran")
+        .fails(4, "no GPU is free");
+    machine
+        .run("gpu-pick --wait inf --count 2")
+        .fails(4, "only 1 of the 2 GPUs that are needed is usable here");
+    machine
+        .run("gpu-pick --wait inf --memory 1T")
+        .fails(4, "no GPU with 1 TiB is usable here");
+    Machine::without_driver()
+        .run("gpu-pick")
+        .fails(3, "no NVIDIA driver");
+}
+
+#[test]
+fn shared_takes_the_least_busy_that_has_the_memory() {
+    let machine = machine("mixed");
+    for (gpu, keys) in [
+        (0, "busy=0.1 used_mib=14000"),
+        (1, "busy=0.9"),
+        (2, "busy=0.3"),
+        (3, "busy=0 compute_mode=3"),
+    ] {
+        machine.set(&format!("{gpu} processes=5000000:c1 {keys}"));
+    }
+    machine.run("gpu-pick -i 0-3 --shared -o gpu").gives("0");
+    machine
+        .run("gpu-pick -i 0-4 --shared --memory 8G --count 2 -o gpu")
+        .gives("4\n2");
+    machine
+        .run("gpu-pick -i 0-3 --shared -- gpu-pick --shared -o gpu")
+        .gives("0");
+    machine.run("gpu-pick -i 0-3 --shared -- env -u CUDA_VISIBLE_DEVICES gpu-pick -i 0-3 --shared -o gpu").gives("2");
+}
+
+#[test]
+fn a_mig_device_is_picked_alone() {
+    let machine = machine("mig").with("0:0 processes=5000000:c1");
+    machine.run("gpu-pick -- gpu-info -o gpu").gives("0:3");
+    machine
+        .run("gpu-pick --count 2")
+        .fails(4, "only 1 of the 2");
+}
+
+#[test]
+fn a_gpu_that_fails_is_passed_over() {
+    let outcome = machine("mixed")
+        .with("0 fail=nvmlDeviceGetCompute:15")
+        .run("gpu-pick -o gpu");
+    assert_eq!(outcome.says(0, "GPU 0: the GPU is lost"), "1\n");
+}
+
+#[test]
+fn a_claim_dies_with_its_holder() {
+    let machine = machine("h100");
+    let first = machine.start("gpu-pick -- sh -c 'echo started; read x'");
+    first.line();
+    machine.run("gpu-pick").fails(4, "no GPU is free");
+    first.signal("KILL");
+    machine.run("gpu-pick --wait 1m -o gpu").gives("0");
+}
+
+#[test]
+fn twenty_at_once_run_eight_at_a_time_and_never_two_on_one_gpu() {
+    // None ends before eight have begun.
+    let job = r#"mkdir $CUDA_VISIBLE_DEVICES || exit; echo $CUDA_VISIBLE_DEVICES >>begun
+        until [ $(wc -l <begun) -ge 8 ]; do sleep 0.05; done; sleep 0.1; rmdir $CUDA_VISIBLE_DEVICES"#;
+    let script = "for _ in {1..20}; do gpu-pick --wait 2m -- sh job & done; wait; wc -l <begun; head -8 begun | sort -u | wc -l";
+    machine("mixed").file("job", job).run(script).gives("20\n8");
+}

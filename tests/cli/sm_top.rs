@@ -1,0 +1,185 @@
+//! sm-top in tmux, which is a real terminal that can be asked what it shows.
+
+use crate::support::{Machine, eventually};
+
+struct Terminal(Machine);
+
+impl Terminal {
+    /// An interactive shell of 80 by 24, into which `command` is typed.
+    fn open(machine: Machine, command: &str) -> Self {
+        let terminal = Self(machine.file("command", command));
+        terminal.tmux(
+            "-f /dev/null new -d -x 80 -y 24 'env PS1=ready: bash --norc' \\; set status off",
+        );
+        terminal.shows("ready:");
+        terminal.tmux("send \"stty -g >modes; $(cat command)\" Enter");
+        terminal
+    }
+
+    fn tmux(&self, command: &str) -> String {
+        self.0
+            .run(&format!("LANG=C.UTF-8 tmux -S socket {command}"))
+            .ok()
+    }
+
+    /// Waits for these words, whatever the spaces between them. Gives the screen.
+    #[track_caller]
+    fn shows(&self, words: &str) -> String {
+        let mut screen = String::new();
+        for _ in 0..600 {
+            screen = self.tmux("capture-pane -p");
+            if screen
+                .split_whitespace()
+                .collect::<Vec<_>>()
+                .join(" ")
+                .contains(words)
+            {
+                return screen;
+            }
+            std::thread::sleep(std::time::Duration::from_millis(50));
+        }
+        panic!("never {words:?}, but\n{screen}");
+    }
+
+    /// The shell has its screen, cursor and modes back. Gives it the last status.
+    #[track_caller]
+    fn is_given_back(&self, status: u8) {
+        eventually("the main screen", || {
+            self.tmux("display -p '#{alternate_on}#{cursor_flag}'") == "01\n"
+        });
+        self.tmux("send 'last=$?; clear; stty -g | cmp - modes && echo status=$last.' Enter");
+        self.shows(&format!("status={status}."));
+    }
+}
+
+impl Drop for Terminal {
+    fn drop(&mut self) {
+        self.0.run("tmux -S socket kill-server");
+    }
+}
+
+/// 500 GPUs, of which node7's GPU 3 is held idle.
+fn fleet() -> String {
+    let line = |index| {
+        let (active, user) = if index == 59 {
+            (0.0, "ann")
+        } else {
+            (0.5, "ben")
+        };
+        format!(
+            "host=node{} gpu={} window=1 sms=132 active={active} busy={active} processes=1 user={user} job=4711\n",
+            index / 8,
+            index % 8
+        )
+    };
+    (0..500).map(line).collect()
+}
+
+#[test]
+fn with_no_terminal_it_points_to_sm_effective() {
+    Machine::new("h100")
+        .run("sm-top")
+        .fails(2, "use sm-active -d 1s | sm-effective");
+}
+
+#[test]
+#[ignore = "needs tmux"]
+fn one_look_tells_work_from_waste() {
+    let machine = Machine::new("mixed").with("2 active=0");
+    let holder = machine.start("gpu-allocate 2 1G inf");
+    holder.line();
+    let user = machine.run("id -un").ok();
+    let terminal = Terminal::open(machine, "sm-top");
+    terminal.shows("1 HELD idle 1 idle");
+    let screen = terminal.shows("33/132 100%");
+    let row = |gpu: usize| screen.lines().nth(2 + gpu).unwrap();
+    assert!(
+        row(1).contains("thin")
+            && row(6).contains("works")
+            && row(6).contains("\u{2588}\u{2588} 114/114"),
+        "{screen}"
+    );
+    assert!(
+        row(2).contains("HELD") && row(2).ends_with(user.trim()) && screen.contains("q quit"),
+        "{screen}"
+    );
+    assert!(terminal.tmux("capture-pane -pe").contains("[3"));
+    terminal.tmux("send q");
+    terminal.is_given_back(0);
+}
+
+#[test]
+#[ignore = "needs tmux"]
+fn a_fleet_scrolls_sorts_filters_and_follows_the_size() {
+    let terminal = Terminal::open(
+        Machine::without_driver().file("log", fleet()),
+        "cat log | NO_COLOR=1 sm-top",
+    );
+    terminal.shows("the input has ended");
+    assert!(
+        terminal
+            .shows("500 GPUs: 499 working 1 HELD idle")
+            .contains("1-20 of 500")
+    );
+    assert!(!terminal.tmux("capture-pane -pe").contains("[38"));
+    for (keys, words) in [
+        ("Down", "2-21 of"),
+        ("NPage", "22-41 of"),
+        ("End", "node62 3 works"),
+        ("s", "USER node7 3 HELD"),
+        ("r", "USER node62 3"),
+        ("/ a n n Enter", "1 GPU: 1 HELD idle"),
+        ("Escape", "500 GPUs"),
+    ] {
+        terminal.tmux(&format!("send {keys}"));
+        terminal.shows(words);
+    }
+    for (size, words) in [
+        ("-x 140 -y 40", "ben 4711"),
+        ("-x 3 -y 2", "q q"),
+        ("-x 40 -y 10", "66/132 50% ben"),
+    ] {
+        terminal.tmux(&format!("resize-window {size}"));
+        terminal.shows(words);
+    }
+}
+
+#[test]
+#[ignore = "needs tmux"]
+fn ctrl_z_and_ctrl_c_reach_the_pipeline_and_give_the_terminal_back() {
+    let terminal = Terminal::open(Machine::new("h100"), "sm-active -d 200ms -o all | sm-top");
+    terminal.shows("33/132");
+    terminal.tmux("send C-z");
+    terminal.shows("Stopped");
+    terminal.is_given_back(148);
+    terminal.tmux("send fg Enter");
+    terminal.shows("33/132");
+    terminal.tmux("send C-c");
+    terminal.is_given_back(130);
+}
+
+#[test]
+#[ignore = "needs tmux"]
+fn a_silent_host_is_stale_and_text_stays_text() {
+    let log = "host=a gpu=0 window=0.1 sms=1 active=0\n\u{1b}]2;junk\u{7} 1 2\nhost=b gpu=0 window=600 sms=1 active=1 user=\"\\u001b]2;own\\u0007\"\n";
+    let terminal = Terminal::open(
+        Machine::without_driver().file("log", log),
+        "{ cat log; sleep 600; } | sm-top -o host,state,user",
+    );
+    let screen = terminal.shows("a stale b works \\u001b]2;own\\u0007");
+    assert!(screen.contains("stdin:2: '\\u001b]2;junk"), "{screen}");
+    assert!(!["own\n", "junk\n"].contains(&&*terminal.tmux("display -p '#{pane_title}'")));
+}
+
+#[test]
+#[ignore = "needs tmux"]
+fn input_with_no_reading_and_a_machine_with_no_source_end_it() {
+    for (command, words, status) in [
+        (": | sm-top", "no reading in the input", 1),
+        ("sm-top", "no NVIDIA driver", 3),
+    ] {
+        let terminal = Terminal::open(Machine::without_driver(), command);
+        terminal.shows(words);
+        terminal.is_given_back(status);
+    }
+}

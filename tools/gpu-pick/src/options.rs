@@ -1,0 +1,63 @@
+//! The command line.
+
+use std::process::Command;
+use std::time::Duration;
+
+use gputools_core::cli::{Args, Common, Tool};
+use gputools_core::units::{parse_count, parse_duration};
+use gputools_core::{Result, os};
+
+use crate::choice::{FIELDS, Wish};
+
+const TOOL: Tool = Tool {
+    name: "gpu-pick",
+    usage: "\
+Usage: gpu-pick [OPTION]... [-- COMMAND...]
+Run COMMAND on a GPU that has no holder, and keep other gpu-picks from that GPU.
+With no COMMAND, only print its UUID.
+
+      --count N         take N GPUs
+      --memory SIZE     each must have this much free
+      --shared          if too few are free, take the least busy of the others
+      --wait TIME       wait this long for them, or inf
+",
+    example: "gpu-pick --wait 1h -- python3 train.py",
+    own_formats: &[],
+    gpu_option: true,
+};
+
+pub struct Options {
+    pub wish: Wish,
+    pub wait: Duration,
+    pub command: Option<Command>,
+    pub common: Common,
+}
+
+impl Options {
+    pub fn read() -> Result<Self> {
+        let (mut args, mut words) = (Args::new(&TOOL, FIELDS), Vec::new());
+        let (mut wish, mut wait) = (
+            Wish {
+                count: 1,
+                memory: None,
+                shared: false,
+            },
+            Duration::ZERO,
+        );
+        while let Some(option) = args.read_before(&mut words)? {
+            match option.as_str() {
+                "--count" => wish.count = args.value(parse_count)? as usize,
+                "--memory" => wish.memory = Some(args.value(str::parse)?),
+                "--shared" => wish.shared = true,
+                "--wait" => wait = args.value(parse_duration)?,
+                _ => return Err(args.unknown_option()),
+            }
+        }
+        Ok(Self {
+            wish,
+            wait,
+            command: os::command(&words),
+            common: args.finish(),
+        })
+    }
+}

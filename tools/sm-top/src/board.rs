@@ -1,0 +1,131 @@
+//! What is known of each GPU.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use gputools_core::{Error, Result};
+use gputools_stats::{Groups, IDLE_SMS, Key, Status};
+
+pub const MOST_HISTORY: usize = 60;
+
+/// From the most waste down.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum State {
+    Held,
+    Thin,
+    Idle,
+    Works,
+    #[default]
+    Down,
+    Stale,
+}
+
+impl State {
+    /// Each with its word in a row, and its words in the summary.
+    #[rustfmt::skip]
+    pub const ALL: [(Self, &str, &str); 6] = [
+        (Self::Works, "works", "working"), (Self::Thin, "thin", "thin (only look busy)"), (Self::Held, "HELD", "HELD idle"),
+        (Self::Idle, "idle", "idle"), (Self::Down, "down", "down"), (Self::Stale, "stale", "stale"),
+    ];
+
+    pub fn word(self) -> &'static str {
+        Self::ALL
+            .iter()
+            .find(|(state, ..)| *state == self)
+            .map_or("", |(_, word, _)| word)
+    }
+
+    fn of(status: &Status) -> Self {
+        let Some((sms, active)) = status.effective().zip(status.active) else {
+            return Self::Down;
+        };
+        match status.busy {
+            Some(busy @ 0.5..) if active < busy / 3.0 => Self::Thin,
+            _ if sms >= IDLE_SMS => Self::Works,
+            _ if status.is_held() == Some(true) => Self::Held,
+            _ => Self::Idle,
+        }
+    }
+}
+
+#[derive(Clone, Default)]
+pub struct Gpu {
+    pub status: Status,
+    pub state: State,
+    /// Of `active`, the latest last.
+    pub history: VecDeque<Option<f32>>,
+}
+
+pub type Row = (Arc<Key>, Gpu);
+
+pub struct Picture {
+    /// By name.
+    pub rows: Vec<Row>,
+    pub has_ended: bool,
+}
+
+pub struct Board {
+    gpus: Groups<Gpu>,
+    start: Instant,
+    /// When the input ended. Nothing goes stale after that.
+    ended: Option<Duration>,
+    /// It grows with each change.
+    pub news: u64,
+    pub failure: Option<Error>,
+}
+
+impl Board {
+    pub fn new() -> Self {
+        Self {
+            gpus: Groups::default(),
+            start: Instant::now(),
+            ended: None,
+            news: 0,
+            failure: None,
+        }
+    }
+
+    pub fn put(&mut self, names: [&str; 4], status: Status) -> Result<()> {
+        let gpu = self.gpus.entry(&names, None)?;
+        gpu.history
+            .drain(..gpu.history.len().saturating_sub(MOST_HISTORY - 1));
+        gpu.history
+            .push_back(status.active.map(|active| active as f32));
+        (gpu.state, gpu.status) = (
+            State::of(&status),
+            Status {
+                arrived: self.start.elapsed(),
+                ..status
+            },
+        );
+        self.news += 1;
+        Ok(())
+    }
+
+    pub fn end(&mut self, result: Result<()>) {
+        (self.ended, self.failure, self.news) =
+            (Some(self.start.elapsed()), result.err(), self.news + 1);
+    }
+
+    pub fn picture(&mut self) -> Picture {
+        let now = self.ended.unwrap_or(self.start.elapsed());
+        let row = |(key, gpu): (&Arc<Key>, &mut Gpu)| {
+            let mut gpu = gpu.clone();
+            if gpu.status.is_stale(now) {
+                (gpu.state, gpu.status) = (
+                    State::Stale,
+                    Status {
+                        sms: gpu.status.sms,
+                        ..Status::default()
+                    },
+                );
+            }
+            (key.clone(), gpu)
+        };
+        Picture {
+            rows: self.gpus.sorted().into_iter().map(row).collect(),
+            has_ended: self.ended.is_some(),
+        }
+    }
+}

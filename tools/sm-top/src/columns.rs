@@ -1,0 +1,114 @@
+//! The columns of the table.
+
+use gputools_core::record::{Field, Unit, printable};
+use ratatui::layout::HorizontalAlignment::{self as Alignment, Left, Right};
+
+use crate::board::{Gpu, MOST_HISTORY, Row, State};
+
+pub struct Column {
+    pub title: &'static str,
+    pub align: Alignment,
+    pub width: Width,
+    /// For a cell of this width.
+    pub text: fn(&Row, usize) -> String,
+}
+
+#[derive(Clone, Copy)]
+pub enum Width {
+    Fixed(usize),
+    /// That of its longest text, up to this.
+    Text(usize),
+    /// From and up to, with what is left.
+    Spare(usize, usize),
+}
+
+const fn column(
+    title: &'static str,
+    align: Alignment,
+    width: Width,
+    text: fn(&Row, usize) -> String,
+) -> Column {
+    Column {
+        title,
+        align,
+        width,
+        text,
+    }
+}
+
+#[rustfmt::skip]
+pub const COLUMNS: &[Field<Column>] = &[
+    Field::shown("host", Unit::Text, "the machine's name, if there are several", column("HOST", Left, Width::Text(24), |(key, _), _| printable(key.name(0)).into())),
+    Field::shown("gpu", Unit::Text, "the GPU's number", column("GPU", Right, Width::Text(12), |(key, _), _| printable(key.names().skip(1).find(|name| !name.is_empty()).unwrap_or("")).into())),
+    Field::shown("state", Unit::Text, "works, thin, HELD, idle, down or stale", column("STATE", Left, Width::Fixed(5), |(_, gpu), _| gpu.state.word().into())),
+    Field::shown("bar", Unit::Ratio, "the busy SMs, out of all", column("", Left, Width::Spare(6, 33), |(_, gpu), width| bar(gpu.status.active, width))),
+    Field::shown("effective", Unit::Sms, "the same in figures", column("SMs", Right, Width::Fixed(7), |(_, gpu), _| out_of(gpu.status.effective(), gpu.status.sms.map(f64::from)))),
+    Field::shown("busy", Unit::Ratio, "what nvidia-smi calls utilization", column("SMI", Right, Width::Fixed(4), |(_, gpu), _| percent(gpu.status.busy))),
+    Field::shown("history", Unit::Ratio, "the busy SMs of the latest readings", column("RECENT", Right, Width::Spare(6, MOST_HISTORY), |(_, gpu), width| history(gpu, width))),
+    Field::shown("tensor", Unit::Ratio, "the share of time that the tensor cores worked", column("TENS", Right, Width::Fixed(4), |(_, gpu), _| percent(gpu.status.tensor))),
+    Field::shown("dram", Unit::Ratio, "the share of the memory bandwidth in use", column("DRAM", Right, Width::Fixed(4), |(_, gpu), _| percent(gpu.status.dram))),
+    Field::shown("memory", Unit::Bytes, "the GiB in use, out of all", column("GiB", Right, Width::Fixed(7), |(_, gpu), _| out_of(gibibytes(gpu.status.memory_used), gibibytes(gpu.status.memory_total)))),
+    Field::shown("power", Unit::Watts, "the mean power draw", column("WATT", Right, Width::Fixed(4), |(_, gpu), _| whole(gpu.status.power))),
+    Field::shown("user", Unit::Text, "who holds it", column("USER", Left, Width::Text(24), |(_, gpu), _| user(gpu))),
+    Field::shown("job", Unit::Text, "their jobs, if there is room", column("JOB", Left, Width::Text(16), |(_, gpu), _| printable(&gpu.status.job).into())),
+];
+
+fn whole(number: Option<f64>) -> String {
+    number.map_or("NA".into(), |number| format!("{number:.0}"))
+}
+
+fn percent(ratio: Option<f64>) -> String {
+    ratio.map_or("NA".into(), |ratio| format!("{:.0}%", ratio * 100.0))
+}
+
+fn gibibytes(bytes: Option<f64>) -> Option<f64> {
+    bytes.map(|bytes| bytes / f64::from(1 << 30))
+}
+
+fn out_of(part: Option<f64>, all: Option<f64>) -> String {
+    let part = match part {
+        Some(little @ 0.05..9.95) => format!("{little:.1}"),
+        part => whole(part),
+    };
+    all.map_or(part.clone(), |all| format!("{part}/{all:.0}"))
+}
+
+fn user(gpu: &Gpu) -> String {
+    match (&*gpu.status.user, gpu.status.is_held()) {
+        ("", Some(false)) => String::new(),
+        ("", _) if gpu.state == State::Stale => String::new(),
+        ("", _) => "NA".into(),
+        (user, _) => printable(user).into(),
+    }
+}
+
+/// In eighths of a cell.
+fn bar(share: Option<f64>, width: usize) -> String {
+    let Some(share) = share else {
+        return String::new();
+    };
+    let eighths =
+        ((share.min(1.0) * 8.0 * width as f64).round() as usize).max((share > 0.001).into());
+    let end = "\u{258f}\u{258e}\u{258d}\u{258c}\u{258b}\u{258a}\u{2589}"
+        .chars()
+        .nth((eighths % 8).wrapping_sub(1));
+    let full = std::iter::repeat_n('\u{2588}', eighths / 8);
+    full.chain(end)
+        .chain(std::iter::repeat('\u{b7}'))
+        .take(width)
+        .collect()
+}
+
+/// The highest mark is not quite full, so that rows stay apart.
+fn history(gpu: &Gpu, width: usize) -> String {
+    let mark = |share: &Option<f32>| match *share {
+        None => ' ',
+        Some(..0.002) => '_',
+        Some(share) => char::from_u32(0x2581 + (share * 7.0).min(6.0) as u32).unwrap_or(' '),
+    };
+    gpu.history
+        .iter()
+        .skip(gpu.history.len().saturating_sub(width))
+        .map(mark)
+        .collect()
+}

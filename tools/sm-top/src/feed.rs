@@ -1,0 +1,135 @@
+//! The thread that fills the board, from this machine or from the input.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use gputools_core::activity::{Extra, LEAST_INTERVAL, Monitor, Plan, Row};
+use gputools_core::cli::Common;
+use gputools_core::gpu::LocalCounts;
+use gputools_core::os::{self, Complaints, Wake};
+use gputools_core::units::Ratio;
+use gputools_core::{Error, Result};
+use gputools_log::{Problem, Reading, Rejection, Sink};
+use gputools_stats::{Latest, Status};
+
+use crate::board::Board;
+use crate::options::Source;
+
+#[rustfmt::skip]
+const EXTRAS: &[Extra] = &[
+    Extra::Sms, Extra::Busy, Extra::Tensor, Extra::Dram, Extra::MemoryUsed, Extra::MemoryTotal, Extra::Power, Extra::Holders,
+];
+
+type Work = Box<dyn FnOnce(&Feed) -> Result<()> + Send>;
+
+#[derive(Clone)]
+pub struct Feed(Arc<Mutex<Board>>);
+
+impl Feed {
+    /// A machine with no source is an error before the screen is taken.
+    pub fn start(source: Source, common: &Common) -> Result<Self> {
+        let feed = Self(Arc::new(Mutex::new(Board::new())));
+        let (own, gpus, timeout) = (feed.clone(), common.gpus.clone(), common.timeout);
+        let work: Work = match source {
+            Source::Machine(interval, dcgm) => {
+                let monitor = Monitor::open(&gpus, &Plan::new(EXTRAS, dcgm, timeout))?;
+                Box::new(move |feed| feed.sample(monitor, interval))
+            }
+            Source::Input(logs) => Box::new(move |feed| {
+                let local = LocalCounts::new(&gpus, timeout);
+                let mut reader = Reader {
+                    feed,
+                    latest: Latest::default(),
+                    complaints: Complaints::default(),
+                };
+                let tally = logs.read(&gpus, &|device| local.find(device), &mut reader)?;
+                match tally.has_readings() {
+                    true => Ok(()),
+                    false => tally
+                        .judge(&gpus)
+                        .and(Err(Error::quiet(gputools_core::Status::Done))),
+                }
+            }),
+        };
+        os::catch_signals()?;
+        let thread = thread::Builder::new().spawn(move || {
+            let result = work(&own);
+            own.board().end(result);
+        });
+        thread
+            .map(|_| feed)
+            .map_err(|error| Error::io("cannot start a thread", &error))
+    }
+
+    pub fn board(&self) -> MutexGuard<'_, Board> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn sample(&self, mut monitor: Monitor, interval: Duration) -> Result<()> {
+        // The first window is short, so that the picture is there at once.
+        let mut due = Some(monitor.mark() + LEAST_INTERVAL);
+        while monitor.wait(due, &[])? == Wake::Time {
+            for row in monitor.read(due) {
+                self.board().put(
+                    [
+                        os::hostname().unwrap_or_default(),
+                        &row.gpu.label().to_string(),
+                        "",
+                        "",
+                    ],
+                    status(row, interval),
+                )?;
+            }
+            due = monitor
+                .mark()
+                .checked_add(interval)
+                .map(|due| due.max(Instant::now()));
+        }
+        Ok(())
+    }
+}
+
+fn status(row: &Row, interval: Duration) -> Status {
+    let (reading, holders) = (&row.reading, row.holders.as_ref());
+    Status {
+        window: Some(interval.max(Duration::from_secs(1)).as_secs_f64()),
+        sms: row.sms,
+        active: reading.active.map(Ratio::get),
+        busy: reading.busy.map(Ratio::get),
+        tensor: reading.tensor.map(Ratio::get),
+        dram: reading.dram.map(Ratio::get),
+        memory_used: reading.memory_used.map(|bytes| bytes.0 as f64),
+        memory_total: reading.memory_total.map(|bytes| bytes.0 as f64),
+        power: reading.power,
+        processes: holders.map(|holders| holders.clients.len() as f64),
+        user: holders
+            .and_then(|holders| holders.users())
+            .unwrap_or_default(),
+        job: holders
+            .and_then(|holders| holders.jobs())
+            .unwrap_or_default(),
+        ..Status::default()
+    }
+}
+
+struct Reader<'a> {
+    feed: &'a Feed,
+    latest: Latest,
+    complaints: Complaints,
+}
+
+impl Sink for Reader<'_> {
+    fn reading(&mut self, reading: &mut Reading<'_>) -> Result<(), Rejection> {
+        if let Some(status) = self.latest.put(reading)? {
+            self.feed
+                .board()
+                .put(reading.device.names(), status.clone())?;
+        }
+        Ok(())
+    }
+
+    fn problem(&mut self, problem: Problem) {
+        problem.tell(&mut self.complaints);
+    }
+}

@@ -96,3 +96,19 @@ quarter() {
 smi() {
     nvidia-smi -i "$GPU" "$@" --format=csv,noheader,nounits
 }
+
+need_root() {
+    [ "$(id -u)" -eq 0 ] || skip "needs root, to become other users"
+}
+
+# as USER COMMAND...
+as() {
+    setpriv --reuid "$1" --regid "$(id -g "$1")" --clear-groups env HOME=/tmp "${@:2}"
+}
+
+# added COMMAND...: how many seconds longer `sleep 1` takes under it.
+added() {
+    local start=$EPOCHREALTIME
+    "$@" sleep 1 >/dev/null 2>&1
+    awk "BEGIN { printf \"%.2f\n\", $EPOCHREALTIME - $start - 1 }"
+}

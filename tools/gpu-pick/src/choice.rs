@@ -115,12 +115,8 @@ impl Wish {
             {
                 let busy = offer.busy.unwrap_or(u32::MAX);
                 let load = || {
-                    Ok((
-                        claim::count_new(&offer.uuid)?,
-                        busy,
-                        claims,
-                        Reverse(offer.memory.free),
-                    ))
+                    claim::count_new(&offer.uuid)
+                        .map(|new| (new, busy, claims, Reverse(offer.memory.free)))
                 };
                 open.push((
                     (offer.holders.max(claims) > 0).then(load).transpose()?,

@@ -1,0 +1,51 @@
+# shellcheck shell=bash disable=SC2154
+# Who holds the GPU, and the tools that act on that.
+
+check_gpu_ps_names_two_users() {
+    need_root
+    start held as nobody gpu-allocate "$GPU" 1G 4s
+    start started as daemon sm-load "$GPU" 1 2s
+    same "as root" "$(gpu-ps -i "$GPU" -o user,kind | xargs)" "nobody compute daemon compute"
+    same "as nobody" "$(as nobody gpu-ps -i "$GPU" -o user | xargs)" "nobody daemon"
+    same "pids and memory" "$(gpu-ps -i "$GPU" -o pid,memory | awk '{ print $1 ", " $2 / 1048576 }')" \
+        "$(smi --query-compute-apps=pid,used_memory | sort -n)"
+    wait
+}
+
+check_sm_report_tells_who_held_it_idle_and_who_worked() {
+    need_root
+    need_activity
+    local sms
+    sms=$(quarter)
+    sm-active -i "$GPU" -d 500ms -o all --log gpu.log &
+    sleep 1
+    as nobody gpu-allocate "$GPU" 1G 30s >/dev/null
+    sleep 2
+    as daemon sm-load "$GPU" "$sms" 30s >/dev/null
+    sleep 1.5
+    sm-report --by user gpu.log
+    share "$(sm-report --where user=nobody -o held_idle_hours gpu.log)" 3600 | near "seconds held idle" 30 1.5
+    share "$(sm-report --where user=daemon -o sm_hours gpu.log)" 3600 | near SM-seconds $((sms * 30)) "$(share "$sms" 1.5)"
+    same "the coverage" "$(sm-report -o coverage gpu.log | cut -c1-4 | sed s/0.99/1.00/)" 1.00
+}
+
+check_gpu_pick_selects_the_gpu_for_pytorch() {
+    need_module torch
+    local uuid
+    uuid=$(gpu-pick -i "$GPU")
+    same "PyTorch's GPU" "$(CUDA_VISIBLE_DEVICES=$uuid python3 -c 'import torch; print("GPU-%s" % torch.cuda.get_device_properties(0).uuid)')" "$uuid"
+    load 1
+    ends_with 4 gpu-pick -i "$GPU"
+    same "with --shared" "$(gpu-pick -i "$GPU" --shared)" "$uuid"
+}
+
+check_sm_top_shows_the_busy_sms_beside_the_utilization() {
+    need tmux
+    need_activity
+    load "$(quarter)"
+    LANG=C.UTF-8 tmux -S socket -f /dev/null new -d -x 80 -y 24 "sm-top -i $GPU"
+    sleep 1.6
+    tmux -S socket capture-pane -p >screen
+    tmux -S socket kill-server
+    grep -E "thin .* $(quarter)/$(sms) +100% .* $(id -un)" screen || fail "$(cat screen)"
+}

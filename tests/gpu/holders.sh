@@ -3,13 +3,13 @@
 
 check_gpu_ps_names_two_users() {
     need_root
+    trap wait EXIT
     start held as nobody gpu-allocate "$GPU" 1G 4s
     start started as daemon sm-load "$GPU" 1 2s
     same "as root" "$(gpu-ps -i "$GPU" -o user,kind | xargs)" "nobody compute daemon compute"
     same "as nobody" "$(as nobody gpu-ps -i "$GPU" -o user | xargs)" "nobody daemon"
     same "pids and memory" "$(gpu-ps -i "$GPU" -o pid,memory | awk '{ print $1 ", " $2 / 1048576 }')" \
         "$(smi --query-compute-apps=pid,used_memory | sort -n)"
-    wait
 }
 
 check_sm_report_tells_who_held_it_idle_and_who_worked() {

@@ -73,6 +73,12 @@ fn a_long_rest_is_no_part_of_a_workload_whatever_the_interval() {
 }
 
 #[test]
+fn a_start_up_that_dilutes_the_estimates_is_pointed_out() {
+    let input = log(0.0, 0.0, 0.0, 1).repeat(7) + &log(0.7, 0.8, 0.3, 1).repeat(3);
+    fit(input, "").says(0, "a longer run can be slower than estimated");
+}
+
+#[test]
 fn what_the_log_lacks_is_named_and_never_assumed() {
     let output = fit(format!("gpu=0 sms=132 active=0.07 {H100}"), ADVICE)
         .says(0, "lacks memory_used, busy, dram");

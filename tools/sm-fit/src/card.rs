@@ -94,6 +94,9 @@ pub fn identify(
             lacking.join(", ")
         ));
     }
+    if workload.lead > 0.2 {
+        notes.say("a workload was idle for over a fifth of its log before it began, as while a job loads, so a longer run can be slower than estimated; log a longer one".into());
+    }
     let is_other = name.is_some_and(|name| !name.contains("H100") && !name.contains("H200"));
     Ok(Card {
         memory,

@@ -25,6 +25,8 @@ pub struct Workload {
     /// The values of `--by`, and then the device's four names.
     key: Arc<Key>,
     pub needs: Needs,
+    /// The share of its time that was idle before its first work.
+    pub lead: f64,
     pub card: Option<String>,
     pub memory_total: Option<Bytes>,
 }
@@ -84,6 +86,8 @@ impl Stretch {
 #[derive(Default)]
 struct History {
     work: Stretch,
+    /// The seconds of that before the first reading that was not idle.
+    lead: Option<f64>,
     /// The idle readings since the last other, and when they began.
     rest: (Stretch, Option<u64>),
     /// The last reading's time, and how long it was taken to be.
@@ -109,6 +113,7 @@ impl History {
             .unwrap_or(0);
         if reading.effective() >= Some(IDLE_SMS) {
             self.end_rest();
+            self.lead.get_or_insert(self.work.active.seconds());
             self.work
                 .add(reading, active, if millis > 0 { millis } else { 1000 });
         } else {
@@ -182,6 +187,7 @@ impl Workloads {
             };
             Some(Workload {
                 key: key.clone(),
+                lead: history.lead.unwrap_or(0.0) / work.active.seconds(),
                 needs,
                 card: history.card.take(),
                 memory_total: history.memory_total,

@@ -190,5 +190,7 @@ impl Drop for Daemon {
             ));
         }
         drop(process.map(|process| os::wait(Some(until), &[Watch::Ended(&process)])));
+        drop(self.keeper.wait());
+        os::reap_orphans();
     }
 }

@@ -16,9 +16,10 @@ pub enum State {
     Thin,
     Idle,
     Works,
-    #[default]
     Down,
     Stale,
+    #[default]
+    New,
 }
 
 impl State {
@@ -99,6 +100,22 @@ impl Board {
                 ..status
             },
         );
+        self.news += 1;
+        Ok(())
+    }
+
+    /// A GPU whose first window is still open.
+    pub fn announce(&mut self, names: [&str; 4], status: Status) -> Result<()> {
+        // One with no source goes stale.
+        let status = Status {
+            window: Some(1.0),
+            arrived: self.start.elapsed(),
+            ..status
+        };
+        *self.gpus.entry(&names, None)? = Gpu {
+            status,
+            ..Gpu::default()
+        };
         self.news += 1;
         Ok(())
     }

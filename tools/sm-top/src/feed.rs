@@ -6,10 +6,10 @@ use std::time::{Duration, Instant};
 
 use gputools_core::activity::{Extra, LEAST_INTERVAL, Monitor, Plan, Row};
 use gputools_core::cli::Common;
-use gputools_core::gpu::LocalCounts;
+use gputools_core::gpu::{Gpu, LocalCounts};
 use gputools_core::os::{self, Complaints, Wake};
 use gputools_core::units::Ratio;
-use gputools_core::{Error, Result};
+use gputools_core::{Error, Result, task};
 use gputools_log::{Problem, Reading, Rejection, Sink};
 use gputools_stats::{Latest, Status};
 
@@ -67,8 +67,37 @@ impl Feed {
     }
 
     fn sample(&self, mut monitor: Monitor, interval: Duration) -> Result<()> {
-        // The first window is short, so that the picture is there at once.
+        // What NVML has at once is shown at once, and the first window is short.
         let mut due = Some(monitor.mark() + LEAST_INTERVAL);
+        let gpus = monitor.gpus();
+        let glance = |gpu: Gpu| {
+            let (memory, busy) = (gpu.memory()?, gpu.utilization()?);
+            let [memory_used, memory_total] =
+                [memory.used, memory.total].map(|bytes| bytes.map(|bytes| bytes.0 as f64));
+            Ok((
+                gpu.label(),
+                Status {
+                    busy,
+                    memory_used,
+                    memory_total,
+                    ..Status::default()
+                },
+            ))
+        };
+        for (label, status) in task::each(gpus, LEAST_INTERVAL / 2, glance)
+            .into_iter()
+            .flatten()
+        {
+            self.board().announce(
+                [
+                    os::hostname().unwrap_or_default(),
+                    &label.to_string(),
+                    "",
+                    "",
+                ],
+                status,
+            )?;
+        }
         while monitor.wait(due, &[])? == Wake::Time {
             for row in monitor.read(due) {
                 self.board().put(

@@ -20,6 +20,8 @@ use view::View;
 
 /// A fleet's lines may come all the time.
 const LEAST_PAUSE: Duration = Duration::from_millis(250);
+/// For so long at the start, news is shown at once.
+const EAGER: Duration = Duration::from_millis(300);
 /// With no news, a row may still have gone stale.
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 
@@ -36,15 +38,15 @@ pub fn run() -> Result<()> {
     let failure = |error: io::Error| Error::io("cannot use the terminal", &error);
     let mut screen = Screen::open().map_err(failure)?;
     // When the picture was drawn, and how many readings there had been.
-    let mut drawn: Option<(Instant, u64)> = None;
+    let (mut drawn, start) = (None, Instant::now());
     while !os::signalled() {
-        let mut board = feed.board();
+        let (mut board, is_eager) = (feed.board(), start.elapsed() < EAGER);
         if let Some(error) = board.failure.take() {
             return Err(error);
         }
         let is_due = |(when, news): (Instant, u64)| match news == board.news {
             true => when.elapsed() >= LONGEST_PAUSE,
-            false => when.elapsed() >= LEAST_PAUSE || news == 0,
+            false => when.elapsed() >= LEAST_PAUSE || is_eager,
         };
         let news = board.news;
         let picture = drawn.is_none_or(is_due).then(|| board.picture());
@@ -55,7 +57,7 @@ pub fn run() -> Result<()> {
                 .map_err(failure)?;
             drawn = Some((Instant::now(), news));
         }
-        let patience = Duration::from_millis(if news == 0 { 4 } else { 125 });
+        let patience = Duration::from_millis(if is_eager { 4 } else { 200 });
         if let Some(event) = screen.event(patience).map_err(failure)? {
             if !view.obey(&event) {
                 break;

@@ -104,7 +104,7 @@ impl View {
             State::Thin => Color::Yellow,
             State::Held => Color::LightRed,
             State::Down | State::Stale => Color::Magenta,
-            State::Idle => Color::Reset,
+            State::Idle | State::New => Color::Reset,
         };
         let style = if state == State::Held {
             Style::new().bold()

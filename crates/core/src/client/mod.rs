@@ -84,9 +84,13 @@ impl Lister {
             true => device.processes(list).map(Option::unwrap_or_default),
             false => Ok(Vec::new()),
         };
-        // An MPS server is itself a compute process.
+        // An MPS server is itself a compute process, so these are none of its doing.
+        let is_plain = |&(pid, _): &(u32, _)| {
+            let known = self.last.iter().find(|client| client.pid == pid);
+            known.is_some_and(|client| client.kind == Kind::Compute && client.process.is_some())
+        };
         let (mps, graphics) = (
-            other(List::Mps, !compute.is_empty())?,
+            other(List::Mps, !compute.iter().all(is_plain))?,
             other(List::Graphics, with_graphics)?,
         );
         let (mut clients, mut seen) = (Vec::new(), BTreeSet::new());

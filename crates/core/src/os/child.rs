@@ -42,6 +42,11 @@ pub fn adopt_orphans() {
     );
 }
 
+/// Leaves no zombie to an init that does not reap, as in many containers.
+pub fn reap_orphans() {
+    while let Ok(Some(_)) = wait(WaitOptions::NOHANG) {}
+}
+
 /// As [`run_command`], but one that cannot be run gets a message and the status that a shell would give.
 pub fn wrap_command(command: Command) -> ExitStatus {
     wrap(command, run_command)

@@ -14,7 +14,7 @@ mod zone;
 
 pub use apart::wrap_apart;
 pub use calendar::{Period, local_time, parse_length, parse_moment};
-pub use child::{adopt_orphans, command, run_command, wrap_command};
+pub use child::{adopt_orphans, command, reap_orphans, run_command, wrap_command};
 pub use complaints::Complaints;
 pub use process::{
     HeldMessages, address_space, exit_like, has_reported, hostname, main, report, warn,

@@ -25,6 +25,7 @@ mod namespaces;
 mod naming;
 mod odd_drivers;
 mod recipes;
+mod released;
 mod sm_active;
 mod sm_count;
 mod sm_effective;

@@ -174,6 +174,40 @@ fn zsh_completes_options_choices_and_fields() {
     }
 }
 
+#[test]
+#[ignore = "needs fish"]
+fn fish_completes_options_choices_and_fields() {
+    let machine = Machine::without_driver();
+    for tool in TOOLS {
+        machine
+            .run(&format!(
+                "cp $ROOT/tools/completions/gputools.fish {tool}.fish"
+            ))
+            .ok();
+        let complete = |line: &str| {
+            words(&machine.run(&format!("HOME=$PWD fish --no-config -c 'source {tool}.fish; complete -C \"{tool} {line}\"' | cut -f1")).ok())
+        };
+        let options = options_in_help(&machine, tool);
+        assert_eq!(
+            complete("--"),
+            options
+                .iter()
+                .map(|(names, _)| names[names.len() - 1].clone())
+                .collect()
+        );
+        for (names, choices) in options.iter().filter(|(_, choices)| !choices.is_empty()) {
+            assert!(
+                complete(&format!("{} ", names[0])).is_superset(choices),
+                "{tool} {names:?}"
+            );
+        }
+        assert!(
+            complete("-o ").is_superset(&fields(&machine, tool)),
+            "{tool}"
+        );
+    }
+}
+
 /// An example that shows output must print exactly that, on a fake H100 if it needs a GPU.
 #[test]
 fn the_examples_print_what_they_show() {

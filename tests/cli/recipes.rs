@@ -1,79 +1,57 @@
 //! The recipes of gputools(7), taken from the page and run on a fake H100.
 
-use crate::support::{Machine, eventually, examples, field, manual};
+use crate::support::{Machine, eventually, examples, manual};
 
 /// The example that has `words`, with its paths moved into the machine's folder.
 fn recipe(machine: &Machine, words: &str) -> String {
     let page = manual("gputools.7");
     let block = examples(&page).find(|block| block.contains(words)).unwrap();
     let folder = machine.path("").display().to_string();
-    let moved = |text: String, path| text.replace(path, &folder);
-    ["/var/log/", "/run/", "/var/lib/node_exporter/"]
-        .into_iter()
-        .fold(block.replace("$ ", ""), moved)
+    block
+        .replace("/var/log/gputools", folder.trim_end_matches('/'))
+        .replace("$ ", "")
 }
 
 #[test]
-#[ignore = "needs faketime, flock and logrotate"]
-fn a_log_from_cron_is_rotated_and_reported() {
-    let machine = Machine::new("h100");
-    let crontab = recipe(&machine, "flock");
-    let job = crontab.split_once(" root ").unwrap().1.trim_end();
-    let job = format!("TZ=UTC faketime -f '@2026-12-25 10:00:00 x20' {job}");
-    let report = recipe(&machine, "zcat").replace("$(date -u +%F)", "2026-12-25");
-    std::fs::write(machine.path("rotation"), recipe(&machine, "delaycompress")).unwrap();
-    let sampler = machine.start(&job);
-    let grown = || eventually("records", || machine.read("gpu.log").lines().count() > 1);
-    for _ in 0..2 {
-        grown();
-        // cron's next minute leaves it to the run that is there.
-        assert_eq!(machine.run(&job).status.code(), Some(1));
+#[ignore = "needs faketime and flock"]
+fn a_log_from_cron_names_who_held_a_gpu_idle() {
+    let machine = Machine::new("h100").with("0 active=0");
+    let holder = machine.start("gpu-allocate 0 1G inf");
+    holder.line();
+    let job = recipe(&machine, "flock")
+        .replace("PATH=", "# ")
+        .replace("* * * * * gputools", "TZ=UTC faketime -f '+0 x20'")
+        .replace("-d 1m", "-d 10");
+    let _sampler = machine.start(&job);
+    eventually("a holder", || {
+        machine.read("gpu.log").contains("processes=1")
+    });
+    // cron's next minute leaves it to the run that is there.
+    assert_eq!(machine.run(&job).status.code(), Some(1));
+    let report = recipe(&machine, "--by user").replace("--by", "-o user,gpus --by");
+    assert!(
         machine
-            .run("chmod 700 . && chmod 600 rotation && logrotate -f -s state rotation")
-            .ok();
-    }
-    grown();
-    drop(sampler);
-    machine
-        .run("echo gpu.log*")
-        .gives("gpu.log gpu.log.1 gpu.log.2.gz");
-    machine.run(&report).gives("from                      gpu   mean    p95    max\n2026-12-25T10:00:00.000Z  0    33.00  33.00  33.00");
-    let log = machine.run("zcat -f gpu.log.2.gz gpu.log.1 gpu.log").ok();
-    let number = |text: &str| text.parse::<f64>().unwrap();
-    let end = |line: &str| {
-        number(&field(line, "time")[14..16]) * 60.0 + number(&field(line, "time")[17..23])
-    };
-    for (before, line) in log.lines().zip(log.lines().skip(1)) {
-        assert!(
-            (end(line) - end(before) - number(field(line, "window"))).abs() < 1.0,
-            "{log}"
-        );
-    }
-}
-
-#[test]
-fn one_job_is_sized() {
-    let machine = Machine::new("h100");
-    let summary = machine
-        .run(&recipe(&machine, "--pid").replace("python3 train.py", "sleep 1"))
-        .ok();
-    assert_eq!(field(&summary, "p95"), "33.00");
+            .run(&report)
+            .stdout
+            .contains(&format!("{}\t1", machine.run("id -un").ok().trim()))
+    );
 }
 
 #[test]
 #[ignore = "needs pdsh"]
-fn many_hosts_are_summed_up() {
+fn the_logs_of_many_hosts_make_one_page() {
     let machine = Machine::new("h100");
-    // pdsh's exec module runs each host's command here, so the test names the hosts itself.
-    let command = "sh -c 'sm-active -t 0.2 | sed s/host=[[:graph:]]*/host=%h/'";
-    let script = recipe(&machine, "pdsh").replace("sm-active -t 10s", command);
-    let table = machine
+    machine.run("for n in 1 2 3 4; do sm-active -t 0.2 -o time,gpu,window,sms,active -f logfmt | gzip >node$n.gz; done").ok();
+    // pdsh's exec module runs each host's command here, and with no shell.
+    let script = recipe(&machine, "pdsh")
+        .replace("'zcat", "sh -c 'zcat")
+        .replace("gpu.log*", "%h.gz");
+    machine
         .run(&format!("export PDSH_RCMD_TYPE=exec; {script}"))
         .ok();
-    let rows = table.lines().skip(1).filter(|row| row.contains(" 33.00 "));
-    assert_eq!(
-        rows.map(|row| &row[..5]).collect::<Vec<_>>(),
-        ["node1", "node2", "node3", "node4"]
+    assert!(
+        machine.read("gpus.html").contains("4 GPUs, from")
+            && machine.read("gpus.html").contains(">node4 0<")
     );
 }
 
@@ -81,7 +59,7 @@ fn many_hosts_are_summed_up() {
 #[ignore = "needs promtool"]
 fn prometheus_gives_the_p95_of_each_gpu() {
     let machine = Machine::new("h100");
-    let _pipeline = machine.start(&recipe(&machine, "--textfile").replace("15s", "100ms"));
+    let _pipeline = machine.start("sm-active -d 100ms | sm-effective --textfile gpu.prom");
     eventually("the textfile", || machine.path("gpu.prom").exists());
     let metrics = machine.read("gpu.prom");
     let line = metrics

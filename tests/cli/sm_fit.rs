@@ -149,3 +149,49 @@ fn by_tells_jobs_apart() {
     );
     fit(&input, "--by jbo").fails(2, "'jbo': no such key");
 }
+
+#[test]
+fn a_reading_that_comes_twice_counts_once() {
+    let at = |second: u64, active| {
+        format!(
+            "time={} {}",
+            1_780_272_000 + second,
+            log(active, active, 0.0, 1)
+        )
+    };
+    fit(
+        [at(1, 0.1), at(2, 0.5), at(1, 0.1)].concat(),
+        "--all -o profile,slowdown | grep ^50%",
+    )
+    .gives("50%\t1.30");
+}
+
+#[test]
+fn a_log_that_may_mislead_gets_a_warning() {
+    let light = log(0.07, 0.12, 0.02, 1);
+    for (input, options, words) in [
+        (
+            log(0.0, 0.0, 0.0, 70).repeat(60) + &light,
+            "",
+            "more memory was in use",
+        ),
+        (
+            format!("job=1 {light}job=2 {light}"),
+            "",
+            "several users, jobs or commands",
+        ),
+        (
+            format!("others=1 {light}"),
+            "",
+            "several users, jobs or commands",
+        ),
+        (light.clone(), "--card h200", "not of the --card"),
+        (
+            light.replace("=1073741824", "=70000"),
+            "",
+            "lacks memory_used",
+        ),
+    ] {
+        fit(input, options).says(0, words);
+    }
+}

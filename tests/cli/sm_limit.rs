@@ -113,6 +113,17 @@ fn a_limit_that_is_lost_turns_success_into_failure() {
 }
 
 #[test]
+fn what_it_cannot_vouch_for_is_said() {
+    machine()
+        .run("sm-limit 0 32 -- sh -c 'sleep 30 >/dev/null 2>&1 &'")
+        .fails(1, "has left running");
+    machine()
+        .with("0 fail=nvmlDeviceGetCompute:3")
+        .run("sm-limit 0 32 -- sleep 3")
+        .says(0, "would go unnoticed");
+}
+
+#[test]
 fn a_second_client_is_pointed_out() {
     let hold = "gpu-allocate 0 2M 2s";
     machine()

@@ -161,7 +161,7 @@ fn ctrl_z_and_ctrl_c_reach_the_pipeline_and_give_the_terminal_back() {
 #[test]
 #[ignore = "needs tmux"]
 fn a_silent_host_is_stale_and_text_stays_text() {
-    let log = "host=a gpu=0 window=0.1 sms=1 active=0\n\u{1b}]2;junk\u{7} 1 2\nhost=b gpu=0 window=600 sms=1 active=1 user=\"\\u001b]2;own\\u0007\"\n";
+    let log = "host=a.example.org gpu=0 window=0.1 sms=1 active=0\n\u{1b}]2;junk\u{7} 1 2\nhost=b gpu=0 window=600 sms=1 active=1 user=\"\\u001b]2;own\\u0007\"\n";
     let terminal = Terminal::open(
         Machine::without_driver().file("log", log),
         "{ cat log; sleep 600; } | sm-top -o host,state,user",

@@ -13,7 +13,7 @@ _gputools() {
     [[ $previous == = ]] && previous=${COMP_WORDS[COMP_CWORD - 2]}
 
     local line options=() value='' meaning=''
-    local pattern='^  (-[a-zA-Z])?,? +(--[a-z-]+)( [A-Z]+)? +(.*)'
+    local pattern='^  (-[a-zA-Z])?,? +(--[a-z-]+)( [A-Z=]+)? +(.*)'
     while IFS= read -r line; do
         [[ $line =~ $pattern ]] || continue
         options+=("${BASH_REMATCH[2]}")

@@ -31,8 +31,10 @@ struct Last {
 
 /// The cells of no known meaning that could name a GPU or a machine: words and small numbers.
 fn labels(record: &Record) -> impl Iterator<Item = (usize, &str)> {
+    const OF_HOLDERS: [&str; 4] = ["user", "job", "processes", "others"];
     let unknown = record
         .columns()
+        .filter(|(_, column)| !OF_HOLDERS.contains(&&*column.name))
         .filter(|(_, column)| column.role().is_none_or(|role| role == Role::Gpu));
     let texts = unknown.filter_map(|(index, _)| Some((index, record.text(index)?)));
     texts.filter(|(_, text)| {

@@ -168,3 +168,48 @@ fn a_mig_device_is_its_share_of_the_card_and_one_level_is_summed() {
         "1\t1.0000\t1.00000\t66.0000\n"
     );
 }
+
+#[test]
+fn two_samplers_or_a_change_of_interval_make_no_outage() {
+    let at = |second: u64| format!("time={} gpu=0 sms=10 active=1\n", START + second);
+    let two: String = (0..=60)
+        .flat_map(|minute| [at(minute * 60), at(minute * 60 + 1)])
+        .collect();
+    let changed: String = (0..60)
+        .map(|minute| minute * 60)
+        .chain(3600..4200)
+        .map(at)
+        .collect();
+    for log in [two, changed] {
+        report(log, "-o coverage").gives("1.00000");
+    }
+}
+
+#[test]
+fn a_card_that_replaces_another_is_no_outage() {
+    let log = hour(1.0, "host=a gpu=0 uuid=GPU-1 sms=10 active=1")
+        + &hour(2.0, "host=a gpu=0 uuid=GPU-2 sms=10 active=1");
+    report(log, "-o gpus,gpu_hours,coverage").gives("1\t2.0000\t1.00000");
+}
+
+#[test]
+fn a_log_that_hides_anothers_holders_is_pointed_out() {
+    let (plain, full) = (
+        hour(1.0, "gpu=0 sms=10 active=0"),
+        hour(1.0, "gpu=0 sms=10 active=0 processes=1"),
+    );
+    report(full.clone() + &plain, "-o held_idle_hours").gives("1.0000");
+    report(plain + &full, "-o held_idle_hours").says(0, "put it last");
+}
+
+#[test]
+fn a_span_with_no_reading_or_with_too_many_periods_is_refused() {
+    let log = hour(1.0, "gpu=0 sms=10 active=1");
+    report(&log, "--since 2030-01-01").fails(1, "no reading in the input fits");
+    report(&log, "--since 1970-01-01 --every 1m").fails(1, "more than 2000000 rows");
+    report(
+        log + &format!("time={START} gpu=1 sms=10 active=1"),
+        "--by all -o gpu_hours",
+    )
+    .gives("1.0003");
+}

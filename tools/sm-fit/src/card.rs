@@ -75,9 +75,19 @@ pub fn identify(
         (Some(name), _) => notes.say(format!("no MIG answer: no profile is known for '{name}'; run sm-fit where that card is, if it has MIG")),
         (None, _) => notes.say("no MIG answer: the log does not name its card; give --card".into()),
     }
-    let memory = workload
-        .memory_total
-        .or(model.and_then(|model| model.memory));
+    let logged = workload
+        .card
+        .as_deref()
+        .filter(|&own| chosen.is_some() && !is_slice && name.as_deref() != Some(own));
+    if let Some(logged) = logged.filter(|_| model.is_some()) {
+        notes.say(format!("the log is of '{}', and not of the --card; the estimates do not allow for their speeds", shortened(logged, 60)));
+    }
+    let memory = model.and_then(|model| model.memory);
+    let memory = if logged.is_some() {
+        memory.or(workload.memory_total)
+    } else {
+        workload.memory_total.or(memory)
+    };
     let lacking = [
         (needs.memory.is_none(), "memory_used"),
         (memory.is_none(), "memory_total"),
@@ -93,6 +103,12 @@ pub fn identify(
             "the log lacks {}, so fits is NA where that could decide; record with sm-time --log or sm-active -o all",
             lacking.join(", ")
         ));
+    }
+    if workload.is_mixed {
+        notes.say("a GPU's readings are of several users, jobs or commands, and are taken as one workload; see --by".into());
+    }
+    if workload.rests_heavier {
+        notes.say("more memory was in use during a long rest or a gap than during the work, and is not counted".into());
     }
     if workload.lead > 0.2 {
         notes.say("a workload was idle for over a fifth of its log before it began, as while a job loads, so a longer run can be slower than estimated; log a longer one".into());

@@ -8,6 +8,7 @@ use gputools_core::record::Value;
 use gputools_core::units::{Bytes, Time};
 use gputools_core::{Error, Result};
 use gputools_log::{Lookup, Metric, Problem, Reading, Rejection, Sink};
+use gputools_stats::fleet::Cover;
 use gputools_stats::{Groups, IDLE_SMS, Key, Series};
 
 use crate::estimate::Needs;
@@ -15,10 +16,16 @@ use crate::estimate::Needs;
 /// So many idle milliseconds on end are no part of a workload.
 const LEAST_REST: u64 = 60_000;
 
+/// No context is so small: another program has written MiB.
+const LEAST_MEMORY: f64 = 1e6;
+
 /// The places of keys in the lookup. Those of `--by` follow.
 const NAME: usize = 0;
 const MEMORY_TOTAL: usize = 1;
-const BY: usize = 2;
+const USER: usize = 2;
+const JOB: usize = 3;
+const OTHERS: usize = 4;
+const BY: usize = 5;
 
 #[derive(Clone)]
 pub struct Workload {
@@ -27,6 +34,9 @@ pub struct Workload {
     pub needs: Needs,
     /// The share of its time that was idle before its first work.
     pub lead: f64,
+    /// Its GPU has had more memory in use during a rest.
+    pub rests_heavier: bool,
+    pub is_mixed: bool,
     pub card: Option<String>,
     pub memory_total: Option<Bytes>,
 }
@@ -88,6 +98,11 @@ struct History {
     work: Stretch,
     /// The seconds of that before the first reading that was not idle.
     lead: Option<f64>,
+    cover: Cover,
+    /// Of all readings, also those of rests.
+    memory_peak: Option<f64>,
+    /// The first user and job, and whether there have been others.
+    holders: ([String; 2], bool),
     /// The idle readings since the last other, and when they began.
     rest: (Stretch, Option<u64>),
     /// The last reading's time, and how long it was taken to be.
@@ -152,7 +167,7 @@ impl Workloads {
         Self {
             by: by.len(),
             lookup: Lookup::new(
-                ["name", "memory_total"]
+                ["name", "memory_total", "user", "job", "others"]
                     .into_iter()
                     .chain(by.iter().map(String::as_str)),
             ),
@@ -183,10 +198,18 @@ impl Workloads {
                 active: work.active.mean().filter(|&mean| mean > 0.0)?.min(1.0),
                 busy: work.mean(&work.busy),
                 dram: work.mean(&work.dram),
-                memory: work.memory.max().map(|bytes| Bytes(bytes as u64)),
+                memory: work
+                    .memory
+                    .max()
+                    .filter(|&bytes| bytes >= LEAST_MEMORY)
+                    .map(|bytes| Bytes(bytes as u64)),
             };
             Some(Workload {
                 key: key.clone(),
+                rests_heavier: needs
+                    .memory
+                    .is_some_and(|own| history.memory_peak > Some(own.0 as f64)),
+                is_mixed: history.holders.1,
                 lead: history.lead.unwrap_or(0.0) / work.active.seconds(),
                 needs,
                 card: history.card.take(),
@@ -205,12 +228,38 @@ impl Sink for Workloads {
             (BY..BY + self.by).map(|place| self.lookup.text(place, reading).unwrap_or("NA"));
         let mut names: Vec<&str> = values.collect();
         // Such as the time in which no job held the GPU.
-        let Some(active) = reading.active.filter(|_| !names.contains(&"")) else {
+        if names.contains(&"") {
             return Ok(());
-        };
+        }
         names.extend(reading.device.names());
         let history = self.histories.entry(&names, reading.sms)?;
-        history.add(reading, active);
+        if let Some(bytes) = reading.get(Metric::MemoryUsed) {
+            history.memory_peak = Some(history.memory_peak.map_or(bytes, |peak| peak.max(bytes)));
+        }
+        let Some(active) = reading.active else {
+            return Ok(());
+        };
+        // A file may come twice.
+        let length = reading.window.map_or(10, |seconds| (seconds * 1e3) as u64);
+        if reading.time.is_none_or(|time| {
+            history
+                .cover
+                .take((time.millis().saturating_sub(length), time.millis()))
+        }) {
+            history.add(reading, active);
+        }
+        let (firsts, is_mixed) = &mut history.holders;
+        *is_mixed |= self.lookup.number(OTHERS, reading) > Some(0.0);
+        for (first, place) in firsts.iter_mut().zip([USER, JOB]) {
+            if let Some(name) = self
+                .lookup
+                .text(place, reading)
+                .filter(|name| !name.is_empty() && name != first)
+            {
+                *is_mixed |=
+                    !std::mem::replace(first, name.into()).is_empty() || name.contains(',');
+            }
+        }
         if history.card.is_none() {
             history.card = self.lookup.text(NAME, reading).map(String::from);
         }
@@ -218,9 +267,8 @@ impl Sink for Workloads {
             .lookup
             .number(MEMORY_TOTAL, reading)
             .map(|bytes| Bytes(bytes as u64));
-        // Another program's column of that name may be in MiB.
         history.memory_total = total
-            .filter(|total| total.0 >= 1 << 28)
+            .filter(|total| total.0 as f64 >= LEAST_MEMORY)
             .or(history.memory_total);
         Ok(())
     }

@@ -16,6 +16,9 @@ const LOOK_EVERY: Duration = Duration::from_millis(100);
 /// Asking the daemon takes two processes, so it is mostly done only when NVML shows a change.
 const ASK_EVERY: Duration = Duration::from_secs(2);
 
+/// Workers often end just after their parent.
+const GRACE: Duration = Duration::from_secs(1);
+
 pub struct Guard {
     control: Control,
     running: Sender<()>,
@@ -53,8 +56,6 @@ impl Guard {
 
     /// Whether the limit has held throughout.
     pub fn finish(self) -> bool {
-        /// Workers often end just after their parent.
-        const GRACE: Duration = Duration::from_secs(1);
         let until = Instant::now() + GRACE;
         while !self.control.clients().is_empty() {
             if Instant::now() >= until {
@@ -69,6 +70,19 @@ impl Guard {
     }
 }
 
+/// Once the daemon has gone, whatever the command has left running would get the whole GPU.
+pub fn is_alone() -> bool {
+    let until = Instant::now() + GRACE;
+    while os::reap_orphans() {
+        if Instant::now() >= until {
+            os::warn("the limit is lost for the processes that the command has left running");
+            return false;
+        }
+        thread::sleep(LOOK_EVERY / 20);
+    }
+    true
+}
+
 fn watch(
     watcher: &Watcher,
     control: &Control,
@@ -76,7 +90,7 @@ fn watch(
     ended: &Receiver<()>,
 ) -> bool {
     let (mut known, mut suspects, mut asked) = (BTreeSet::new(), BTreeSet::new(), Instant::now());
-    let (mut served, mut has_warned) = (BTreeSet::new(), false);
+    let (mut served, mut has_warned, mut blind_looks) = (BTreeSet::new(), false, 0);
     loop {
         let is_last = ended.recv_timeout(LOOK_EVERY) != Err(RecvTimeoutError::Timeout);
         let has_ended = |process: &Process| {
@@ -91,7 +105,16 @@ fn watch(
         if is_last {
             return true;
         }
-        let holders = watcher.take().unwrap_or_default().clients.into_iter();
+        let holders = watcher
+            .take()
+            .filter(|holders| holders.has_our_pids || holders.clients.is_empty());
+        blind_looks += u64::from(holders.is_none());
+        if holders.is_none() && blind_looks == 10 {
+            os::warn(
+                "the driver does not tell whose its processes are, so one that leaves MPS would go unnoticed",
+            );
+        }
+        let holders = holders.unwrap_or_default().clients.into_iter();
         let ours: BTreeSet<u32> = holders
             .filter(|client| {
                 client

@@ -39,8 +39,9 @@ pub fn run() -> Result<()> {
         .envs(limit.variables());
     let guard = Guard::start(&limit.gpu, daemon.control.clone())?;
     let status = os::wrap_apart(command, || guard.end_clients());
-    let has_held = guard.finish();
+    let is_unbroken = guard.finish();
     drop(daemon);
+    let has_held = guard::is_alone() && is_unbroken;
     match status.success() && !has_held {
         true => Err(Error::quiet(Status::Failed)),
         false => os::exit_like(status),

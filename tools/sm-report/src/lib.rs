@@ -86,6 +86,10 @@ pub fn run() -> Result<()> {
 fn notes(doubts: Doubts) -> Vec<String> {
     let notes = [
         (
+            doubts.holders_hidden,
+            "logs overlap, and one that names no holders came first and counts; put it last",
+        ),
+        (
             doubts.unknown_card,
             "the log does not tell the card of some MIG devices, so each counts as a GPU; record name too",
         ),

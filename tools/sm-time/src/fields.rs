@@ -31,7 +31,7 @@ pub const FIELDS: &[Field<Getter<Line>>] = &[
     Field::shown("memory_peak", Unit::Bytes, "the most GPU memory that the command had", |line| line.usage.memory_peak.into()),
     Field::shown("sm_hours", Unit::SmHours, "the busy SMs, summed over the time", |line| line.usage.total(&line.usage.effective.series).map(Value::hours).into()),
     Field::shown("energy", Unit::Joules, "what the GPU drew meanwhile", |line| line.usage.total(&line.usage.power).map(|hours| Value::Decimal(hours * 3600.0, 0)).into()),
-    Field::shown("others", Unit::Count, "how many other processes held the GPU meanwhile", |line| line.usage.others.as_ref().map(|pids| pids.len() as u64).into()),
+    Field::shown("others", Unit::Count, "how many other processes held the GPU meanwhile", |line| line.usage.others().into()),
     Field::on_request("host", Unit::Text, "this machine's name", |_| hostname().into()),
     Field::on_request("uuid", Unit::Text, "the GPU's UUID", |line| line.usage.gpu.as_ref().and_then(Gpu::uuid).into()),
 ];
@@ -47,7 +47,7 @@ pub const EXTRAS: &[Extra] = &[
 ];
 
 /// As sm-active writes it, but with the command's own `memory` where that is known.
-pub fn logged(row: &Row, memory: Option<Bytes>) -> Vec<Pair<'_>> {
+pub fn logged(row: &Row, memory: Option<Bytes>, others: Option<u64>) -> Vec<Pair<'_>> {
     let reading = &row.reading;
     vec![
         ("time", row.time.into()),
@@ -63,6 +63,7 @@ pub fn logged(row: &Row, memory: Option<Bytes>) -> Vec<Pair<'_>> {
         ("dram", reading.dram.into()),
         ("busy", reading.busy.into()),
         ("memory_used", memory.or(reading.memory_used).into()),
+        ("others", others.into()),
         ("memory_total", reading.memory_total.into()),
         (
             "power",

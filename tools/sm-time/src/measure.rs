@@ -68,11 +68,7 @@ fn chosen(mut usages: Vec<Usage>) -> Vec<Usage> {
         }
     }
     for usage in &usages {
-        if let Some((gpu, count @ 1..)) = usage
-            .gpu
-            .as_ref()
-            .zip(usage.others.as_ref().map(|pids| pids.len()))
-        {
+        if let Some((gpu, count @ 1..)) = usage.gpu.as_ref().zip(usage.others()) {
             let noun = if count == 1 { "process" } else { "processes" };
             os::warn(format_args!(
                 "GPU {}: the figures include the work of {count} other {noun}",
@@ -253,7 +249,11 @@ impl Meter {
                 continue;
             };
             watched.usage.add_window(row);
-            let record = logged(row, watched.memory.0.take().or(watched.memory.1));
+            let record = logged(
+                row,
+                watched.memory.0.take().or(watched.memory.1),
+                watched.usage.others(),
+            );
             if let Some(Err(error)) = self
                 .log
                 .as_mut()

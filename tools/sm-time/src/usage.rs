@@ -58,7 +58,7 @@ pub struct Usage {
     pub dram: Series,
     pub power: Series,
     pub memory_peak: Option<Bytes>,
-    pub others: Option<BTreeSet<u32>>,
+    others: Option<BTreeSet<u32>>,
     millis: u64,
 }
 
@@ -100,6 +100,10 @@ impl Usage {
                 .into_iter()
                 .for_each(|value| series.add(value, millis));
         }
+    }
+
+    pub fn others(&self) -> Option<u64> {
+        self.others.as_ref().map(|pids| pids.len() as u64)
     }
 
     /// Its values times their hours, unless too much of the time has none.

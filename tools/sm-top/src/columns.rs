@@ -38,7 +38,7 @@ const fn column(
 
 #[rustfmt::skip]
 pub const COLUMNS: &[Field<Column>] = &[
-    Field::shown("host", Unit::Text, "the machine's name, if there are several", column("HOST", Left, Width::Text(24), |(key, _), _| printable(key.name(0)).into())),
+    Field::shown("host", Unit::Text, "the machine's name, if there are several", column("HOST", Left, Width::Text(24), |(key, _), _| printable(short(key.name(0))).into())),
     Field::shown("gpu", Unit::Text, "the GPU's number", column("GPU", Right, Width::Text(12), |(key, _), _| printable(key.names().skip(1).find(|name| !name.is_empty()).unwrap_or("")).into())),
     Field::shown("state", Unit::Text, "works, thin, HELD, idle, down or stale", column("STATE", Left, Width::Fixed(5), |(_, gpu), _| gpu.state.word().into())),
     Field::shown("bar", Unit::Ratio, "the busy SMs, out of all", column("", Left, Width::Spare(6, 33), |(_, gpu), width| bar(gpu.status.active, width))),
@@ -52,6 +52,14 @@ pub const COLUMNS: &[Field<Column>] = &[
     Field::shown("user", Unit::Text, "who holds it", column("USER", Left, Width::Text(24), |(_, gpu), _| user(gpu))),
     Field::shown("job", Unit::Text, "their jobs, if there is room", column("JOB", Left, Width::Text(16), |(_, gpu), _| printable(&gpu.status.job).into())),
 ];
+
+/// Without its domain.
+fn short(host: &str) -> &str {
+    host.split('.')
+        .next()
+        .filter(|name| name.contains(char::is_alphabetic))
+        .unwrap_or(host)
+}
 
 fn whole(number: Option<f64>) -> String {
     number.map_or("NA".into(), |number| format!("{number:.0}"))

@@ -33,8 +33,8 @@ pub fn run() -> Result<()> {
             "standard output is no terminal; use sm-active -d 1s | sm-effective",
         ));
     }
-    let feed = Feed::start(source, &common)?;
     let messages = HeldMessages::start();
+    let feed = Feed::start(source, &common)?;
     let failure = |error: io::Error| Error::io("cannot use the terminal", &error);
     let mut screen = Screen::open().map_err(failure)?;
     // When the picture was drawn, and how many readings there had been.

@@ -287,7 +287,7 @@ impl View {
 
 /// The ends of a name tell more than its middle, as in gpu-rack3-node17.
 fn cut(text: String, width: usize) -> String {
-    let (count, head) = (text.chars().count(), width.saturating_sub(1) / 2);
+    let (count, head) = (text.chars().count(), width.saturating_sub(1) / 3);
     match count > width {
         true => text
             .chars()

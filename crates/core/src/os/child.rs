@@ -42,9 +42,14 @@ pub fn adopt_orphans() {
     );
 }
 
-/// Leaves no zombie to an init that does not reap, as in many containers.
-pub fn reap_orphans() {
-    while let Ok(Some(_)) = wait(WaitOptions::NOHANG) {}
+/// Leaves no zombie to an init that does not reap, as in many containers. It tells whether some child still runs.
+pub fn reap_orphans() -> bool {
+    loop {
+        match wait(WaitOptions::NOHANG) {
+            Ok(Some(_)) => {}
+            running => return running.is_ok(),
+        }
+    }
 }
 
 /// As [`run_command`], but one that cannot be run gets a message and the status that a shell would give.

@@ -1,7 +1,7 @@
 //! JSON that is more than a record a line: the results of Prometheus' queries,
 //! VictoriaMetrics' export, and records that are indented or in an array.
 //!
-//! It is read as a stream, and only one series is in memory at a time.
+//! It is read as a stream, and at most one series is in memory at a time.
 
 mod covered;
 mod values;
@@ -16,7 +16,7 @@ use serde::de::{self, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visit
 
 pub(crate) use self::covered::Covered;
 use self::covered::{cover, is_covered};
-use self::values::{Item, Members, Samples, add};
+use self::values::{Filler, Item, Members, Samples, add};
 use crate::layout::{self, Verdict, exporter};
 use crate::lines::Lines;
 use crate::parser::Parser;
@@ -287,10 +287,18 @@ impl<'de, S: Sink> Visitor<'de> for &mut Document<'_, S> {
                 "metric" => object.labels = Some(members.next_value::<Members>()?.0),
                 "timestamps" => {
                     let mut times = Samples::default();
-                    members.next_value_seed(&mut times)?;
+                    members.next_value_seed(Filler(&mut times, |_: &mut Samples| Ok(())))?;
                     samples.times = times.values;
                 }
-                "values" => members.next_value_seed(samples)?,
+                "values" => {
+                    let take = |samples: &mut Samples| match &object.labels {
+                        Some(labels) => self
+                            .series(labels, &std::mem::take(samples))
+                            .map_err(|error| self.fatal.insert(error).to_string()),
+                        None => Ok(()),
+                    };
+                    members.next_value_seed(Filler(samples, take))?;
+                }
                 "value" => {
                     let Item(time, value) = members.next_value()?;
                     samples.times.extend(time);

@@ -90,7 +90,10 @@ visitor! { Item, "a sample",
     }
 }
 
-impl<'de> DeserializeSeed<'de> for &mut Samples {
+/// Fills samples, and lets its function take them away when there are many.
+pub struct Filler<'a, F>(pub &'a mut Samples, pub F);
+
+impl<'de, F: FnMut(&mut Samples) -> Result<(), String>> DeserializeSeed<'de> for Filler<'_, F> {
     type Value = ();
 
     fn deserialize<D: Deserializer<'de>>(self, json: D) -> Result<(), D::Error> {
@@ -98,7 +101,7 @@ impl<'de> DeserializeSeed<'de> for &mut Samples {
     }
 }
 
-impl<'de> Visitor<'de> for &mut Samples {
+impl<'de, F: FnMut(&mut Samples) -> Result<(), String>> Visitor<'de> for Filler<'_, F> {
     type Value = ();
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -106,9 +109,14 @@ impl<'de> Visitor<'de> for &mut Samples {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<(), A::Error> {
+        const MANY: usize = 30_000;
+        let Self(samples, mut take) = self;
         while let Some(Item(time, value)) = items.next_element()? {
-            self.times.extend(time);
-            self.values.push(value);
+            samples.times.extend(time);
+            samples.values.push(value);
+            if time.is_some() && samples.times.len() == MANY {
+                take(samples).map_err(de::Error::custom)?;
+            }
         }
         Ok(())
     }

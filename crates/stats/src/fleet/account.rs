@@ -18,8 +18,10 @@ pub struct Account {
     /// As [`Sample::means`], or empty.
     means: Vec<Series>,
     memory_peak: Option<f64>,
-    /// Some reading covers a time that is not known.
+    /// Some reading has neither a time nor a window.
     is_untimed: bool,
+    /// Beside readings of a known length, a GPU's only one may pass for a second.
+    has_timed: bool,
 }
 
 /// A sample, or the part of it that lies in one period.
@@ -43,7 +45,8 @@ impl Account {
         }: Entry<'_>,
         millis: Option<u64>,
     ) {
-        self.is_untimed |= millis.is_none();
+        self.is_untimed |= millis.is_none() && sample.time.is_none();
+        self.has_timed |= millis.is_some();
         let millis = millis.unwrap_or(1000);
         let time = millis as f64 * share;
         self.effective.add(sample.active * sms, millis);
@@ -69,8 +72,12 @@ impl Account {
         }
     }
 
+    fn is_timed(&self) -> bool {
+        !self.is_untimed && (self.has_timed || self.covered == 0.0)
+    }
+
     fn hours(&self, millis: f64) -> Option<f64> {
-        (!self.is_untimed).then_some(millis / HOUR)
+        (self.is_timed()).then_some(millis / HOUR)
     }
 
     pub fn gpu_hours(&self) -> Option<f64> {
@@ -87,7 +94,7 @@ impl Account {
     }
 
     pub fn sm_hours(&self) -> Option<f64> {
-        self.effective.series.hours().filter(|_| !self.is_untimed)
+        self.effective.series.hours().filter(|_| self.is_timed())
     }
 
     /// The share of the SM-hours on offer.
@@ -112,7 +119,7 @@ impl Account {
         self.means
             .get(3)?
             .hours()
-            .filter(|_| !self.is_untimed)
+            .filter(|_| self.is_timed())
             .map(|hours| hours * 3600.0)
     }
 }

@@ -11,7 +11,7 @@ const BLOCK: u64 = 1 << 26;
 const SLACK: u64 = 5;
 
 #[derive(Default)]
-pub(super) struct Cover {
+pub struct Cover {
     /// By block, the stretches in it, sorted and apart.
     blocks: BTreeMap<u64, Vec<(u32, u32)>>,
     /// The one that is growing, which is in no block yet, and how far it may grow.
@@ -20,9 +20,19 @@ pub(super) struct Cover {
 }
 
 impl Cover {
+    /// Takes `span` in, and tells whether any of it is new.
+    pub fn take(&mut self, span: Span) -> bool {
+        if self.extend(span) {
+            return true;
+        }
+        let gaps = self.gaps(span);
+        gaps.iter().for_each(|&gap| self.add(gap));
+        !gaps.is_empty()
+    }
+
     /// Takes `span` in if it just goes on from the one before, as most do.
     #[inline]
-    pub fn extend(&mut self, (start, end): Span) -> bool {
+    pub(super) fn extend(&mut self, (start, end): Span) -> bool {
         let goes_on =
             start.abs_diff(self.open.1) <= SLACK && end > self.open.1 + SLACK && end <= self.limit;
         if goes_on {
@@ -32,7 +42,7 @@ impl Cover {
     }
 
     /// `span` is one that [`gaps`](Self::gaps) gave.
-    pub fn add(&mut self, span: Span) {
+    pub(super) fn add(&mut self, span: Span) {
         let (mut start, end) = std::mem::replace(&mut self.open, span);
         while start < end {
             let base = start - start % BLOCK;
@@ -73,7 +83,7 @@ impl Cover {
     }
 
     /// The parts of `span` that it does not have.
-    pub fn gaps(&self, (start, end): Span) -> Vec<Span> {
+    pub(super) fn gaps(&self, (start, end): Span) -> Vec<Span> {
         let mut taken: Vec<Span> = self.stretches(start, end).chain([self.open]).collect();
         taken.retain(|&(from, to)| from < end && to > start);
         if taken.is_empty() {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use gputools_core::gpu::Model;
 
-use super::cover::Cover;
+use super::cover::{Cover, Span};
 use super::sample::{Sample, Stream};
 use crate::Key;
 
@@ -15,27 +15,35 @@ pub(super) struct Device {
     pub key: Option<Arc<Key>>,
     has_uuid: bool,
     sms: Option<u32>,
-    /// Of its card.
-    pub share: f64,
+    /// Of its card; the greatest that it has had, if that is known.
+    share: Option<f64>,
+    /// From its first reading to its last.
+    pub life: Option<Span>,
     /// The devices of one card have the same.
     board: usize,
     /// Those that may hold it, and those that it certainly holds.
     pub above: Vec<usize>,
     pub below: Vec<usize>,
     pub cover: Cover,
-    /// By the start of a period, the milliseconds that it has counted.
-    pub covered: BTreeMap<u64, u64>,
+    /// By the start of a period, the milliseconds that it has counted, times its share.
+    pub covered: BTreeMap<u64, f64>,
     pub has_counted: bool,
+    /// Some of that time by readings that do not tell of holders.
+    pub lacks_holders: bool,
     /// Samples with no window, which wait to be sorted.
     pub loose: Vec<Sample>,
     /// Those that came after no other, so far.
     pub heads: Vec<Sample>,
-    /// The usual time between them, and the latest.
-    pub spacing: Option<u64>,
+    /// The latest gaps between them, and the latest time.
+    pub gaps: Vec<u64>,
     pub last: Option<u64>,
 }
 
 impl Device {
+    pub fn share(&self) -> f64 {
+        self.share.unwrap_or(1.0)
+    }
+
     pub fn names(&self) -> gputools_core::gpu::Device<'_> {
         self.key
             .as_ref()
@@ -69,7 +77,8 @@ pub(super) struct Devices {
 
 impl Devices {
     /// A UUID tells best, but older logs of the same GPU have only its number.
-    pub fn find(&mut self, key: &Arc<Key>) -> usize {
+    /// Gives this stream's share of the card too.
+    pub fn find(&mut self, key: &Arc<Key>) -> (usize, f64) {
         let names = Stream(key).device();
         let number = [names.host, names.gpu, names.vgpu].map(String::from);
         let uuid = names
@@ -98,19 +107,23 @@ impl Devices {
                 .filter(|other| !other.names().is_mig());
             named.or_else(|| wholes.find_map(|whole| whole.sms))
         });
-        if let Some(device) = self.all.get_mut(index) {
-            (device.has_uuid, device.sms) =
-                (device.has_uuid || uuid.is_some(), key.sms.or(device.sms));
-            match key.sms.zip(card).filter(|_| names.is_mig()) {
-                Some((sms, card)) => device.share = (f64::from(sms) / f64::from(card)).min(1.0),
-                None => {
-                    self.has_unknown_card |=
-                        names.is_mig() && key.sms.is_some() && device.share == 1.0
-                }
-            }
-        }
-        self.by_uuid.extend(uuid.map(|uuid| (uuid, index)));
-        index
+        let share = key
+            .sms
+            .zip(card)
+            .filter(|_| names.is_mig())
+            .map(|(sms, card)| (f64::from(sms) / f64::from(card)).min(1.0));
+        self.by_uuid.extend(uuid.clone().map(|uuid| (uuid, index)));
+        let Some(device) = self.all.get_mut(index) else {
+            return (index, 1.0);
+        };
+        (device.has_uuid, device.sms) = (device.has_uuid || uuid.is_some(), key.sms.or(device.sms));
+        device.share = if share > device.share {
+            share
+        } else {
+            device.share
+        };
+        self.has_unknown_card |= names.is_mig() && key.sms.is_some() && device.share.is_none();
+        (index, share.unwrap_or(device.share()))
     }
 
     fn add(&mut self, key: &Arc<Key>) -> usize {
@@ -119,7 +132,6 @@ impl Devices {
         let (index, names) = (self.all.len(), Stream(key).device());
         let mut device = Device {
             key: Some(key.clone()),
-            share: 1.0,
             board: index,
             ..Device::default()
         };
@@ -146,11 +158,12 @@ impl Devices {
                 };
             }
         }
-        if let Some((number, _)) = names
+        let number = names
             .gpu
-            .split_once(':')
-            .filter(|(number, _)| number.parse::<u32>().is_ok())
-        {
+            .split(':')
+            .next()
+            .filter(|number| number.parse::<u32>().is_ok() && names.vgpu.is_empty());
+        if let Some(number) = number.filter(|_| names.is_mig() || !names.host.is_empty()) {
             device.board = *self
                 .boards
                 .entry([names.host, number].map(String::from))
@@ -173,17 +186,32 @@ impl Devices {
         })
     }
 
-    /// How many GPUs these make. Slices that were cut anew are still one card at most.
+    /// How many GPUs these make. A card that takes another's place, or a slice that is cut anew, adds nothing.
     pub fn count(devices: &[&Device]) -> f64 {
-        let (mut boards, mut of_no_card) = (BTreeMap::<usize, f64>::new(), 0.0);
-        for device in devices {
-            match device.share == 1.0 && device.names().is_mig() {
-                true => of_no_card += 1.0,
-                false => *boards.entry(device.board).or_default() += device.share,
-            }
+        let mut boards = BTreeMap::<usize, Vec<&Device>>::new();
+        for &device in devices {
+            boards.entry(device.board).or_default().push(device);
         }
-        boards
-            .values()
-            .fold(of_no_card, |sum, share| sum + share.min(1.0))
+        let most_at_once = |devices: &Vec<&Device>| {
+            // The window that holds a change may be in the lives of both.
+            let turns = devices.iter().flat_map(|device| {
+                let (start, end) = device.life.unwrap_or((0, u64::MAX));
+                [
+                    (start + (end - start) / 100, device.share()),
+                    (end.max(start + 1), -device.share()),
+                ]
+            });
+            let mut turns: Vec<_> = turns.collect();
+            turns.sort_by(|a, b| a.0.cmp(&b.0).then(a.1.total_cmp(&b.1)));
+            let (_, most) = turns.iter().fold((0.0, 0.0), |(now, most), (_, change)| {
+                (now + change, f64::max(most, now + change))
+            });
+            if devices.iter().any(|device| device.share.is_some()) {
+                most.min(1.0)
+            } else {
+                most
+            }
+        };
+        boards.values().map(most_at_once).sum()
     }
 }

@@ -17,7 +17,7 @@ use gputools_log::{Reading, Rejection};
 
 pub use self::account::Account;
 use self::account::Entry;
-pub use self::cover::Span;
+pub use self::cover::{Cover, Span};
 use self::devices::Devices;
 pub use self::plan::Plan;
 pub use self::sample::Batch;
@@ -33,6 +33,7 @@ use crate::series::widen;
 struct Route {
     device: usize,
     sms: Option<u32>,
+    share: f64,
     /// For each table: its group, and the period and the place of its latest account. Empty if it is not chosen.
     groups: Vec<(usize, Option<(u64, usize)>)>,
 }
@@ -53,6 +54,8 @@ pub struct Doubts {
     pub two_levels: bool,
     /// Some readings tell of holders, and some idle ones do not.
     pub some_holders_unknown: bool,
+    /// Readings that tell of holders have been left out for earlier ones that do not.
+    pub holders_hidden: bool,
 }
 
 pub struct Fleet<'a> {
@@ -65,7 +68,8 @@ pub struct Fleet<'a> {
     /// The latest that was needed.
     period: Span,
     seen: Option<Span>,
-    two_levels: bool,
+    has_any: bool,
+    doubts: Doubts,
     /// Whether any reading has told of holders, and any idle one has not.
     holders: (bool, bool),
 }
@@ -80,7 +84,8 @@ impl<'a> Fleet<'a> {
             timeline: plan.wants_lanes.then(Timeline::new),
             period: (0, if plan.every.is_some() { 0 } else { u64::MAX }),
             seen: None,
-            two_levels: false,
+            has_any: false,
+            doubts: Doubts::default(),
             holders: (false, false),
             plan,
         }
@@ -117,7 +122,7 @@ impl<'a> Fleet<'a> {
     }
 
     fn route(&mut self, key: &Arc<Key>) -> Result<Route> {
-        let (stream, device) = (Stream(key), self.devices.find(key));
+        let (stream, (device, share)) = (Stream(key), self.devices.find(key));
         let group = |table: &mut Table| {
             let names: Vec<_> = table
                 .places
@@ -133,6 +138,7 @@ impl<'a> Fleet<'a> {
         Ok(Route {
             groups: tables.map(group).collect::<Result<_>>()?,
             sms: key.sms,
+            share,
             device,
         })
     }
@@ -152,10 +158,16 @@ impl<'a> Fleet<'a> {
             .time
             .map(|time| (time.saturating_sub(sample.millis), time));
         widen(&mut self.seen, span);
+        self.devices
+            .all
+            .get_mut(number)
+            .into_iter()
+            .for_each(|device| widen(&mut device.life, span));
         // A GPU that has no reading in the span is still part of the fleet, and an outage.
         let span = span.map(|(start, end)| (start.max(since), end.min(until)));
         let is_within =
             span.is_none_or(|(start, end)| start < end || sample.millis == 0 && start == end);
+        self.has_any |= is_within && !route.groups.is_empty();
         if !has_value || !is_within {
             self.enlist(sample.stream, is_within);
             return Ok(());
@@ -174,7 +186,7 @@ impl<'a> Fleet<'a> {
                     .is_some_and(|other| other.has_counted)
             }) =>
             {
-                self.two_levels = true;
+                self.doubts.two_levels = true;
                 Ok(())
             }
             None => self.enter(sample, None),
@@ -199,6 +211,8 @@ impl<'a> Fleet<'a> {
             return Ok(());
         };
         let mut gaps = device.cover.gaps(span);
+        self.doubts.holders_hidden |=
+            gaps.is_empty() && device.lacks_holders && sample.is_held == Some(true);
         for other in device
             .above
             .iter()
@@ -206,7 +220,7 @@ impl<'a> Fleet<'a> {
             .filter_map(|&other| self.devices.all.get(other))
         {
             let left: Vec<Span> = gaps.iter().flat_map(|&gap| other.cover.gaps(gap)).collect();
-            self.two_levels |= left != std::mem::replace(&mut gaps, left.clone());
+            self.doubts.two_levels |= left != std::mem::replace(&mut gaps, left.clone());
         }
         for gap in gaps {
             self.devices
@@ -230,12 +244,13 @@ impl<'a> Fleet<'a> {
         };
         let sms = f64::from(route.sms.unwrap_or(0));
         let entry = Entry {
-            share: device.share,
+            share: route.share,
             is_idle: sample.active * sms < self.plan.idle,
             sample,
             sms,
         };
         device.has_counted = true;
+        device.lacks_holders |= sample.is_held.is_none();
         self.holders.0 |= sample.is_held.is_some();
         self.holders.1 |= sample.is_held.is_none() && entry.is_idle && !route.groups.is_empty();
         if let Some((timeline, span)) = self.timeline.as_mut().zip(span) {
@@ -255,7 +270,7 @@ impl<'a> Fleet<'a> {
                 None => Some(sample.millis).filter(|&millis| millis > 0),
             };
             if let Some(millis) = millis.filter(|_| span.is_some()) {
-                *device.covered.entry(self.period.0).or_default() += millis;
+                *device.covered.entry(self.period.0).or_default() += millis as f64 * route.share;
             }
             for (table, (group, latest)) in self.tables.iter_mut().zip(&mut route.groups) {
                 let period = if table.every.is_some() {
@@ -292,8 +307,8 @@ impl<'a> Fleet<'a> {
         }
         Ok(Doubts {
             unknown_card: self.devices.has_unknown_card,
-            two_levels: self.two_levels,
             some_holders_unknown: self.holders == (true, true),
+            ..self.doubts
         })
     }
 
@@ -315,7 +330,7 @@ impl<'a> Fleet<'a> {
 
     /// Hands over the rows of the next of the plan's groupings.
     pub fn rows(&mut self, take: impl FnMut(Row) -> Result<()>) -> Result<()> {
-        match self.tables.is_empty() {
+        match self.tables.is_empty() || !self.has_any {
             true => Ok(()),
             false => self
                 .tables
@@ -348,7 +363,7 @@ impl<'a> Fleet<'a> {
             Lane {
                 host: names.host.into(),
                 gpu: gpu.into(),
-                share: device.share,
+                share: device.share(),
                 bins: timeline.bins(number, span),
             }
         };

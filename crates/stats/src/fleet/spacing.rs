@@ -10,6 +10,30 @@ const MOST_LOOSE: usize = 256;
 /// A gap of more than so many usual ones is an outage.
 const MOST_STEPS: u64 = 3;
 
+/// So many gaps on each side tell what is usual, since an interval may change.
+const NEAR: usize = 6;
+
+/// The usual gap around `place`, and the longest that is no outage. `has_own` says that the gap before that place
+/// is the one in question. Two samplers make long and short gaps in turn, so it goes by the second longest.
+fn spacing(gaps: &[u64], place: usize, has_own: bool) -> (u64, u64) {
+    let before = gaps
+        .iter()
+        .take(place - usize::from(has_own && gaps.len() > 1))
+        .rev()
+        .take(NEAR);
+    let mut near: Vec<u64> = before
+        .chain(gaps.iter().skip(place).take(NEAR))
+        .copied()
+        .collect();
+    near.sort_unstable();
+    let [usual, long] = [
+        near.len().saturating_sub(1) / 2,
+        near.len().saturating_sub(2),
+    ]
+    .map(|index| near.get(index).copied().unwrap_or(0));
+    (usual, MOST_STEPS * long)
+}
+
 impl Fleet<'_> {
     pub(super) fn add_loose(&mut self, number: usize, sample: Sample) -> Result<()> {
         let is_full = self.devices.all.get_mut(number).is_some_and(|device| {
@@ -46,19 +70,19 @@ impl Fleet<'_> {
             }
             is_twin
         });
-        let times = samples.iter().filter_map(|sample| sample.time);
-        let mut gaps: Vec<u64> = times
-            .clone()
-            .zip(times.skip(1))
-            .map(|(time, next)| next - time)
-            .collect();
-        gaps.sort_unstable();
-        // A few at the end tell less than the many before them.
-        if device.spacing.is_none() || gaps.len() >= 16 {
-            device.spacing = gaps.get(gaps.len().saturating_sub(1) / 2).copied();
-        }
-        let longest = MOST_STEPS * device.spacing.unwrap_or(0);
-        for sample in &mut samples {
+        let (times, known) = (
+            samples.iter().filter_map(|sample| sample.time),
+            device.gaps.len(),
+        );
+        let mut gaps = std::mem::take(&mut device.gaps);
+        gaps.extend(
+            times
+                .clone()
+                .zip(times.skip(1))
+                .map(|(time, next)| next - time),
+        );
+        for (index, sample) in samples.iter_mut().enumerate() {
+            let (usual, longest) = spacing(&gaps, known + index, index > 0);
             let gap = sample
                 .time
                 .zip(std::mem::replace(&mut device.last, sample.time))
@@ -66,11 +90,12 @@ impl Fleet<'_> {
             match gap.filter(|&gap| gap <= longest) {
                 Some(gap) => sample.millis = gap,
                 None => device.heads.push(Sample {
-                    millis: device.spacing.unwrap_or(0),
+                    millis: usual,
                     ..*sample
                 }),
             }
         }
+        device.gaps = gaps.split_off(gaps.len().saturating_sub(NEAR));
         samples
             .iter()
             .filter(|sample| sample.millis > 0)

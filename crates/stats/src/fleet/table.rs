@@ -13,6 +13,12 @@ use crate::{Groups, Key};
 
 const MOST_ACCOUNTS: usize = 2_000_000;
 
+fn too_many() -> Error {
+    Error::failed(format!(
+        "more than {MOST_ACCOUNTS} rows; choose a longer period, fewer keys or a shorter span"
+    ))
+}
+
 /// One group over one period.
 pub struct Row {
     pub key: Arc<Key>,
@@ -79,9 +85,7 @@ impl Table {
             .get_mut(group)
             .map_or(next, |group| *group.accounts.entry(period).or_insert(next));
         if place >= MOST_ACCOUNTS {
-            return Err(Error::failed(format!(
-                "more than {MOST_ACCOUNTS} rows; choose a longer period or fewer keys"
-            )));
+            return Err(too_many());
         }
         self.accounts
             .resize_with(next.max(place + 1), Default::default);
@@ -122,6 +126,18 @@ impl Table {
                 (next < end).then(|| every.around(next))
             })
         });
+        let most = MOST_ACCOUNTS
+            / if self.is_of_holders {
+                1
+            } else {
+                groups.len().max(1)
+            };
+        if periods
+            .clone()
+            .is_some_and(|mut periods| periods.nth(most).is_some())
+        {
+            return Err(too_many());
+        }
         for period in periods
             .into_iter()
             .flatten()
@@ -149,12 +165,11 @@ impl Table {
                     .as_ref()
                     .map_or((*gpus, members), |own| (Devices::count(own), own));
                 let covered = |device: &&Device| {
-                    let millis: u64 = device
+                    device
                         .covered
                         .range(start..=period.map_or(u64::MAX, |_| start))
                         .map(|(_, millis)| millis)
-                        .sum();
-                    device.share * millis as f64
+                        .sum::<f64>()
                 };
                 let covered: f64 = members.iter().map(covered).sum();
                 let is_known =

@@ -32,3 +32,12 @@ fn a_slurm_job_is_known_by_its_cgroup_its_step_daemon_or_its_environment() {
         sleep 0.3; gpu-ps -o job | sort | xargs; sm-active -o job; kill $first $second $third"#;
     contained("", script).gives("11 12 13\n11,12,13\n");
 }
+
+#[test]
+#[ignore = "needs unshare"]
+fn a_name_service_that_hangs_delays_no_window() {
+    let script = "exec 9>nvidia-uvm; sleep 600 & echo 0 processes=$!:c1 >>profile
+        mkfifo passwd; mount --bind passwd /etc/passwd
+        sm-active -d 200ms -c 2 -o active,user; gpu-ps -o user; kill $!";
+    contained("", script).gives("0.25000\t0\n0.25000\t0\n0");
+}

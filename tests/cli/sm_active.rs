@@ -203,8 +203,8 @@ fn every_field_passes_through_sm_effective() {
     let machine = Machine::new("h100").with("0 throttle=36");
     for format in ["logfmt", "csv", "json", "table"] {
         machine
-            .run(&format!("sm-active -d 100ms -c 1 -o all -f {format} | sm-effective -o effective,power,clock,throttle"))
-            .gives("33.00\t220.0\t1980000000\tsw_power_cap,sw_thermal_slowdown");
+            .run(&format!("sm-active -d 100ms -c 1 -o all -f {format} | sm-effective -o effective,power,clock,user,throttle"))
+            .gives("33.00\t220.0\t1980000000\t\tsw_power_cap,sw_thermal_slowdown");
     }
 }
 

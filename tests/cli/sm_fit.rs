@@ -29,6 +29,51 @@ fn each_way_gets_the_most_copies_that_fit_and_names_its_limit() {
         .gives("7\tnone\tyes\n16\tnone\tyes\n16\tnone\tyes");
 }
 
+/// PyTorch jobs on an H100: the means of active, busy and dram, and the slowdowns
+/// that were measured for the candidates in `MEASURED_ON`.
+const MEASURED: [([f64; 3], [f64; 6]); 5] = [
+    (
+        [0.94742, 0.98000, 0.23220],
+        [5.54, 2.83, 1.59, 4.06, 2.06, 4.15],
+    ),
+    (
+        [0.96977, 0.97333, 0.88286],
+        [2.65, 1.42, 1.07, 3.91, 2.33, 4.66],
+    ),
+    (
+        [0.06848, 0.08667, 0.02416],
+        [1.50, 1.21, 1.07, 1.23, 1.00, 1.01],
+    ),
+    (
+        [0.81152, 0.98667, 0.35936],
+        [3.90, 2.28, 1.55, 2.92, 2.18, 4.37],
+    ),
+    (
+        [0.06091, 0.27167, 0.00301],
+        [1.00, 1.01, 1.06, 1.05, 1.13, 1.22],
+    ),
+];
+const MEASURED_ON: [&str; 6] = ["1g.10gb", "2g.20gb", "3g.40gb", "25%", "1/2", "1/4"];
+
+#[test]
+fn the_estimates_bound_what_was_measured_and_turns_are_within_a_fifth() {
+    for ([active, busy, dram], slowdowns) in MEASURED {
+        let all = fit(log(active, busy, dram, 1), "--all -o profile,slowdown").ok();
+        for (profile, measured) in MEASURED_ON.into_iter().zip(slowdowns) {
+            let row = all
+                .lines()
+                .find_map(|line| line.strip_prefix(&format!("{profile}\t")));
+            let ratio = row.unwrap().parse::<f64>().unwrap() / measured;
+            let allowed = if profile.contains('/') {
+                0.8..1.2
+            } else {
+                0.95..3.1
+            };
+            assert!(allowed.contains(&ratio), "{profile} at {active}: {ratio}");
+        }
+    }
+}
+
 #[test]
 fn the_goal_can_be_changed() {
     fit(log(0.01, 0.02, 0.0, 18), "--headroom 0 -o copies").gives("4\n4\n4");

@@ -54,6 +54,10 @@ impl Table {
                 }
                 _ => value.append_to(&mut self.text),
             }
+            // A blank would shift the columns for any reader.
+            if self.text.len() == start {
+                self.text.push('-');
+            }
             let cell = self.text.get(start..).unwrap_or_default();
             let width = if cell.is_ascii() {
                 cell.len()

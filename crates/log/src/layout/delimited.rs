@@ -130,6 +130,13 @@ impl Rows for Columns {
                     Some((name, _)) if name.is_empty() => {}
                     Some((name, _)) if form == Form::Quoted => record.push(name, cell, form),
                     Some((name, _)) if cell.is_empty() => record.push(name, "NA", form),
+                    Some((name, _))
+                        if cell == "-"
+                            && self.separator == Separator::Gap
+                            && matches!(&**name, "user" | "job") =>
+                    {
+                        record.push(name, "", Form::Quoted)
+                    }
                     Some((name, role)) => match respelt(cell, *role, self.separator) {
                         Some(cell) => record.push(name, &cell, form),
                         None => record.push(name, cell, form),

@@ -118,6 +118,30 @@ fn a_long_rest_is_no_part_of_a_workload_whatever_the_interval() {
 }
 
 #[test]
+fn memory_that_is_held_during_a_rest_is_never_passed_over() {
+    let of = |keys: &str| {
+        let rest = format!("{keys} {}", log(0.0, 0.0, 0.0, 60)).repeat(60);
+        format!("{keys} {}{rest}", log(0.01, 0.02, 0.0, 1))
+    };
+    for own in ["others=0", "job=7", "user=ann"] {
+        fit(of(own), "-o copies,fits,limit").gives(&"1\tyes\tmemory\n".repeat(3));
+    }
+    assert_eq!(
+        fit(of(""), "-o fits").says(0, "does not tell whose"),
+        "NA\nNA\nNA\n"
+    );
+}
+
+#[test]
+fn small_kernels_take_their_turns_also_under_half_an_sm() {
+    let thin = log(0.003, 0.4, 0.0, 1).repeat(60);
+    for input in [thin.clone(), thin + &log(0.0125, 0.05, 0.0, 1)] {
+        // 1.1 x 16 x 0.4.
+        fit(input, "--all -o profile,slowdown,fits | tail -1").gives("1/16\t7.04\tno");
+    }
+}
+
+#[test]
 fn a_start_up_that_dilutes_the_estimates_is_pointed_out() {
     let input = log(0.0, 0.0, 0.0, 1).repeat(7) + &log(0.7, 0.8, 0.3, 1).repeat(3);
     fit(input, "").says(0, "a longer run can be slower than estimated");
@@ -229,6 +253,13 @@ fn a_log_that_may_mislead_gets_a_warning() {
             format!("others=1 {light}"),
             "",
             "several users, jobs or commands",
+        ),
+        (
+            [1, 5, 2, 7, 3, 8, 4, 6]
+                .map(|second| format!("time=178027200{second} {light}"))
+                .concat(),
+            "",
+            "not in order of time",
         ),
         (light.clone(), "--card h200", "not of the --card"),
         (

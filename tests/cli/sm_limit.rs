@@ -33,6 +33,9 @@ fn the_command_gets_what_was_asked_and_nothing_is_left() {
             .fails(3, &format!("limits this process to {sms} of"));
         assert!(is_clean(&machine.calls()));
     }
+    machine
+        .run("sm-limit -o sms 0 whole -- true 2>&1")
+        .gives("132");
     machine.feed("in", "sm-limit 0 32 -- cat").gives("in");
     machine
         .run("sm-limit -o sms,memory --memory 2G 0 32 -- true 2>&1")
@@ -56,6 +59,7 @@ fn it_never_gets_more_and_is_told_when_it_gets_fewer() {
         ("0 7 -- true", "from 8 up"),
         ("0 5% -- true", "no fewer than 8"),
         ("0 9g.1gb -- true", "choose from 1g.10gb"),
+        ("--memory 100G 0 32 -- true", "--memory: more than its"),
         ("0 32", "COMMAND is missing"),
         ("0 32 true", "put --"),
     ] {

@@ -53,7 +53,7 @@ fn workers_count_as_the_command_also_when_their_parent_has_gone() {
     let machine = Machine::new("mixed").with("1 used_mib=9000");
     let hold = "gpu-allocate 1 1G 2s >/dev/null";
     machine
-        .run(&format!("sm-time -i 1,6 -o gpu,others --report report --log log sh -c '({hold} &); {hold}; sleep 0.5' && cat report"))
+        .run(&format!("sm-time -i 1,6 -o gpu,others --report report --log log sh -c 'sleep 1; ({hold} &); {hold}; sleep 0.5' && cat report"))
         .gives("1\t0");
     machine
         .run("sm-effective --summary -o gpu,memory_peak log")
@@ -66,7 +66,7 @@ fn another_holder_is_counted_and_warned_of() {
     let other = machine.start("gpu-allocate 0 1G inf");
     other.line();
     let output = machine
-        .run("sm-time --report report -o others gpu-allocate 0 2M 1s >/dev/null; cat report");
+        .run("sm-time --report report -o others sh -c 'sleep 1; gpu-allocate 0 2M 1s' >/dev/null; cat report");
     assert_eq!(output.says(0, "include the work of 1 other process"), "1\n");
 }
 
@@ -105,12 +105,32 @@ fn a_failure_to_measure_is_a_message_and_na() {
         "NA\tNA\tNA\n"
     );
     let old = machine().with("0 cc=8.0").with("machine engine=0");
-    assert_eq!(run(old, "gpu-allocate 0 2M 1s", "DCGM"), "0\tNA\t0\n");
+    assert_eq!(
+        run(old, "sleep 1; gpu-allocate 0 2M 1s", "DCGM"),
+        "0\tNA\t0\n"
+    );
     let silent = Machine::new("h100").with("0 fail=nvmlDeviceGetCompute:3");
     assert_eq!(
         run(silent, "sleep 1", "cannot tell which processes"),
         "0\t33.00\tNA\n"
     );
+}
+
+#[test]
+fn a_slow_start_gives_no_short_sums_and_no_claim_about_its_time() {
+    let machine = Machine::new("mixed").with("7 hang=nvmlGpm");
+    let run = |command| {
+        let outcome = machine.run(&format!(
+            "sm-time --timeout 1 -i 1,7 -o gpu,held,max,sm_hours,energy -- {command}"
+        ));
+        assert!(
+            outcome.stderr.contains("which went unmeasured"),
+            "{outcome:?}"
+        );
+        outcome.stderr
+    };
+    assert!(run("gpu-allocate 1 2M 4s").ends_with("\n1\tNA\t33.00\tNA\tNA\n"));
+    assert!(run("gpu-allocate 1 2M 1ms").contains("after that, the command held no GPU"));
 }
 
 #[test]

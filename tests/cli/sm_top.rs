@@ -160,6 +160,23 @@ fn ctrl_z_and_ctrl_c_reach_the_pipeline_and_give_the_terminal_back() {
 
 #[test]
 #[ignore = "needs tmux"]
+fn a_host_whose_log_ends_early_is_stale() {
+    let line = |host, time: u32| {
+        format!(
+            "time={} host={host} gpu=0 window=60 sms=1 active=1\n",
+            1_780_272_000 + time
+        )
+    };
+    let log = line("a", 0) + &line("b", 120) + &line("c", 240);
+    Terminal::open(
+        Machine::without_driver().file("log", log),
+        "sm-top -o host,state log",
+    )
+    .shows("a stale b works c works");
+}
+
+#[test]
+#[ignore = "needs tmux"]
 fn a_silent_host_is_stale_and_text_stays_text() {
     let log = "host=a.example.org gpu=0 window=0.1 sms=1 active=0\n\u{1b}]2;junk\u{7} 1 2\nhost=b gpu=0 window=600 sms=1 active=1 user=\"\\u001b]2;own\\u0007\"\n";
     let terminal = Terminal::open(

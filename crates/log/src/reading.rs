@@ -175,7 +175,13 @@ pub(crate) fn active(share: Option<f64>, has_sign: bool) -> Result<Option<f64>, 
 #[inline]
 fn window(text: &str) -> Result<f64, &'static str> {
     let seconds = number::any(text).filter(|seconds| (0.001..=LONGEST_WINDOW).contains(seconds));
-    seconds.ok_or("not a number of seconds from 0.001 up")
+    seconds.ok_or_else(|| {
+        match text.starts_with(|c: char| c.is_ascii_digit()) && text.ends_with(char::is_alphabetic)
+        {
+            true => "not a number of seconds; units, as --human writes them, are not read",
+            false => "not a number of seconds from 0.001 up",
+        }
+    })
 }
 
 #[inline]

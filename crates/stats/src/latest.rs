@@ -49,6 +49,15 @@ impl Status {
         Duration::try_from_secs_f64(3.0 * self.window?).ok()
     }
 
+    /// Whether that had run out by a time of the log.
+    pub fn is_stale_at(&self, time: Option<Time>) -> bool {
+        let end = self
+            .time
+            .zip(self.life())
+            .and_then(|(time, life)| time.after(life));
+        end.is_some_and(|end| Some(end) < time)
+    }
+
     /// Whether that has run out, on the clock of [`Latest`].
     pub fn is_stale(&self, now: Duration) -> bool {
         /// Lines that cross a network come in bursts.
@@ -131,16 +140,8 @@ impl Latest {
             *newest = (gpu.arrived, gpu.time).max(*newest);
         }
         gpus.retain(|(key, gpu)| {
-            let end = gpu
-                .time
-                .zip(gpu.life())
-                .and_then(|(time, life)| time.after(life));
-            !gpu.is_stale(now)
-                && end.is_none_or(|end| {
-                    newest
-                        .get(key.name(0))
-                        .is_none_or(|&(_, newest)| Some(end) >= newest)
-                })
+            let newest = newest.get(key.name(0)).and_then(|&(_, time)| time);
+            !gpu.is_stale(now) && !gpu.is_stale_at(newest)
         });
         gpus
     }

@@ -51,6 +51,34 @@ fn every_format_of_sm_active_reads_back() {
 }
 
 #[test]
+fn a_list_of_numbers_is_no_decimal_comma() {
+    let machine = Machine::without_driver();
+    machine
+        .feed(
+            "sms=8 active=1 job=4711,4712 rack=1,5",
+            "sm-effective -f table | sm-effective -o job,rack",
+        )
+        .gives("4711,4712\t1,5");
+    machine
+        .feed(
+            "sms;active;user;power\n8;0,5;1001,1002;70,5",
+            "sm-effective -o user,power",
+        )
+        .gives("1001,1002\t70.5");
+}
+
+#[test]
+fn what_is_rounded_for_eyes_is_not_logged_or_read() {
+    let machine = Machine::new("h100");
+    machine
+        .run("sm-active --human --log log")
+        .fails(2, "--human");
+    machine
+        .run("sm-active -d 100ms -c 1 --human | sm-effective")
+        .fails(1, "--human");
+}
+
+#[test]
 fn events_in_the_same_log_are_passed_over() {
     let machine = Machine::new("h100");
     for format in ["logfmt", "json", "csv"] {

@@ -86,6 +86,11 @@ impl Options {
             }
         }
         let common = args.finish();
+        if log.is_some() && common.is_human() {
+            return Err(Error::usage(
+                "--human does not go with --log: no tool could read that log",
+            ));
+        }
         let keys: Vec<String> = tags.iter().map(|(key, _)| key.clone()).collect();
         let fields = common.fields_beside(FIELDS, &keys)?;
         let find = |pid| {

@@ -107,8 +107,11 @@ pub fn identify(
     if workload.is_mixed {
         notes.say("a GPU's readings are of several users, jobs or commands, and are taken as one workload; see --by".into());
     }
-    if workload.rests_heavier {
-        notes.say("more memory was in use during a long rest or a gap than during the work, and is not counted".into());
+    if let Some(peak) = needs.doubtful_memory {
+        notes.say(format!("more memory was in use during a long rest or a gap, {peak}, and the log does not tell whose, so fits is NA where that could decide"));
+    }
+    if workload.is_shuffled {
+        notes.say("a GPU's readings are not in order of time, so its rests may be taken for work; sort them".into());
     }
     if workload.lead > 0.2 {
         notes.say("a workload was idle for over a fifth of its log before it began, as while a job loads, so a longer run can be slower than estimated; log a longer one".into());

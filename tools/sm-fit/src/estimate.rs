@@ -19,6 +19,8 @@ pub struct Needs {
     pub busy: Option<f64>,
     pub dram: Option<f64>,
     pub memory: Option<Bytes>,
+    /// A greater peak, of a rest or a gap, that may have been another's.
+    pub doubtful_memory: Option<Bytes>,
 }
 
 pub struct Card {
@@ -162,10 +164,12 @@ fn judge(way: Way, slice: Slice, needs: &Needs, card: &Card, goal: &Goal) -> Can
     };
     // As it is printed.
     let is_within = |factor: f64| (factor * 100.0).round() / 100.0 <= goal.slowdown;
-    let has_room = needs
-        .memory
-        .zip(slice.memory)
-        .map(|(peak, room)| peak.0 as f64 * (1.0 + goal.headroom) <= room.0 as f64);
+    let holds = |peak: Option<Bytes>| {
+        peak.zip(slice.memory)
+            .map(|(peak, room)| peak.0 as f64 * (1.0 + goal.headroom) <= room.0 as f64)
+    };
+    let has_room = holds(needs.memory)
+        .filter(|&has_room| !has_room || holds(needs.doubtful_memory) != Some(false));
     let (fits, limit) = match has_room {
         _ if is_whole => (Some(true), None),
         Some(false) => (Some(false), Some("memory")),

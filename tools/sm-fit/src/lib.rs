@@ -3,6 +3,7 @@
 mod card;
 mod estimate;
 mod fields;
+mod history;
 mod options;
 mod workloads;
 

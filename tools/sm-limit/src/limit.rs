@@ -31,6 +31,7 @@ impl FromStr for Amount {
     fn from_str(text: &str) -> Result<Self, String> {
         match parse_count(text) {
             Ok(count @ LEAST_MPS_SMS..) => Ok(Self::Count(count)),
+            _ if matches!(text, "all" | "whole") => "100%".parse().map(Self::Share),
             _ if text.ends_with('%') => text.parse().map(Self::Share),
             _ if text.to_ascii_lowercase().contains("g.") => {
                 Ok(Self::Profile(text.to_ascii_lowercase()))
@@ -84,6 +85,10 @@ impl Limit {
         }
         if memory.is_some_and(|memory| memory.0 < 1 << 20) {
             return Err(Error::usage("--memory: less than 1 MiB"));
+        }
+        let total = gpu.memory().ok().and_then(|memory| memory.total);
+        if let Some(total) = total.filter(|&total| memory > Some(total)) {
+            return Err(Error::usage(format!("--memory: more than its {total}")));
         }
         let uuid = gpu
             .uuid()

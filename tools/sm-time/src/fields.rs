@@ -20,7 +20,7 @@ pub struct Line {
 pub const FIELDS: &[Field<Getter<Line>>] = &[
     Field::shown("gpu", Unit::Text, "the GPU's number, as in nvidia-smi", |line| line.usage.gpu.as_ref().map(Gpu::label).into()),
     Field::shown("elapsed", Unit::Seconds, "how long the command ran", |line| line.elapsed.into()),
-    Field::shown("held", Unit::Seconds, "for how long it held the GPU", |line| line.usage.held.map(|held| held.min(line.elapsed)).into()),
+    Field::shown("held", Unit::Seconds, "for how long it held the GPU", |line| line.usage.held().map(|held| held.min(line.elapsed)).into()),
     Field::shown("sms", Unit::Sms, "how many SMs the GPU has", |line| line.usage.sms.into()),
     Field::shown("mean", Unit::Sms, "the mean of the busy SMs", |line| line.usage.effective.series.mean().map(Value::sms).into()),
     Field::shown("p95", Unit::Sms, "what was enough for 95% of the time", |line| line.usage.effective.percentile(95).map(Value::sms).into()),

@@ -20,6 +20,9 @@ use crate::usage::{Hold, Usage, own_memory};
 /// How long the driver may take once the command has ended.
 const LAST_WAIT: Duration = Duration::from_secs(5);
 
+/// A context takes longer to make, so nothing is lost by a start that is no later.
+const PROMPT: Duration = Duration::from_millis(200);
+
 pub struct Settings {
     pub gpus: GpuList,
     pub plan: Plan,
@@ -27,17 +30,27 @@ pub struct Settings {
 }
 
 /// Closing the pipe ends it.
-pub struct Measurement(Result<(PipeWriter, Receiver<Result<Vec<Usage>>>)>);
+pub struct Measurement(Result<(PipeWriter, Receiver<Result<Found>>)>);
+
+struct Found {
+    usages: Vec<Usage>,
+    /// For how long the command ran before it could be watched, if that may matter.
+    unwatched: Option<Duration>,
+}
 
 impl Measurement {
     pub fn start(settings: Settings, log: Option<Writer>) -> Self {
-        let start = || {
-            let ((ended, running), (sender, results)) = (io::pipe()?, mpsc::sync_channel(0));
-            thread::Builder::new().spawn(move || {
-                drop(sender.send(Meter::open(settings, log).and_then(|meter| meter.run(&ended))))
-            })?;
-            Ok((running, results))
-        };
+        let began = Instant::now();
+        let start =
+            || {
+                let ((ended, running), (sender, results)) = (io::pipe()?, mpsc::sync_channel(0));
+                thread::Builder::new().spawn(move || {
+                    drop(sender.send(
+                        Meter::open(settings, log).and_then(|meter| meter.run(began, &ended)),
+                    ))
+                })?;
+                Ok((running, results))
+            };
         Self(start().map_err(|error| Error::io("cannot start a thread", &error)))
     }
 
@@ -56,14 +69,34 @@ impl Measurement {
 }
 
 /// Those that the command held, or else all if that cannot be known.
-fn chosen(mut usages: Vec<Usage>) -> Vec<Usage> {
+fn chosen(
+    Found {
+        mut usages,
+        unwatched,
+    }: Found,
+) -> Vec<Usage> {
+    let lateness = unwatched.map(|span| {
+        format!(
+            "the driver's start took {:.1} s, which went unmeasured",
+            span.as_secs_f64()
+        )
+    });
     match usages.iter().map(|usage| usage.hold).max() {
         Some(Hold::Perhaps) => {
             os::warn("cannot tell which processes hold the GPUs, so the figures are of all that do")
         }
-        Some(Hold::Yes) => usages.retain(|usage| usage.hold == Hold::Yes),
+        Some(Hold::Yes) => {
+            usages.retain(|usage| usage.hold == Hold::Yes);
+            if let Some(lateness) = lateness.filter(|_| usages.iter().any(Usage::lacks_its_start)) {
+                os::warn(format_args!("{lateness}; the command held a GPU by then"));
+            }
+        }
         _ => {
-            os::warn("the command held no GPU, or did so in a process that is not its descendant");
+            let lead =
+                lateness.map_or_else(String::new, |lateness| format!("{lateness}; after that, "));
+            os::warn(format_args!(
+                "{lead}the command held no GPU, or did so in a process that is not its descendant"
+            ));
             usages.clear();
         }
     }
@@ -135,7 +168,7 @@ impl Meter {
         })
     }
 
-    fn run(mut self, ended: &PipeReader) -> Result<Vec<Usage>> {
+    fn run(mut self, began: Instant, ended: &PipeReader) -> Result<Found> {
         let start = self
             .monitor
             .as_ref()
@@ -144,7 +177,7 @@ impl Meter {
         let floor = |time: Instant| {
             time - Duration::from_nanos(((time - start).as_nanos() % TICK.as_nanos()) as u64)
         };
-        let mut last = start;
+        let (mut last, mut unwatched) = (start, None);
         loop {
             let (until, watches) = (Some(last + TICK), [Watch::Readable(ended.as_fd())]);
             let wake = match &mut self.monitor {
@@ -158,6 +191,16 @@ impl Meter {
                     TICK
                 };
             self.look(last, now);
+            if last == start {
+                unwatched = Some(last.max(now - TICK) - began).filter(|&span| span > PROMPT);
+                for watched in self
+                    .gpus
+                    .iter_mut()
+                    .filter(|watched| watched.seen.is_some())
+                {
+                    watched.usage.missed = unwatched.unwrap_or_default();
+                }
+            }
             if wake != Wake::Time {
                 // The counters lag by up to one tick.
                 if self.monitor.is_some() && self.gpus.iter().any(|watched| watched.seen.is_some())
@@ -165,7 +208,8 @@ impl Meter {
                     os::wait(Some(now + TICK), &[])?;
                     self.cut(now + TICK);
                 }
-                return Ok(self.gpus.into_iter().map(|watched| watched.usage).collect());
+                let usages = self.gpus.into_iter().map(|watched| watched.usage).collect();
+                return Ok(Found { usages, unwatched });
             }
             let is_released = |seen: &mut Instant| *seen + TICK <= now;
             let is_due = self

@@ -9,6 +9,9 @@ use gputools_core::gpu::Gpu;
 use gputools_core::units::{Bytes, Ratio};
 use gputools_stats::{Histogram, Series};
 
+/// A sum is given only if this much of its time is known.
+const LEAST_COVER: f64 = 0.95;
+
 /// Whether the command holds a GPU.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Hold {
@@ -50,7 +53,9 @@ pub struct Usage {
     pub gpu: Option<Gpu>,
     /// The surest that it has been.
     pub hold: Hold,
-    pub held: Option<Duration>,
+    held: Option<Duration>,
+    /// The time before it was first looked at, in which it may have been held.
+    pub missed: Duration,
     pub sms: Option<u32>,
     pub effective: Histogram,
     pub busy: Series,
@@ -102,15 +107,24 @@ impl Usage {
         }
     }
 
+    pub fn lacks_its_start(&self) -> bool {
+        self.held
+            .is_some_and(|held| held < (held + self.missed).mul_f64(LEAST_COVER))
+    }
+
+    pub fn held(&self) -> Option<Duration> {
+        self.held.filter(|_| !self.lacks_its_start())
+    }
+
     pub fn others(&self) -> Option<u64> {
         self.others.as_ref().map(|pids| pids.len() as u64)
     }
 
     /// Its values times their hours, unless too much of the time has none.
     pub fn total(&self, series: &Series) -> Option<f64> {
-        const LEAST_COVER: f64 = 0.95;
+        let seconds = self.millis as f64 / 1e3 + self.missed.as_secs_f64();
         series
             .hours()
-            .filter(|_| series.seconds() * 1e3 >= LEAST_COVER * self.millis as f64)
+            .filter(|_| series.seconds() >= LEAST_COVER * seconds)
     }
 }

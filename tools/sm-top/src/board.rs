@@ -127,9 +127,14 @@ impl Board {
 
     pub fn picture(&mut self) -> Picture {
         let now = self.ended.unwrap_or(self.start.elapsed());
+        let gpus = self.gpus.sorted();
+        // A file arrives all at once, so its own times must tell. Live, a host's clock may be off.
+        let end = self
+            .ended
+            .and_then(|_| gpus.iter().filter_map(|(_, gpu)| gpu.status.time).max());
         let row = |(key, gpu): (&Arc<Key>, &mut Gpu)| {
             let mut gpu = gpu.clone();
-            if gpu.status.is_stale(now) {
+            if gpu.status.is_stale(now) || gpu.status.is_stale_at(end) {
                 (gpu.state, gpu.status) = (
                     State::Stale,
                     Status {
@@ -141,7 +146,7 @@ impl Board {
             (key.clone(), gpu)
         };
         Picture {
-            rows: self.gpus.sorted().into_iter().map(row).collect(),
+            rows: gpus.into_iter().map(row).collect(),
             has_ended: self.ended.is_some(),
         }
     }

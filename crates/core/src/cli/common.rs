@@ -160,6 +160,10 @@ impl Common {
             .with_units(self.units.clone())
     }
 
+    pub fn is_human(&self) -> bool {
+        self.is_human
+    }
+
     /// With `--human`, gives readable units to keys that are only passed through.
     pub fn add_units(&mut self, units: &[(&'static str, Unit)]) {
         self.units.extend(units.iter().filter(|_| self.is_human));

@@ -130,12 +130,12 @@ impl Rows for Columns {
                     Some((name, _)) if name.is_empty() => {}
                     Some((name, _)) if form == Form::Quoted => record.push(name, cell, form),
                     Some((name, _)) if cell.is_empty() => record.push(name, "NA", form),
-                    Some((name, _))
-                        if cell == "-"
-                            && self.separator == Separator::Gap
-                            && matches!(&**name, "user" | "job") =>
-                    {
-                        record.push(name, "", Form::Quoted)
+                    // Holders are lists, in which a comma is no decimal mark.
+                    Some((name, None)) if matches!(&**name, "user" | "job") => {
+                        match (cell, self.separator) {
+                            ("-", Separator::Gap) => record.push(name, "", Form::Quoted),
+                            _ => record.push(name, cell, form),
+                        }
                     }
                     Some((name, role)) => match respelt(cell, *role, self.separator) {
                         Some(cell) => record.push(name, &cell, form),
@@ -189,6 +189,7 @@ impl Rows for Columns {
 fn respelt(cell: &str, role: Option<Role>, separator: Separator) -> Option<String> {
     let marks = match role {
         Some(Role::Gpu) if cell.len() > 2 => [b',', b'.'],
+        None if separator == Separator::Gap => return None,
         _ if separator == Separator::Byte(b',') || role.is_some_and(|role| !role.is_lesser()) => {
             return None;
         }

@@ -1,7 +1,7 @@
 # For promtool test rules.
 rule_files: [../tools/fleet/alerts.yml]
 tests:
-  # GPU 0 is held idle, 1 is held and works, and 2 is idle with no holder. Host b freezes, and c falls silent.
+  # GPU 0 is held idle, 1 is held and works, 2 is idle with no holder, and 3 is lost. Host b freezes, and c falls silent.
   - interval: 1m
     input_series:
       - {series: 'gputools_holder_info{host="a",gpu="0",user="user1"}', values: 1x120}
@@ -13,6 +13,7 @@ tests:
       - {series: 'gputools_sampled_seconds_total{host="a",gpu="1"}', values: 0+60x120}
       - {series: 'gputools_sampled_seconds_total{host="a",gpu="2"}', values: 0+60x120}
       - {series: 'gputools_sm_count{host="a",gpu="0"}', values: 132x120}
+      - {series: 'gputools_sm_count{host="a",gpu="3"}', values: 132x30 stale}
       - {series: 'gputools_holder_info{host="b",gpu="0",user="user3"}', values: 1x120}
       - {series: 'gputools_sm_seconds_total{host="b",gpu="0"}', values: 0+600x30 18000x90}
       - {series: 'gputools_sampled_seconds_total{host="b",gpu="0"}', values: 0+60x30 1800x90}
@@ -34,3 +35,8 @@ tests:
             exp_annotations: {summary: b gives no GPU readings; see systemctl status gputools-metrics}
           - exp_labels: {severity: warning, host: c}
             exp_annotations: {summary: c gives no GPU readings; see systemctl status gputools-metrics}
+      - eval_time: 45m
+        alertname: GpuLost
+        exp_alerts:
+          - exp_labels: {severity: warning, host: a, gpu: "3"}
+            exp_annotations: {summary: GPU 3 of a gives no readings; look for Xid errors in dmesg}

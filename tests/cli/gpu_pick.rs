@@ -86,6 +86,32 @@ fn a_gpu_that_fails_is_passed_over() {
 }
 
 #[test]
+fn a_hung_gpu_holds_up_neither_gpu_pick_nor_gpu_ps() {
+    for calls in ["nvml", "nvmlDeviceGetCompute"] {
+        let machine = machine("mixed").with(&format!("0 hang={calls}"));
+        let listing = machine.start("gpu-ps --timeout inf");
+        assert_eq!(
+            machine
+                .run("gpu-pick --timeout inf -o gpu")
+                .says(0, "GPU 0: no answer"),
+            "1\n"
+        );
+        listing.finish().says(1, "GPU 0: no answer");
+    }
+}
+
+#[test]
+fn a_wait_finds_a_gpu_that_has_come_back() {
+    let machine = machine("mixed")
+        .with("0 fail=nvmlDeviceGetCompute:15")
+        .with("1 processes=1:c512");
+    let waiting = machine.start("gpu-pick -i 0,1 --wait 1m -o gpu 2>&1");
+    assert!(waiting.line().contains("GPU 0: the GPU is lost"));
+    machine.set("0 fail=");
+    assert_eq!(waiting.line().trim(), "0");
+}
+
+#[test]
 fn a_claim_dies_with_its_holder() {
     let machine = machine("h100");
     let first = machine.start("gpu-pick -- sh -c 'echo started; read x'");

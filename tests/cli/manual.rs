@@ -136,6 +136,14 @@ fn bash_completes_options_choices_and_fields() {
         words("+uuid,time +uuid,tensor +uuid,temperature +uuid,throttle")
     );
     assert_eq!(complete("sm-count", "-i", ""), words("all 0 1 2 3 4 5 6 7"));
+    let of_mig = |line: &str, count: usize, arguments: &str| {
+        let script = format!(
+            ". $ROOT/tools/completions/gputools.bash; COMP_WORDS=({line}); COMP_CWORD={count}; _gputools {arguments}; echo ${{COMPREPLY[@]}}"
+        );
+        Machine::new("mig").run(&script)
+    };
+    of_mig("sm-active -i 0 :", 3, "sm-active '' 0").gives("0 3");
+    of_mig("sm-load 0", 1, "sm-load 0 sm-load").gives("0:0 0:3");
 }
 
 #[test]
@@ -201,6 +209,11 @@ fn fish_completes_options_choices_and_fields() {
                 "{tool} {names:?}"
             );
         }
+        assert!(
+            complete("-o +").iter().any(|word| word.starts_with('+')),
+            "{tool}"
+        );
+        assert!(tool != "sm-limit" || complete("0 16 -- ech").contains("echo"));
         assert!(
             complete("-o ").is_superset(&fields(&machine, tool)),
             "{tool}"

@@ -134,6 +134,24 @@ fn a_slow_start_gives_no_short_sums_and_no_claim_about_its_time() {
 }
 
 #[test]
+fn a_fault_in_mid_run_keeps_what_was_measured_and_no_sum_that_it_spoils() {
+    for (fault, fields, words) in [
+        (
+            "fail=nvmlDeviceGetCompute:15",
+            "max,held",
+            "listed no processes",
+        ),
+        ("hang=nvmlGpm", "max,sm_hours", "no answer"),
+    ] {
+        let script =
+            format!("sleep 1; gpu-allocate 0 2M 4s & sleep 2.5; echo 0 {fault} >>profile; wait");
+        let run = format!("sm-time --report report -o {fields} sh script >/dev/null; cat report");
+        let outcome = Machine::new("h100").file("script", script).run(&run);
+        assert_eq!(outcome.says(0, words), "33.00\tNA\n");
+    }
+}
+
+#[test]
 fn a_signal_reaches_the_command_once_and_the_result_is_still_printed() {
     let machine = machine();
     let live = machine.start("sm-time -o gpu --report report sm-load 0 33 inf");

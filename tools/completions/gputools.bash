@@ -6,10 +6,17 @@ _gputools() {
     local tool=$1 word=$2 previous=$3 words='' lead='' index
     for ((index = 1; index < COMP_CWORD; index++)); do
         if [[ ${COMP_WORDS[index]} == -- && $tool =~ (allocate|pick|limit|time)$ ]]; then
-            declare -F _command_offset >/dev/null && _command_offset $((index + 1))
+            if declare -F _command_offset >/dev/null; then _command_offset $((index + 1)); else compopt -o default; fi
             return
         fi
     done
+    # Bash splits words at a colon, as in the MIG device 0:1.
+    local typed=''
+    if [[ $previous == : ]]; then
+        typed=${COMP_WORDS[COMP_CWORD - 2]}: previous=${COMP_WORDS[COMP_CWORD - 3]}
+    elif [[ ${COMP_WORDS[COMP_CWORD]} == : ]]; then
+        typed=$previous: previous=${COMP_WORDS[COMP_CWORD - 2]} word=''
+    fi
     [[ $previous == = ]] && previous=${COMP_WORDS[COMP_CWORD - 2]}
 
     local line options=() value='' meaning=''
@@ -22,20 +29,21 @@ _gputools() {
         fi
     done < <("$tool" --help 2>/dev/null)
 
+    [[ $previous == "${COMP_WORDS[0]}" && $word != -* && $tool =~ (allocate|limit|load)$ ]] && value=--gpu
     local files=false
     case $value in
     --fields*)
         lead=${word%"${word##*[,+]}"}
         words="all $("$tool" --list-fields | cut -d' ' -f1)"
         ;;
-    --gpu*) words="all $(gpu-info -o gpu --timeout 2 2>/dev/null)" ;;
+    --gpu*) words=$(compgen -W "all $(gpu-info -o gpu --timeout 2 2>/dev/null)" -- "$typed" | cut -c$((${#typed} + 1))-) ;;
     *' FILE' | *' PATH') files=true ;;
     *' '*)
         meaning=${meaning##* }
         [[ $meaning == *'|'* ]] && words=${meaning//|/ }
         ;;
     *)
-        if [[ $word != -* && $tool =~ (effective|fit|report|top)$ ]]; then
+        if [[ $word != -* && $tool =~ (effective|fit|pick|report|time|top)$ ]]; then
             files=true
         else
             words=${options[*]}

@@ -3,7 +3,12 @@
 
 function __gputools_fields
     echo all
-    $argv[1] --list-fields | string replace -r ' +\S+ +' \t
+    set -l plus (string match -r '\+(?=[^,]*$)' -- (commandline -ct))
+    $argv[1] --list-fields | string replace -r '^(\S+) +\S+ +' "$plus"'$1'\t
+end
+
+function __gputools_command
+    complete -C (string replace -r '^.*? -- ' '' -- (commandline -cp))
 end
 
 function __gputools_complete --argument-names tool
@@ -33,6 +38,7 @@ function __gputools_complete --argument-names tool
             complete -c $tool -xa '(__fish_complete_subcommand)'
         case gpu-allocate sm-limit sm-load
             complete -c $tool -fa $gpus -n __fish_is_first_arg
+            complete -c $tool -xa '(__gputools_command)' -n 'contains -- -- (commandline -opc)'
         case gpu-info gpu-ps sm-active sm-count
             complete -c $tool -f
     end

@@ -96,7 +96,7 @@ impl Mixing {
         } else {
             (Role::Host, "host")
         };
-        if *said || record.names.maps(role) {
+        if *said || record.names.denies(role) {
             return None;
         }
         let last = self.last.get_or_insert_with(|| Last {

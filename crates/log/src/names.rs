@@ -125,6 +125,13 @@ impl Names {
         self.mapped.iter().any(|&(mapped, ..)| mapped == role)
     }
 
+    /// Whether the user has said that no other column means this.
+    pub(crate) fn denies(&self, role: Role) -> bool {
+        self.mapped
+            .iter()
+            .any(|(mapped, column, _)| *mapped == role && column.is_empty())
+    }
+
     pub(crate) fn is_activity(&self, metric: &str) -> bool {
         let role = |names: &Self| names.meaning(metric).map(|meaning| meaning.role);
         role(self).or_else(|| role(&Self::default())) == Some(Role::Active)
@@ -140,7 +147,14 @@ impl Names {
             !column.is_empty() && column.eq_ignore_ascii_case(name.trim_end_matches('%'))
         };
         if let Some(&(role, _, percent)) = self.mapped.iter().find(|(_, column, _)| is_it(column)) {
-            let scale = if percent || in_percent { PERCENT } else { 1.0 };
+            let usual = Self::default()
+                .meaning(name)
+                .filter(|usual| usual.role == role);
+            let scale = if percent || in_percent {
+                PERCENT
+            } else {
+                usual.map_or(1.0, |usual| usual.scale)
+            };
             return Some(Meaning {
                 role,
                 scale,

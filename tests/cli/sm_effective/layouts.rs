@@ -51,6 +51,23 @@ fn every_format_of_sm_active_reads_back() {
 }
 
 #[test]
+fn a_map_keeps_a_known_unit_and_a_misspelt_one_merges_nothing_in_silence() {
+    let machine = Machine::without_driver();
+    machine
+        .feed(
+            "#Entity SMACT FBUSD\nGPU 0 0.5 2",
+            "sm-effective --sms 8 --summary -o memory_peak --map memory_used=FBUSD",
+        )
+        .gives("2097152");
+    machine
+        .feed(
+            "unit,active\n0,0.1\n1,0.9",
+            "sm-effective --sms 8 --summary --map gpu=unti",
+        )
+        .says(0, "differ in 'unit'");
+}
+
+#[test]
 fn a_list_of_numbers_is_no_decimal_comma() {
     let machine = Machine::without_driver();
     machine

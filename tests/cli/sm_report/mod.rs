@@ -125,6 +125,69 @@ fn a_reading_with_no_window_covers_the_time_since_the_last_but_no_outage() {
 }
 
 #[test]
+fn a_gpus_series_of_changing_pods_are_one_history() {
+    // Each hour has a minute with no pod, and then a pod of its own.
+    let series = |pod: String, minutes: Vec<u64>, value: f64| {
+        let values: Vec<_> = minutes
+            .iter()
+            .map(|minute| (START + minute * 60, value.to_string()))
+            .collect();
+        serde_json::json!({"metric": {"__name__": "DCGM_FI_PROF_SM_ACTIVE", "Hostname": "a", "gpu": "0", "pod": pod}, "values": values})
+    };
+    let mut all = vec![series(
+        String::new(),
+        (0..300).map(|hour| hour * 60).collect(),
+        0.0,
+    )];
+    all.extend((0..300).map(|hour| {
+        series(
+            format!("p{hour}"),
+            (hour * 60 + 1..hour * 60 + 60).collect(),
+            0.6,
+        )
+    }));
+    for _ in 0..2 {
+        let result = serde_json::json!({"data": {"result": all}}).to_string();
+        report(&result, "--sms 100 -o gpu_hours,idle_hours,mean").gives("300.0000\t5.0000\t59.00");
+        Machine::without_driver()
+            .feed(&result, "sm-effective --sms 100 --summary -o samples,mean")
+            .gives("18000\t59.00");
+        all.reverse();
+    }
+}
+
+#[test]
+fn readings_under_a_coarse_clock_share_their_time() {
+    let line = |step: u64| {
+        format!(
+            "time={} gpu=0 sms=100 active={}\n",
+            START + step / 4 * 60,
+            (step % 4).min(1)
+        )
+    };
+    let log: String = (0..240).map(line).collect();
+    for log in [log.repeat(2), log] {
+        report(&log, "-o gpu_hours,idle_hours,mean").gives("1.0000\t0.2500\t75.00");
+        let fit = Machine::without_driver()
+            .feed(
+                &log,
+                "sm-fit --all -o profile,slowdown 2>/dev/null | grep ^50%",
+            )
+            .ok();
+        assert!(
+            fit.split('\t')
+                .nth(1)
+                .unwrap()
+                .trim()
+                .parse::<f64>()
+                .unwrap()
+                >= 1.75,
+            "{fit}"
+        );
+    }
+}
+
+#[test]
 fn what_a_log_cannot_tell_is_na() {
     report(
         "#Entity SMACT\nGPU 0 0.25\nGPU 0 0.75",

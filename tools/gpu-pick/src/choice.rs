@@ -103,7 +103,12 @@ impl Wish {
     }
 
     /// The free ones in their order, and then the least busy.
-    pub fn choose(&self, offers: Vec<Offer>, to_claim: bool) -> Result<(Vec<Offer>, Vec<Claim>)> {
+    pub fn choose(
+        &self,
+        offers: Vec<Offer>,
+        to_claim: bool,
+        waits: bool,
+    ) -> Result<(Vec<Offer>, Vec<Claim>)> {
         let _turn = to_claim.then(claim::turn).transpose()?;
         let mut open = Vec::new();
         for offer in offers
@@ -142,6 +147,7 @@ impl Wish {
                 return Ok((chosen, claims));
             }
         }
-        Err(self.refusal(chosen.len(), "is free; see gpu-ps, or give --wait"))
+        let advice = if waits { "" } else { ", or give --wait" };
+        Err(self.refusal(chosen.len(), &format!("is free; see gpu-ps{advice}")))
     }
 }

@@ -8,7 +8,7 @@ use std::process::ExitStatus;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use gputools_core::gpu::{self, Faults, Needs};
+use gputools_core::gpu::{self, Faults};
 use gputools_core::record::{Output, record};
 use gputools_core::{Result, os};
 
@@ -16,6 +16,9 @@ use choice::{FIELDS, Offer};
 use options::Options;
 
 const LOOK_EVERY: Duration = Duration::from_millis(200);
+/// MIG devices are made, and failed GPUs come back.
+const SURVEY_EVERY: Duration = Duration::from_secs(10);
+const HUNG: Duration = Duration::from_secs(5);
 
 pub fn run() -> Result<()> {
     let Options {
@@ -25,18 +28,32 @@ pub fn run() -> Result<()> {
         common,
     } = Options::read()?;
     let (fields, mut faults) = (common.fields(FIELDS, &[])?, Faults::default());
-    let mut gpus = gpu::select(&common.gpus, Needs::default(), common.timeout, &mut faults)?;
-    let until = Instant::now().checked_add(wait);
+    let (start, offer) = (Instant::now(), move |gpu| Offer::of(gpu, wish));
+    let (mut gpus, _) = gpu::select_healthy(&common.gpus, common.timeout, &mut faults)?;
+    let (until, mut surveyed, mut round) = (start.checked_add(wait), Some(start), start);
     let (chosen, claims) = loop {
-        let found = faults.on_each(&gpus, common.timeout, move |gpu| Offer::of(gpu, wish));
+        let found = faults.on_healthy(&gpus, common.timeout, offer);
         faults.settle(!found.is_empty())?;
-        // One that has failed is not asked again.
+        // One that has failed is not asked again before the next survey.
         let offers: Vec<Offer>;
         (gpus, offers) = found.into_iter().unzip();
         wish.check_possible(&offers)?;
-        match wish.choose(offers, command.is_some()) {
+        // Each call to a GPU that hangs would leave a thread behind.
+        surveyed.take_if(|_| round.elapsed() >= common.timeout.min(HUNG));
+        match wish.choose(offers, command.is_some(), !wait.is_zero()) {
             Err(_) if until.is_none_or(|until| Instant::now() < until) => thread::sleep(LOOK_EVERY),
             result => break result?,
+        }
+        round = Instant::now();
+        if surveyed.is_some_and(|time| round - time >= SURVEY_EVERY) {
+            let mut told = Faults::default();
+            let (all, _) =
+                gpu::select_healthy(&common.gpus, common.timeout, &mut told).unwrap_or_default();
+            let healthy = told.on_healthy(&all, common.timeout, offer);
+            if !healthy.is_empty() {
+                gpus = healthy.into_iter().map(|(gpu, _)| gpu).collect();
+            }
+            surveyed = Some(round);
         }
     };
     let uuids: Vec<&str> = chosen.iter().map(|offer| &*offer.uuid).collect();

@@ -4,7 +4,7 @@ mod fields;
 
 use gputools_core::cli::{Args, Tool};
 use gputools_core::client::Lister;
-use gputools_core::gpu::{self, Faults, Gpu, Needs};
+use gputools_core::gpu::{self, Faults, Gpu};
 use gputools_core::record::{Output, record};
 use gputools_core::{Error, Result};
 
@@ -30,7 +30,7 @@ pub fn run() -> Result<()> {
     let (common, mut faults) = (args.finish(), Faults::default());
     let fields = common.fields(FIELDS, &[])?;
     let with_command = fields.iter().any(|field| field.name == "command");
-    let gpus = gpu::select(&common.gpus, Needs::default(), common.timeout, &mut faults)?;
+    let (gpus, _) = gpu::select_healthy(&common.gpus, common.timeout, &mut faults)?;
     let list = move |gpu: Gpu| {
         let clients = Lister::new(&gpu).all()?;
         let clients =
@@ -39,7 +39,7 @@ pub fn run() -> Result<()> {
     };
     // Nothing runs on a GPU in MIG mode that has no device.
     let usable: Vec<_> = gpus.iter().filter(|gpu| gpu.is_usable()).cloned().collect();
-    let listed = faults.on_each(&usable, common.timeout, list);
+    let listed = faults.on_healthy(&usable, common.timeout, list);
     faults.settle(!listed.is_empty() || usable.len() < gpus.len())?;
     let mut writer = common.writer(Output::stdout()?);
     writer.set_keys(fields.iter().map(|field| field.name))?;

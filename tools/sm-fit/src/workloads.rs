@@ -5,7 +5,7 @@ use std::sync::Arc;
 use gputools_core::gpu::Device;
 use gputools_core::os::Complaints;
 use gputools_core::record::Value;
-use gputools_core::units::Bytes;
+use gputools_core::units::{Bytes, Time};
 use gputools_core::{Error, Result};
 use gputools_log::{Lookup, Metric, Problem, Reading, Rejection, Sink};
 use gputools_stats::fleet::Cover;
@@ -63,6 +63,8 @@ impl Workload {
 struct Seen {
     history: History,
     cover: Cover,
+    /// The time of the last reading, if that counted.
+    latest: Option<u64>,
     /// Of all readings, also those of rests; and of those that are known to be a holder's own.
     memory_peak: Option<f64>,
     own_memory_peak: Option<f64>,
@@ -177,10 +179,14 @@ impl Sink for Workloads {
         };
         // A file may come twice.
         let length = reading.window.map_or(10, |seconds| (seconds * 1e3) as u64);
-        if reading.time.is_none_or(|time| {
-            seen.cover
-                .take((time.millis().saturating_sub(length), time.millis()))
-        }) {
+        let is_new = reading.time.map(Time::millis).is_none_or(|time| {
+            // Under a coarse clock, several readings on end have one time.
+            let goes_on = reading.window.is_none() && seen.latest == Some(time);
+            let is_new = goes_on || seen.cover.take((time.saturating_sub(length), time));
+            seen.latest = is_new.then_some(time);
+            is_new
+        });
+        if is_new {
             seen.history.add(reading, active);
         }
         if seen.card.is_none() {

@@ -3,6 +3,7 @@
 use std::io::{self, PipeReader, PipeWriter};
 use std::os::fd::AsFd;
 use std::sync::mpsc::{self, Receiver};
+use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -29,33 +30,40 @@ pub struct Settings {
     pub interval: Duration,
 }
 
-/// Closing the pipe ends it.
-pub struct Measurement(Result<(PipeWriter, Receiver<Result<Found>>)>);
-
+#[derive(Default)]
 struct Found {
     usages: Vec<Usage>,
     /// For how long the command ran before it could be watched, if that may matter.
     unwatched: Option<Duration>,
 }
 
+/// What had been found before the driver was last asked, and the time up to which that holds.
+type SoFar = Arc<Mutex<Option<(Found, Instant)>>>;
+
+/// Closing the pipe ends it.
+pub struct Measurement(Result<(PipeWriter, Receiver<Result<Found>>)>, SoFar);
+
 impl Measurement {
     pub fn start(settings: Settings, log: Option<Writer>) -> Self {
-        let began = Instant::now();
-        let start =
-            || {
-                let ((ended, running), (sender, results)) = (io::pipe()?, mpsc::sync_channel(0));
-                thread::Builder::new().spawn(move || {
-                    drop(sender.send(
-                        Meter::open(settings, log).and_then(|meter| meter.run(began, &ended)),
-                    ))
-                })?;
-                Ok((running, results))
-            };
-        Self(start().map_err(|error| Error::io("cannot start a thread", &error)))
+        let (began, so_far) = (Instant::now(), SoFar::default());
+        let start = |so_far| {
+            let ((ended, running), (sender, results)) = (io::pipe()?, mpsc::sync_channel(0));
+            thread::Builder::new().spawn(move || {
+                drop(sender.send(
+                    Meter::open(settings, log, so_far).and_then(|meter| meter.run(began, &ended)),
+                ))
+            })?;
+            Ok((running, results))
+        };
+        Self(
+            start(so_far.clone()).map_err(|error| Error::io("cannot start a thread", &error)),
+            so_far,
+        )
     }
 
     /// Says what is doubtful. With nothing known, it gives one of no GPU.
     pub fn finish(self) -> Vec<Usage> {
+        let end = Instant::now();
         let result = self.0.and_then(|(running, results)| {
             drop(running);
             let hung = |_| Error::failed("no answer from the driver; look for Xid errors in dmesg");
@@ -63,7 +71,17 @@ impl Measurement {
         });
         result.map(chosen).unwrap_or_else(|error| {
             os::warn(error);
-            vec![Usage::default()]
+            let so_far = self.1.lock().ok().and_then(|mut so_far| so_far.take());
+            let (mut found, until) = so_far.unwrap_or((Found::default(), end));
+            found.usages.retain(|usage| usage.hold > Hold::No);
+            found
+                .usages
+                .iter_mut()
+                .for_each(|usage| usage.missed += end - until);
+            match found.usages.is_empty() {
+                true => vec![Usage::default()],
+                false => chosen(found),
+            }
         })
     }
 }
@@ -87,20 +105,30 @@ fn chosen(
         }
         Some(Hold::Yes) => {
             usages.retain(|usage| usage.hold == Hold::Yes);
-            if let Some(lateness) = lateness.filter(|_| usages.iter().any(Usage::lacks_its_start)) {
+            if let Some(lateness) = lateness.filter(|_| usages.iter().any(Usage::misses_much)) {
                 os::warn(format_args!("{lateness}; the command held a GPU by then"));
             }
         }
         _ => {
             let lead =
                 lateness.map_or_else(String::new, |lateness| format!("{lateness}; after that, "));
+            let watched = usages.iter().flat_map(|usage| &usage.gpu);
+            let watched: Vec<_> = watched.map(|gpu| gpu.label().to_string()).collect();
             os::warn(format_args!(
-                "{lead}the command held no GPU, or did so in a process that is not its descendant"
+                "{lead}the command held no GPU (watched: {}), or did so in a process that is not its descendant",
+                watched.join(",")
             ));
             usages.clear();
         }
     }
     for usage in &usages {
+        if let Some(gpu) = usage.gpu.as_ref().filter(|_| usage.unsure > PROMPT) {
+            os::warn(format_args!(
+                "GPU {}: the driver listed no processes for {:.1} s, in which it is taken to be held",
+                gpu.label(),
+                usage.unsure.as_secs_f64()
+            ));
+        }
         if let Some((gpu, count @ 1..)) = usage.gpu.as_ref().zip(usage.others()) {
             let noun = if count == 1 { "process" } else { "processes" };
             os::warn(format_args!(
@@ -128,6 +156,8 @@ struct Meter {
     monitor: Option<Monitor>,
     interval: Duration,
     log: Option<Writer>,
+    unwatched: Option<Duration>,
+    so_far: SoFar,
 }
 
 impl Meter {
@@ -138,6 +168,7 @@ impl Meter {
             interval,
         }: Settings,
         log: Option<Writer>,
+        so_far: SoFar,
     ) -> Result<Self> {
         let monitor = Monitor::open(&list, &plan);
         let gpus = match &monitor {
@@ -165,6 +196,8 @@ impl Meter {
             gpus,
             interval,
             log,
+            so_far,
+            unwatched: None,
         })
     }
 
@@ -177,7 +210,7 @@ impl Meter {
         let floor = |time: Instant| {
             time - Duration::from_nanos(((time - start).as_nanos() % TICK.as_nanos()) as u64)
         };
-        let (mut last, mut unwatched) = (start, None);
+        let mut last = start;
         loop {
             let (until, watches) = (Some(last + TICK), [Watch::Readable(ended.as_fd())]);
             let wake = match &mut self.monitor {
@@ -192,13 +225,13 @@ impl Meter {
                 };
             self.look(last, now);
             if last == start {
-                unwatched = Some(last.max(now - TICK) - began).filter(|&span| span > PROMPT);
+                self.unwatched = Some(last.max(now - TICK) - began).filter(|&span| span > PROMPT);
                 for watched in self
                     .gpus
                     .iter_mut()
                     .filter(|watched| watched.seen.is_some())
                 {
-                    watched.usage.missed = unwatched.unwrap_or_default();
+                    watched.usage.missed = self.unwatched.unwrap_or_default();
                 }
             }
             if wake != Wake::Time {
@@ -208,8 +241,7 @@ impl Meter {
                     os::wait(Some(now + TICK), &[])?;
                     self.cut(now + TICK);
                 }
-                let usages = self.gpus.into_iter().map(|watched| watched.usage).collect();
-                return Ok(Found { usages, unwatched });
+                return Ok(self.found());
             }
             let is_released = |seen: &mut Instant| *seen + TICK <= now;
             let is_due = self
@@ -228,6 +260,17 @@ impl Meter {
                 }
             }
             last = now;
+        }
+    }
+
+    fn found(&self) -> Found {
+        Found {
+            usages: self
+                .gpus
+                .iter()
+                .map(|watched| watched.usage.clone())
+                .collect(),
+            unwatched: self.unwatched,
         }
     }
 
@@ -267,6 +310,9 @@ impl Meter {
                     watched.usage = Usage::new(watched.gpu.clone(), hold);
                 }
                 watched.seen = Some(now);
+                if hold < watched.usage.hold {
+                    watched.usage.unsure += now - last;
+                }
             }
             if let Some(holders) = holders.filter(|_| hold == Hold::Yes) {
                 let memory = own_memory(&holders);
@@ -278,6 +324,9 @@ impl Meter {
 
     /// Ends the open window, unless it is too short to have a reading.
     fn cut(&mut self, end: Instant) {
+        if let Some((monitor, mut so_far)) = self.monitor.as_ref().zip(self.so_far.lock().ok()) {
+            *so_far = Some((self.found(), monitor.mark()));
+        }
         let Some(monitor) = self
             .monitor
             .as_mut()

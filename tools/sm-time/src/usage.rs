@@ -54,8 +54,10 @@ pub struct Usage {
     /// The surest that it has been.
     pub hold: Hold,
     held: Option<Duration>,
-    /// The time before it was first looked at, in which it may have been held.
+    /// The time in which it may have been held, and was not measured.
     pub missed: Duration,
+    /// The time that was measured, while the driver did not tell who held it.
+    pub unsure: Duration,
     pub sms: Option<u32>,
     pub effective: Histogram,
     pub busy: Series,
@@ -107,13 +109,14 @@ impl Usage {
         }
     }
 
-    pub fn lacks_its_start(&self) -> bool {
+    pub fn misses_much(&self) -> bool {
         self.held
             .is_some_and(|held| held < (held + self.missed).mul_f64(LEAST_COVER))
     }
 
     pub fn held(&self) -> Option<Duration> {
-        self.held.filter(|_| !self.lacks_its_start())
+        self.held
+            .filter(|&held| held >= (held + self.missed + self.unsure).mul_f64(LEAST_COVER))
     }
 
     pub fn others(&self) -> Option<u64> {

@@ -30,7 +30,24 @@ impl Faults {
         timeout: Duration,
         work: impl Fn(Gpu) -> Result<T> + Clone + Send + 'static,
     ) -> Vec<(Gpu, T)> {
-        let results = gpus.iter().zip(task::each(gpus.to_vec(), timeout, work));
+        self.keep(gpus, task::each(gpus.to_vec(), timeout, work))
+    }
+
+    /// The same, but once a GPU has answered, the others have only a few seconds.
+    pub fn on_healthy<T: Send + 'static>(
+        &mut self,
+        gpus: &[Gpu],
+        timeout: Duration,
+        work: impl Fn(Gpu) -> Result<T> + Clone + Send + 'static,
+    ) -> Vec<(Gpu, T)> {
+        self.keep(
+            gpus,
+            task::each_with(gpus.to_vec(), task::Patience::for_start(timeout), work),
+        )
+    }
+
+    fn keep<T>(&mut self, gpus: &[Gpu], results: Vec<Result<T>>) -> Vec<(Gpu, T)> {
+        let results = gpus.iter().zip(results);
         let passed =
             |(gpu, result): (&Gpu, _)| Some((gpu.clone(), self.check(gpu.label(), result)?));
         results.filter_map(passed).collect()

@@ -17,8 +17,9 @@ pub use cuda::confine;
 pub use faults::Faults;
 pub use list::GpuList;
 pub use logged::{Device, LocalCounts};
+pub(crate) use select::select_board;
+pub use select::select_healthy;
 pub use select::{Needs, select, select_one};
-pub(crate) use select::{select_board, select_healthy};
 
 pub use crate::card::{Capability, Label, Memory, Model, PciAddress, Profile, Uuid};
 pub use crate::driver::cuda::{Attribute, Context, Share, Spinner};

@@ -49,9 +49,9 @@ pub fn select_one(list: &GpuList, timeout: Duration, tool: &str) -> Result<Gpu> 
     Ok(gpu)
 }
 
-/// As [`select`], for a long run: GPUs that hang or fail do not hold up the others,
+/// As [`select`], but GPUs that hang or fail do not hold up the others,
 /// and nor does a name that may be theirs. Also gives their numbers.
-pub(crate) fn select_healthy(
+pub fn select_healthy(
     list: &GpuList,
     timeout: Duration,
     faults: &mut Faults,

@@ -15,7 +15,7 @@ use gputools_core::{Error, Result};
 use serde::de::{self, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
 
 pub(crate) use self::covered::Covered;
-use self::covered::{cover, is_covered};
+
 use self::values::{Filler, Item, Members, Samples, add};
 use crate::layout::{self, Verdict, exporter};
 use crate::lines::Lines;
@@ -194,24 +194,14 @@ impl<S: Sink> Document<'_, S> {
         context.record.begin("");
         let gpu = exporter::fill(&mut labels, "NA", Some("NA"), &mut context.record);
         context.record.finish();
-        let mut stretches = self
-            .parser
-            .state
-            .memory
-            .covered
-            .remove(&gpu)
-            .unwrap_or_default();
-        let others: Vec<_> = stretches
-            .iter()
-            .copied()
-            .filter(|stretch| stretch.2 != own)
-            .collect();
+        let covered = &mut self.parser.state.memory.covered;
+        let others = covered.entry(gpu).or_default().add(&samples.times, own);
         let mut rejections = Vec::new();
         let give = |sink: &mut S, reading: &mut Reading<'_>| {
             let sms = reading.sms;
             for (&time, &value) in samples.times.iter().zip(&samples.values) {
                 (reading.time, reading.sms) = (clock::from_count(time), sms);
-                if reading.time.is_some_and(|time| is_covered(&others, time)) {
+                if reading.time.is_some_and(|time| others.has(time)) {
                     continue;
                 }
                 match sample(reading, value * scale).and_then(|()| sink.reading(reading)) {
@@ -224,8 +214,7 @@ impl<S: Sink> Document<'_, S> {
         };
         self.parser
             .deliver(self.number, &self.prefix, self.sink, give)?;
-        cover(&mut stretches, &samples.times, own);
-        self.parser.state.memory.covered.insert(gpu, stretches);
+
         rejections
             .into_iter()
             .try_for_each(|rejection| self.parser.settle(self.number, Err(rejection), self.sink))

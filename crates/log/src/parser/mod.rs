@@ -298,7 +298,9 @@ impl Parser {
             .split([' ', '\t', ',', ';'])
             .filter(|word| number::any(word).is_some());
         let why = match figures.count() > 1 {
-            true => "columns need their header; from sm-active, write -f csv or -f logfmt",
+            true => {
+                "columns need their header, behind the same prefix; from sm-active, write -f csv or -f logfmt"
+            }
             false => "not a reading in any known layout; see sm-effective(1)",
         };
         self.title(

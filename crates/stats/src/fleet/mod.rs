@@ -22,6 +22,7 @@ use self::devices::Devices;
 pub use self::plan::Plan;
 pub use self::sample::Batch;
 use self::sample::{Sample, Stream};
+use self::spacing::Waiting;
 pub use self::table::Row;
 use self::table::Table;
 pub use self::timeline::Bin;
@@ -63,6 +64,7 @@ pub struct Fleet<'a> {
     batch: Batch,
     routes: Vec<Route>,
     devices: Devices,
+    waiting: Waiting,
     tables: Vec<Table>,
     timeline: Option<Timeline>,
     /// The latest that was needed.
@@ -80,6 +82,7 @@ impl<'a> Fleet<'a> {
             batch: Batch::new(plan),
             routes: Vec::new(),
             devices: Devices::default(),
+            waiting: Waiting::default(),
             tables: plan.tables(),
             timeline: plan.wants_lanes.then(Timeline::new),
             period: (0, if plan.every.is_some() { 0 } else { u64::MAX }),

@@ -5,8 +5,9 @@ use gputools_core::Result;
 use super::Fleet;
 use super::sample::Sample;
 
-/// So many are sorted together.
-const MOST_LOOSE: usize = 256;
+/// So many wait to be sorted, of all GPUs together. In a Prometheus query's result,
+/// a GPU has a series for each pod, and their times are mixed.
+const MOST_LOOSE: usize = 1 << 19;
 /// A gap of more than so many usual ones is an outage.
 const MOST_STEPS: u64 = 3;
 
@@ -34,24 +35,61 @@ fn spacing(gaps: &[u64], place: usize, has_own: bool) -> (u64, u64) {
     (usual, MOST_STEPS * long)
 }
 
+fn by_time(samples: &[Sample]) -> impl Iterator<Item = (u64, &[Sample])> + Clone {
+    let groups = samples.chunk_by(|a, b| a.time == b.time);
+    groups.filter_map(|group| Some((group.first()?.time?, group)))
+}
+
+/// How many samples wait, and the device of the latest.
+#[derive(Default)]
+pub(super) struct Waiting(usize, usize);
+
 impl Fleet<'_> {
     pub(super) fn add_loose(&mut self, number: usize, sample: Sample) -> Result<()> {
-        let is_full = self.devices.all.get_mut(number).is_some_and(|device| {
-            device.loose.push(sample);
-            device.loose.len() >= MOST_LOOSE
-        });
-        if is_full {
-            // Where both have readings, a GPU counts and not its instances.
-            let above = self
-                .devices
+        let Some(device) = self.devices.all.get_mut(number) else {
+            return Ok(());
+        };
+        device.loose.push(sample);
+        let Waiting(count, latest) = self.waiting;
+        if count < MOST_LOOSE {
+            self.waiting = Waiting(count + 1, number);
+            return Ok(());
+        }
+        // A GPU whose readings come on end is likely to have more.
+        let kept = Some(device.loose.len()).filter(|&own| latest == number && own < MOST_LOOSE / 2);
+        self.waiting = Waiting(kept.unwrap_or(0), number);
+        let numbers = self.wholes_first().into_iter();
+        numbers
+            .filter(|&other| other != number || kept.is_none())
+            .try_for_each(|number| self.sort_loose(number))
+    }
+
+    /// Where both have readings, a GPU counts and not its instances.
+    fn wholes_first(&self) -> Vec<usize> {
+        let mut numbers: Vec<usize> = (0..self.devices.all.len()).collect();
+        numbers.sort_by_key(|&number| {
+            self.devices
                 .all
                 .get(number)
-                .map(|device| device.above.clone());
-            above
-                .into_iter()
-                .flatten()
-                .chain([number])
-                .try_for_each(|number| self.sort_loose(number))?;
+                .map(|device| device.above.len())
+        });
+        numbers
+    }
+
+    /// Those of one time share what it covers: they are copies, or their clock is coarse.
+    fn count_together(&mut self, time: u64, group: &[Sample], millis: u64) -> Result<()> {
+        let has_value = |sample: &&Sample| !sample.active.is_nan();
+        let count = group.iter().filter(has_value).count() as u64;
+        let stand_in = group.first().filter(|_| count == 0);
+        for (index, sample) in (0..).zip(group.iter().filter(has_value).chain(stand_in)) {
+            let [start, end] = [index, index + 1].map(|place| millis * place / count.max(1));
+            if start < end || millis == 0 {
+                self.count(&Sample {
+                    time: Some(time.saturating_sub(millis - end)),
+                    millis: end - start,
+                    ..*sample
+                })?;
+            }
         }
         Ok(())
     }
@@ -62,18 +100,7 @@ impl Fleet<'_> {
         };
         let mut samples = std::mem::take(&mut device.loose);
         samples.sort_by_key(|sample| sample.time);
-        // Of two at one time, one with a value stays.
-        samples.dedup_by(|later, earlier| {
-            let is_twin = later.time == earlier.time;
-            if is_twin && earlier.active.is_nan() {
-                *earlier = *later;
-            }
-            is_twin
-        });
-        let (times, known) = (
-            samples.iter().filter_map(|sample| sample.time),
-            device.gaps.len(),
-        );
+        let (times, known) = (by_time(&samples).map(|(time, _)| time), device.gaps.len());
         let mut gaps = std::mem::take(&mut device.gaps);
         gaps.extend(
             times
@@ -81,57 +108,49 @@ impl Fleet<'_> {
                 .zip(times.skip(1))
                 .map(|(time, next)| next - time),
         );
-        for (index, sample) in samples.iter_mut().enumerate() {
+        let mut lengths = Vec::new();
+        for (index, (time, group)) in by_time(&samples).enumerate() {
             let (usual, longest) = spacing(&gaps, known + index, index > 0);
-            let gap = sample
-                .time
-                .zip(std::mem::replace(&mut device.last, sample.time))
-                .and_then(|(time, last)| time.checked_sub(last));
-            match gap.filter(|&gap| gap <= longest) {
-                Some(gap) => sample.millis = gap,
-                None => device.heads.push(Sample {
+            let gap = device
+                .last
+                .replace(time)
+                .and_then(|last| time.checked_sub(last));
+            let gap = gap.filter(|&gap| gap <= longest);
+            if gap.is_none() {
+                device.heads.extend(group.iter().map(|&sample| Sample {
                     millis: usual,
-                    ..*sample
-                }),
+                    ..sample
+                }));
             }
+            lengths.push(gap.unwrap_or(0));
         }
         device.gaps = gaps.split_off(gaps.len().saturating_sub(NEAR));
-        samples
-            .iter()
-            .filter(|sample| sample.millis > 0)
-            .try_for_each(|sample| self.count(sample))
+        by_time(&samples)
+            .zip(lengths)
+            .filter(|&(_, millis)| millis > 0)
+            .try_for_each(|((time, group), millis)| self.count_together(time, group, millis))
     }
 
     /// A reading that came after no other may follow one of another file. If not, it covers one usual step.
     pub(super) fn finish_loose(&mut self) -> Result<()> {
-        let mut numbers: Vec<usize> = (0..self.devices.all.len()).collect();
-        numbers.sort_by_key(|&number| {
-            self.devices
-                .all
-                .get(number)
-                .map(|device| device.above.len())
-        });
-        for number in numbers {
+        for number in self.wholes_first() {
             self.sort_loose(number)?;
-            let mut heads = self
-                .devices
-                .all
-                .get_mut(number)
+            let device = self.devices.all.get_mut(number);
+            let mut heads = device
                 .map(|device| std::mem::take(&mut device.heads))
                 .unwrap_or_default();
             heads.sort_by_key(|sample| sample.time);
-            for mut head in heads {
-                if let Some((device, time)) = self.devices.all.get(number).zip(head.time) {
-                    let earliest = time.saturating_sub(MOST_STEPS * head.millis + 10);
-                    match device.cover.gaps((earliest, time)).last() {
-                        Some(&(start, end)) if end == time && start > earliest => {
-                            head.millis = end - start
-                        }
-                        Some(&(_, end)) if end == time => {}
-                        _ => continue,
+            for (time, group) in by_time(&heads) {
+                let usual = group.first().map_or(0, |head| head.millis);
+                let earliest = time.saturating_sub(MOST_STEPS * usual + 10);
+                let device = self.devices.all.get(number);
+                match device.and_then(|device| device.cover.gaps((earliest, time)).pop()) {
+                    Some((start, end)) if end == time && start > earliest => {
+                        self.count_together(time, group, end - start)?
                     }
+                    Some((_, end)) if end == time => self.count_together(time, group, usual)?,
+                    _ => {}
                 }
-                self.count(&head)?;
             }
         }
         Ok(())

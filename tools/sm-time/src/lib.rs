@@ -2,6 +2,7 @@
 
 mod fields;
 mod measure;
+mod meter;
 mod options;
 mod usage;
 

@@ -10,7 +10,7 @@ use gputools_core::record::{Field, Getter};
 use gputools_core::{Result, os};
 
 use crate::fields::{EXTRAS, FIELDS, Line};
-use crate::measure::Settings;
+use crate::meter::Settings;
 
 const TOOL: Tool = Tool {
     name: "sm-time",

@@ -117,6 +117,15 @@ fn a_limit_that_is_lost_turns_success_into_failure() {
 }
 
 #[test]
+fn a_process_that_starts_cuda_and_makes_no_context_holds_nothing() {
+    // sm-time is one: it has CUDA read CUDA_VISIBLE_DEVICES.
+    let listed = "sh -c 'sleep 2; gpu-ps -o kind,memory | sort -u; sm-active -o processes'";
+    let script = format!("sm-limit 0 32 -- sm-time -o others gpu-allocate 0 2M -- {listed} 2>&1");
+    // Two are listed, one holds the GPU, and none is foreign to the command.
+    machine().run(&script).gives("mps\t0\nmps\t276824064\n1\n0");
+}
+
+#[test]
 fn what_it_cannot_vouch_for_is_said() {
     machine()
         .run("sm-limit 0 32 -- sh -c 'sleep 30 >/dev/null 2>&1 &'")

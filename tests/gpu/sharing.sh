@@ -21,6 +21,14 @@ check_sm_time_tells_what_a_load_used() {
     same "others beside a load" "$(cat beside)" 1
 }
 
+check_sm_time_under_sm_limit_is_no_holder() {
+    need nvidia-cuda-mps-control
+    need_activity
+    sm-limit "$GPU" 32 -- sm-time --report nested -o max,others sm-load "$GPU" 16 4s >/dev/null
+    cut -f1 nested | near max 16 0.1
+    same others "$(cut -f2 nested)" 0
+}
+
 settings() {
     nvidia-smi -i "$GPU" -q | grep -E -A2 'Mode|Power Limit|Applications Clocks' | grep -Ev 'Draw|Temp'
 }

@@ -176,7 +176,8 @@ exports! {
         names.iter().try_for_each(|name| enter(name).map(drop))?;
         names.first().ok_or(NO_DEVICE)?;
         if under_mps() {
-            log("MPS client".into())
+            log("MPS client".into());
+            visible().iter().for_each(|gpu| processes::hold(gpu, Some(0), 'm'))
         }
     }
     fn cuDriverGetVersion(version: *mut i32) { *version = 13000 }

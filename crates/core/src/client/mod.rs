@@ -38,9 +38,14 @@ pub struct Client {
 }
 
 impl Client {
-    /// Whether it may compute for a user.
+    /// Whether it may compute for a user. Under MPS the driver also lists, with no memory,
+    /// a process that has started CUDA and made no context, such as a launcher.
     pub fn is_holder(&self) -> bool {
-        matches!(self.kind, Kind::Compute | Kind::Mps)
+        match self.kind {
+            Kind::Compute => true,
+            Kind::Mps => self.memory != Some(Bytes(0)),
+            Kind::Graphics | Kind::MpsServer => false,
+        }
     }
 }
 

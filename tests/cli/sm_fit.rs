@@ -148,6 +148,21 @@ fn a_start_up_that_dilutes_the_estimates_is_pointed_out() {
 }
 
 #[test]
+fn a_share_that_fits_only_thanks_to_the_start_up_is_not_said_to_fit() {
+    // A training job on an H200. Two in turns would take twice as long.
+    let training = log(0.0, 0.0, 0.0, 1).repeat(12) + &log(0.84, 0.92, 0.14, 3).repeat(18);
+    let output = fit(training, "-o profile,slowdown,fits | tail -1").says(0, "fits is NA");
+    assert_eq!(output, "1/2\t1.21\tNA\n");
+    // 1 + 0.1 x (132 / 44 - 1) is within 1.25, and on 32 SMs only half of 0.1 is.
+    let serving = log(0.0, 0.0, 0.0, 1).repeat(5) + &log(0.1, 0.1, 0.0, 1).repeat(5);
+    let options = "--all -o profile,fits | grep -E '^(33.34|25|12.5)%'";
+    assert_eq!(
+        fit(serving, options).says(0, "fits is NA"),
+        "33.34%\tyes\n25%\tNA\n12.5%\tno\n"
+    );
+}
+
+#[test]
 fn what_the_log_lacks_is_named_and_never_assumed() {
     let output = fit(format!("gpu=0 sms=132 active=0.07 {H100}"), ADVICE)
         .says(0, "lacks memory_used, busy, dram");

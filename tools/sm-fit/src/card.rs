@@ -113,8 +113,8 @@ pub fn identify(
     if workload.is_shuffled {
         notes.say("a GPU's readings are not in order of time, so its rests may be taken for work; sort them".into());
     }
-    if workload.lead > 0.2 {
-        notes.say("a workload was idle for over a fifth of its log before it began, as while a job loads, so a longer run can be slower than estimated; log a longer one".into());
+    if needs.lead.is_some() {
+        notes.say("a workload was idle for over a fifth of its log before it began, as while a job loads, so a longer run can be slower than estimated, and fits is NA where that could decide; log a longer one".into());
     }
     let is_other = name.is_some_and(|name| !name.contains("H100") && !name.contains("H200"));
     Ok(Card {

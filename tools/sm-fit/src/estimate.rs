@@ -21,6 +21,8 @@ pub struct Needs {
     pub memory: Option<Bytes>,
     /// A greater peak, of a rest or a gap, that may have been another's.
     pub doubtful_memory: Option<Bytes>,
+    /// The share of its time that was idle before its first work, if that was much.
+    pub lead: Option<f64>,
 }
 
 pub struct Card {
@@ -138,7 +140,8 @@ fn slices(way: Way, all: u32, card: &Card) -> Vec<Slice> {
 /// With the `limit` that keeps it from fitting, if one does.
 fn judge(way: Way, slice: Slice, needs: &Needs, card: &Card, goal: &Goal) -> Candidate {
     let is_whole = slice.copies == 1 && slice.sms >= needs.sms;
-    let by_sms = 1.0 + needs.active * (f64::from(needs.sms) / f64::from(slice.sms) - 1.0);
+    let on_sms = |active: f64| 1.0 + active * (f64::from(needs.sms) / f64::from(slice.sms) - 1.0);
+    let by_sms = on_sms(needs.active);
     let by_bandwidth = |dram: f64| {
         if slice.bandwidth < 1.0 {
             dram / (USABLE_BANDWIDTH * slice.bandwidth)
@@ -147,20 +150,20 @@ fn judge(way: Way, slice: Slice, needs: &Needs, card: &Card, goal: &Goal) -> Can
         }
     };
     let by_turns = |busy: f64| (TURN_COST * f64::from(slice.copies) * busy).max(1.0);
-    // The estimate, its cause, and the worst that it can be where the log lacks an input.
-    let (slowdown, cause, worst) = match (way, needs.dram.map(by_bandwidth)) {
-        _ if is_whole => (Some(1.0), "none", 1.0),
-        (Way::Timeslice, _) => (
-            needs.busy.map(by_turns),
-            "time",
-            by_turns(needs.busy.unwrap_or(1.0)),
-        ),
-        (_, Some(factor)) if factor > by_sms => (Some(factor), "bandwidth", factor),
-        (_, factor) => (
-            Some(by_sms),
-            "sms",
-            by_sms.max(factor.unwrap_or(by_bandwidth(1.0))),
-        ),
+    let (slowdown, cause) = match (way, needs.dram.map(by_bandwidth)) {
+        _ if is_whole => (Some(1.0), "none"),
+        (Way::Timeslice, _) => (needs.busy.map(by_turns), "time"),
+        (_, Some(factor)) if factor > by_sms => (Some(factor), "bandwidth"),
+        _ => (Some(by_sms), "sms"),
+    };
+    // The most that an input can be: the log may lack it, or an idle start dilute it.
+    let most = |mean: Option<f64>| {
+        let undiluted = |mean: f64| (mean / (1.0 - needs.lead.unwrap_or(0.0))).min(1.0);
+        mean.map_or(1.0, undiluted)
+    };
+    let worst = match way {
+        Way::Timeslice => by_turns(most(needs.busy)),
+        _ => on_sms(most(Some(needs.active))).max(by_bandwidth(most(needs.dram))),
     };
     // As it is printed.
     let is_within = |factor: f64| (factor * 100.0).round() / 100.0 <= goal.slowdown;

@@ -17,6 +17,9 @@ use crate::history::History;
 /// No context is so small: another program has written MiB.
 const LEAST_MEMORY: f64 = 1e6;
 
+/// A shorter idle start may be one of the workload's own pauses.
+const LONG_LEAD: f64 = 0.2;
+
 /// The places of keys in the lookup. Those of `--by` follow.
 const NAME: usize = 0;
 const MEMORY_TOTAL: usize = 1;
@@ -30,8 +33,6 @@ pub struct Workload {
     /// The values of `--by`, and then the device's four names.
     key: Arc<Key>,
     pub needs: Needs,
-    /// The share of its time that was idle before its first work.
-    pub lead: f64,
     pub is_shuffled: bool,
     pub is_mixed: bool,
     pub card: Option<String>,
@@ -131,10 +132,10 @@ impl Workloads {
                 memory,
                 doubtful_memory: bytes(seen.memory_peak)
                     .filter(|&peak| memory.is_some_and(|own| peak > own)),
+                lead: Some(work.lead).filter(|&lead| lead > LONG_LEAD),
             };
             Some(Workload {
                 key: key.clone(),
-                lead: work.lead,
                 is_shuffled: work.is_shuffled,
                 card: seen.card.take(),
                 memory_total: seen.memory_total,

@@ -35,7 +35,7 @@ fn with_none_free_it_exits_4_and_does_not_wait_for_the_impossible() {
     let machine = machine("h100").with("0 processes=5000000:c1");
     machine
         .run("gpu-pick --wait 300ms -- echo ran")
-        .fails(4, "no GPU is free");
+        .fails(4, "no GPU is free; see gpu-ps");
     machine
         .run("gpu-pick --wait inf --count 2")
         .fails(4, "only 1 of the 2 GPUs that are needed is usable here");
@@ -116,7 +116,9 @@ fn a_claim_dies_with_its_holder() {
     let machine = machine("h100");
     let first = machine.start("gpu-pick -- sh -c 'echo started; read x'");
     first.line();
-    machine.run("gpu-pick").fails(4, "no GPU is free");
+    machine
+        .run("gpu-pick")
+        .fails(4, "no GPU is free; another gpu-pick has claimed");
     first.signal("KILL");
     machine.run("gpu-pick --wait 1m -o gpu").gives("0");
 }

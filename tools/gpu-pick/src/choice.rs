@@ -110,7 +110,7 @@ impl Wish {
         waits: bool,
     ) -> Result<(Vec<Offer>, Vec<Claim>)> {
         let _turn = to_claim.then(claim::turn).transpose()?;
-        let mut open = Vec::new();
+        let (mut open, mut is_any_claimed) = (Vec::new(), false);
         for offer in offers
             .into_iter()
             .filter(|offer| offer.memory.free >= self.memory)
@@ -127,6 +127,8 @@ impl Wish {
                     (offer.holders.max(claims) > 0).then(load).transpose()?,
                     offer,
                 ));
+            } else {
+                is_any_claimed |= offer.holders == 0 && claims > 0;
             }
         }
         open.sort_by_key(|&(load, _)| load);
@@ -147,7 +149,11 @@ impl Wish {
                 return Ok((chosen, claims));
             }
         }
-        let advice = if waits { "" } else { ", or give --wait" };
-        Err(self.refusal(chosen.len(), &format!("is free; see gpu-ps{advice}")))
+        let why = match is_any_claimed {
+            true => "another gpu-pick has claimed a GPU that gpu-ps shows no holder of",
+            false => "see gpu-ps",
+        };
+        let advice = if waits { "" } else { "; to queue, give --wait" };
+        Err(self.refusal(chosen.len(), &format!("is free; {why}{advice}")))
     }
 }

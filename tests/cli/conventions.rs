@@ -42,9 +42,10 @@ fn wrong_usage_is_named_before_any_driver_call() {
         machine
             .run(&format!("{tool} --bogus"))
             .fails(2, "unknown option --bogus");
+        let first = if tool == "sm-top" { "table" } else { "logfmt" };
         machine
             .run(&format!("{tool} -f xml"))
-            .fails(2, "-f 'xml': choose from logfmt");
+            .fails(2, &format!("-f 'xml': choose from {first}"));
         machine
             .run(&format!("{tool} -o"))
             .fails(2, "-o needs a value");

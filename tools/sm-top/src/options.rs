@@ -6,7 +6,6 @@ use std::time::Duration;
 
 use gputools_core::activity::{Address, parse_window};
 use gputools_core::cli::{Args, Common, Tool};
-use gputools_core::record::Format;
 use gputools_core::{Error, Result};
 use gputools_log::Logs;
 
@@ -42,7 +41,7 @@ pub struct Options {
 
 impl Options {
     pub fn read() -> Result<Self> {
-        let (mut args, mut logs) = (Args::new(&TOOL, COLUMNS), Logs::default());
+        let (mut args, mut logs) = (Args::new(&TOOL, COLUMNS).only_tables(), Logs::default());
         let (mut interval, mut dcgm) = (None, Address::default());
         while let Some(option) = logs.read_option(&mut args)? {
             match option.as_str() {
@@ -52,14 +51,6 @@ impl Options {
             }
         }
         let common = args.finish();
-        if common
-            .format()
-            .is_some_and(|format| !matches!(format, Format::Table | Format::Bare))
-        {
-            return Err(Error::usage(
-                "it shows only a table; for other formats, use sm-effective",
-            ));
-        }
         let stdin = fs::metadata("/proc/self/fd/0").map(|stdin| stdin.file_type());
         let has_input = logs.has_files()
             || stdin.is_ok_and(|kind| kind.is_fifo() || kind.is_file() || kind.is_socket());

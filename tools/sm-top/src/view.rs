@@ -9,10 +9,9 @@ use gputools_core::record::{Field, printable};
 use gputools_stats::Status;
 use ratatui::Frame;
 use ratatui::crossterm::event::{Event, KeyCode, KeyModifiers};
-use ratatui::layout::{Constraint, Layout};
+use ratatui::layout::Rect;
 use ratatui::style::{Color, Style};
 use ratatui::text::{Line, Span};
-use ratatui::widgets::{self, Table};
 
 use crate::board::{Picture, Row, State};
 use crate::columns::{COLUMNS, Column, Width};
@@ -206,15 +205,14 @@ impl View {
             .into_iter()
             .chain(has_ended.then(|| "the input has ended".into()));
         let note = note.rev().collect::<Vec<String>>().join("; ");
-        let heights = [
-            Constraint::Length(1),
-            Constraint::Fill(1),
-            Constraint::Length((!note.is_empty()).into()),
-            Constraint::Length(1),
-        ];
-        let [head, body, above_foot, foot] = Layout::vertical(heights).areas(frame.area());
+        // ratatui's Layout and Table solve for their sizes, which takes most of a picture's time.
+        let (area, mut lines) = (frame.area(), frame.area().rows());
+        let (head, foot) = (lines.next(), lines.next_back());
+        let above_foot = (!note.is_empty()).then(|| lines.next_back()).flatten();
+        let titles = self.has_header.then(|| lines.next()).flatten();
+        let body: Vec<Rect> = lines.collect();
         let (columns, wanted) = (
-            self.fitted(&rows, body.width.into()),
+            self.fitted(&rows, area.width.into()),
             self.filter.to_lowercase(),
         );
         rows.retain(|(key, gpu)| {
@@ -234,33 +232,20 @@ impl View {
         if self.is_reversed {
             rows.reverse();
         }
-        self.page = usize::from(body.height)
-            .saturating_sub(self.has_header.into())
-            .max(1);
+        self.page = body.len().max(1);
         self.top = self.top.min(rows.len().saturating_sub(self.page));
-        let line = |row: &Row| {
-            let cell = |&(field, width): &(&Field<Column>, usize)| {
+        if let Some(line) = titles {
+            frame.buffer_mut().set_style(line, Style::new().reversed());
+            draw_cells(frame, line, &columns, |field, _| field.get.title.into());
+        }
+        for (row, line) in rows.iter().skip(self.top).zip(body) {
+            draw_cells(frame, line, &columns, |field, width| {
                 let is_coloured =
                     ["state", "bar", "effective", "history", "user"].contains(&field.name);
-                let style = if is_coloured {
-                    self.style(row.1.state)
-                } else {
-                    Style::new()
-                };
-                Line::styled(cut((field.get.text)(row, width), width), style)
-                    .alignment(field.get.align)
-            };
-            widgets::Row::new(columns.iter().map(cell))
-        };
-        let mut table = Table::new(
-            rows.iter().skip(self.top).take(self.page).map(line),
-            columns.iter().map(|&(_, width)| width as u16),
-        );
-        if self.has_header {
-            let titles = columns
-                .iter()
-                .map(|(field, _)| Line::raw(field.get.title).alignment(field.get.align));
-            table = table.header(widgets::Row::new(titles).style(Style::new().reversed()));
+                let style = is_coloured.then(|| self.style(row.1.state));
+                let text = cut((field.get.text)(row, width), width);
+                Line::styled(text, style.unwrap_or_default())
+            });
         }
         let place = (rows.len() > self.page).then(|| {
             format!(
@@ -278,10 +263,27 @@ impl View {
                 place.unwrap_or_default()
             ),
         };
-        frame.render_widget(self.summary(&rows), head);
-        frame.render_widget(table, body);
-        frame.render_widget(Line::raw(note), above_foot);
-        frame.render_widget(Line::styled(keys, Style::new().reversed()), foot);
+        for (text, line) in [
+            (self.summary(&rows), head),
+            (Line::raw(note), above_foot),
+            (Line::styled(keys, Style::new().reversed()), foot),
+        ] {
+            frame.render_widget(text, line.unwrap_or_default());
+        }
+    }
+}
+
+fn draw_cells(
+    frame: &mut Frame<'_>,
+    line: Rect,
+    columns: &[(&Field<Column>, usize)],
+    text: impl Fn(&Field<Column>, usize) -> Line<'static>,
+) {
+    let mut x = line.x;
+    for &(field, width) in columns {
+        let cell = Rect::new(x, line.y, width as u16, 1);
+        frame.render_widget(text(field, width).alignment(field.get.align), cell);
+        x = cell.right().saturating_add(1);
     }
 }
 

@@ -37,6 +37,7 @@ pub struct Args {
     /// The option last seen, for error messages.
     option: String,
     fields: Vec<(&'static str, Unit, &'static str)>,
+    only_tables: bool,
     common: Common,
 }
 
@@ -47,9 +48,17 @@ impl Args {
             parser: lexopt::Parser::from_env(),
             option: String::new(),
             fields: Vec::new(),
+            only_tables: false,
             common: Common::default(),
         };
         args.also_listing(fields)
+    }
+
+    /// For a tool that has no other format.
+    #[must_use]
+    pub fn only_tables(mut self) -> Self {
+        self.only_tables = true;
+        self
     }
 
     /// Adds a second kind of record to `--list-fields`.
@@ -196,10 +205,13 @@ impl Args {
     }
 
     fn formats(&self) -> Vec<(&'static str, SharedOrOwn)> {
-        let shared = Format::NAMED.map(|(name, format)| (name, (Some(format), None)));
+        let shared = Format::NAMED
+            .into_iter()
+            .filter(|&(_, format)| !self.only_tables || format == Format::Table)
+            .map(|(name, format)| (name, (Some(format), None)));
         let own = self.tool.own_formats.iter();
         let own = own.map(|&name| (name, (None, Some(name))));
-        shared.into_iter().chain(own).collect()
+        shared.chain(own).collect()
     }
 
     fn read_format(&mut self) -> Result<()> {

@@ -35,7 +35,7 @@ fn spacing(gaps: &[u64], place: usize, has_own: bool) -> (u64, u64) {
     (usual, MOST_STEPS * long)
 }
 
-fn by_time(samples: &[Sample]) -> impl Iterator<Item = (u64, &[Sample])> + Clone {
+fn by_time(samples: &[Sample]) -> impl Iterator<Item = (u64, &[Sample])> {
     let groups = samples.chunk_by(|a, b| a.time == b.time);
     groups.filter_map(|group| Some((group.first()?.time?, group)))
 }
@@ -100,14 +100,10 @@ impl Fleet<'_> {
         };
         let mut samples = std::mem::take(&mut device.loose);
         samples.sort_by_key(|sample| sample.time);
-        let (times, known) = (by_time(&samples).map(|(time, _)| time), device.gaps.len());
+        let times = || by_time(&samples).map(|(time, _)| time);
+        let known = device.gaps.len();
         let mut gaps = std::mem::take(&mut device.gaps);
-        gaps.extend(
-            times
-                .clone()
-                .zip(times.skip(1))
-                .map(|(time, next)| next - time),
-        );
+        gaps.extend(times().zip(times().skip(1)).map(|(time, next)| next - time));
         let mut lengths = Vec::new();
         for (index, (time, group)) in by_time(&samples).enumerate() {
             let (usual, longest) = spacing(&gaps, known + index, index > 0);

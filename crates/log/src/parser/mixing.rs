@@ -35,10 +35,10 @@ struct Last {
 
 /// The cells of no known meaning that could name a GPU or a machine: words and small numbers.
 fn labels(record: &Record) -> impl Iterator<Item = (usize, &str)> {
-    let unknown = record
-        .columns()
-        .filter(|(_, column)| !is_holder_key(&column.name))
-        .filter(|(_, column)| column.role().is_none_or(|role| role == Role::Gpu));
+    let unknown = record.columns().filter(|(_, column)| match column.role() {
+        Some(role) => role == Role::Gpu,
+        None => !is_holder_key(&column.name),
+    });
     let texts = unknown.filter_map(|(index, _)| Some((index, record.text(index)?)));
     texts.filter(|(_, text)| {
         is_digits(text) && text.len() < 3

@@ -61,6 +61,12 @@ impl Finder {
         self.read_column(reading)
     }
 
+    /// Whether readings of this one's [`kind`](Reading::kind) can have a value for the key.
+    pub fn is_in(&mut self, reading: &Reading<'_>) -> bool {
+        self.text(reading);
+        self.column.is_some() || self.role.is_some()
+    }
+
     /// What stands for a value that `text` does not give: `NA`, or the empty holder where an exporter has no label.
     #[inline]
     pub fn stand_in(&self, reading: &Reading<'_>) -> &'static str {

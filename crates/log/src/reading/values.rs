@@ -85,6 +85,12 @@ impl<'a> Reading<'a> {
         self.record.is_exported
     }
 
+    /// False if [`get`](Self::get) is sure to have nothing.
+    #[inline]
+    pub fn may_have_metrics(&self) -> bool {
+        self.joined.is_some() || self.record.has_lesser
+    }
+
     /// A value that makes no sense is `None`, and does not make the line a bad one.
     #[inline]
     pub fn get(&self, metric: Metric) -> Option<f64> {

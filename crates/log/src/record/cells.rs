@@ -62,6 +62,8 @@ pub struct Record {
     version: u64,
     /// For each role, its column.
     places: [Option<(usize, Meaning)>; ROLES],
+    /// Whether any column has a metric other than SM activity.
+    pub(crate) has_lesser: bool,
     fault: Option<String>,
     /// Whether it is a series of metrics, which has no label where the value is empty.
     pub(crate) is_exported: bool,
@@ -81,6 +83,7 @@ impl Record {
             changed: true,
             version: 0,
             places: [None; ROLES],
+            has_lesser: false,
             fault: None,
             is_exported: false,
         }
@@ -230,6 +233,8 @@ impl Record {
                 *place = Some((index, meaning));
             }
         }
+        let mut meanings = self.places.iter().flatten();
+        self.has_lesser = meanings.any(|(_, meaning)| meaning.role.is_lesser());
         let mut seen = HashSet::new();
         let names = self.columns.iter().filter(|column| column.shown);
         let twice = names

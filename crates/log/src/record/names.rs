@@ -67,7 +67,7 @@ pub(crate) const ROLES: usize = TABLE.len();
 /// Whether a key tells who holds a GPU, and not which GPU it is. Exporters put `hpc_`, `exported_` and the like in front.
 pub fn is_holder_key(name: &str) -> bool {
     #[rustfmt::skip]
-    const KEYS: [&str; 12] = ["user", "userid", "job", "jobid", "slurmjobid", "account", "pod", "namespace", "container", "processes", "allocated", "others"];
+    const KEYS: [&str; 13] = ["user", "userid", "job", "jobid", "slurmjobid", "array", "account", "pod", "namespace", "container", "processes", "allocated", "others"];
     name.split('_').any(|word| KEYS.contains(&word))
 }
 

@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
+use gputools_core::record::is_same;
 use gputools_core::units::Time;
 use gputools_core::{Error, Result};
 use gputools_log::{Finder, Metric, Reading, Rejection};
 
-use super::sample::{Sample, is_held, window_millis};
-use super::selection::Selection;
+use super::sample::{Sample, is_held, is_unopened, window_millis};
+use super::selection::{Means, Selection};
 use crate::groups::{Groups, Key};
 
 /// A stream is the readings that agree in their GPU and in the selection's keys. Its key begins with
@@ -21,6 +22,8 @@ pub(super) const FIRST_VALUE: usize = MODEL + 1;
 struct Fixed<const PARTS: u32>(u32);
 
 impl<const PARTS: u32> Fixed<PARTS> {
+    const NONE: Self = Self(u32::MAX);
+
     #[inline]
     fn new(value: Option<f64>) -> Self {
         Self(value.map_or(u32::MAX, |value| (value * f64::from(PARTS) + 0.5) as u32))
@@ -52,6 +55,7 @@ pub(crate) struct Packed {
     power: Fixed<1000>,
     pub stream: u32,
     is_held: Option<bool>,
+    is_unopened: Option<bool>,
     pub is_exported: bool,
     /// Whether the GPU's reading before it in the input had the same time.
     pub continues: bool,
@@ -61,6 +65,11 @@ impl Packed {
     #[inline]
     pub fn time(&self) -> Option<u64> {
         Some(self.time).filter(|&time| time != u64::MAX)
+    }
+
+    #[inline]
+    pub fn is_held(&self) -> bool {
+        self.is_held == Some(true)
     }
 
     #[inline]
@@ -86,15 +95,36 @@ impl Packed {
             memory_total: Some(self.memory_total).filter(|bytes| !bytes.is_nan()),
             power: self.power.get(),
             is_held: self.is_held,
+            is_unopened: self.is_unopened,
             ..Sample::default()
         }
     }
+}
+
+/// Which of the wanted keys the readings of one kind have. Most logs have few, and the others then cost no time.
+#[derive(Default)]
+struct Present {
+    /// The kind of reading, and whether it is an exporter's.
+    kind: Option<(u64, bool)>,
+    /// The positions of those among the selection's keys.
+    keys: Vec<usize>,
+    has_holders: bool,
+}
+
+/// What is known of a stream, to find it again with no hash.
+#[derive(Clone, Copy, Default)]
+struct Trail {
+    /// The stream that came after it the last time.
+    successor: u32,
+    /// The kind of its latest reading.
+    kind: Option<(u64, bool)>,
 }
 
 /// The readings of one part of the input.
 pub struct Batch {
     needs_time: bool,
     wants_means: bool,
+    wants_all_means: bool,
     model: Finder,
     numbering_job: Finder,
     card_power: Finder,
@@ -103,10 +133,12 @@ pub struct Batch {
     holder_names: [Finder; 3],
     /// One for each of the selection's keys.
     pub(super) keys: Vec<Finder>,
+    present: Present,
     stream_numbers: Groups<Option<u32>>,
     pub(super) streams: Vec<Arc<Key>>,
-    /// For each stream, the one that came after it the last time; and the stream of the latest reading.
-    successors: Vec<u32>,
+    /// One for each stream.
+    trails: Vec<Trail>,
+    /// The stream of the latest reading.
     latest: u32,
     pub(super) readings: Vec<Packed>,
 }
@@ -115,7 +147,8 @@ impl Batch {
     pub(crate) fn of(selection: &Selection) -> Self {
         Self {
             needs_time: selection.needs_time,
-            wants_means: selection.wants_means,
+            wants_means: selection.means != Means::None,
+            wants_all_means: selection.means == Means::All,
             model: Finder::new("name"),
             numbering_job: Finder::new("slurmjobid"),
             card_power: Finder::new("card_power"),
@@ -123,9 +156,10 @@ impl Batch {
             allocated: Finder::new("allocated"),
             holder_names: ["user", "job", "pod"].map(Finder::new),
             keys: selection.keys.iter().map(|key| Finder::new(key)).collect(),
+            present: Present::default(),
             stream_numbers: Groups::up_to(2_000_000),
             streams: Vec::new(),
-            successors: Vec::new(),
+            trails: Vec::new(),
             latest: 0,
             readings: Vec::new(),
         }
@@ -146,101 +180,134 @@ impl Batch {
             )));
         }
         reading.device.check_length().map_err(Rejection::Line)?;
-        let wants_means = self.wants_means;
-        let mean = |metric| {
-            if wants_means {
-                reading.get(metric)
-            } else {
-                None
-            }
-        };
-        Ok(Packed {
+        if self.present.kind != Some((reading.kind(), reading.is_exported())) {
+            self.find_keys(reading);
+        }
+        let mut packed = Packed {
             stream: self.stream_of(reading)?,
             time: reading.time.map_or(u64::MAX, Time::millis),
             window: window_millis(reading).unwrap_or(0),
-            memory_used: reading.get(Metric::MemoryUsed).unwrap_or(f64::NAN),
             active: Fixed::new(reading.active),
-            memory_total: mean(Metric::MemoryTotal).unwrap_or(f64::NAN),
-            busy: Fixed::new(if reading.active.is_some() {
-                mean(Metric::Busy)
-            } else {
-                reading.get(Metric::Busy)
-            }),
-            tensor: Fixed::new(mean(Metric::Tensor)),
-            dram: Fixed::new(mean(Metric::Dram)),
-            power: Fixed::new(
-                mean(Metric::Power)
-                    .or_else(|| wants_means.then(|| self.card_power.number(reading))?),
-            ),
-            is_held: is_held(
-                self.processes.number(reading),
-                self.allocated.number(reading),
-                self.holder_names
-                    .iter_mut()
-                    .filter_map(|name| name.text(reading)),
-            ),
+            memory_used: f64::NAN,
+            memory_total: f64::NAN,
+            busy: Fixed::NONE,
+            tensor: Fixed::NONE,
+            dram: Fixed::NONE,
+            power: Fixed::NONE,
+            is_held: None,
+            is_unopened: None,
             is_exported: reading.is_exported(),
             continues: false,
-        })
+        };
+        if reading.may_have_metrics() {
+            self.pack_metrics(reading, &mut packed);
+        }
+        if self.wants_means && packed.power == Fixed::NONE {
+            packed.power = Fixed::new(self.card_power.number(reading));
+        }
+        if self.present.has_holders {
+            let processes = self.processes.number(reading);
+            let allocated = self.allocated.number(reading);
+            let names = self.holder_names.iter_mut();
+            packed.is_held = is_held(
+                processes,
+                allocated,
+                names.filter_map(|name| name.text(reading)),
+            );
+            packed.is_unopened = is_unopened(processes, allocated);
+        }
+        Ok(packed)
+    }
+
+    #[inline]
+    fn pack_metrics(&self, reading: &Reading<'_>, packed: &mut Packed) {
+        packed.memory_used = reading.get(Metric::MemoryUsed).unwrap_or(f64::NAN);
+        if self.wants_means || reading.active.is_none() {
+            packed.busy = Fixed::new(reading.get(Metric::Busy));
+        }
+        if self.wants_means {
+            packed.power = Fixed::new(reading.get(Metric::Power));
+        }
+        if self.wants_all_means {
+            packed.memory_total = reading.get(Metric::MemoryTotal).unwrap_or(f64::NAN);
+            packed.tensor = Fixed::new(reading.get(Metric::Tensor));
+            packed.dram = Fixed::new(reading.get(Metric::Dram));
+        }
+    }
+
+    #[cold]
+    fn find_keys(&mut self, reading: &Reading<'_>) {
+        let keys = self.keys.iter_mut().enumerate();
+        let counts = [&mut self.processes, &mut self.allocated];
+        self.present = Present {
+            kind: Some((reading.kind(), reading.is_exported())),
+            keys: keys
+                .filter_map(|(position, key)| key.is_in(reading).then_some(position))
+                .collect(),
+            has_holders: (self.holder_names.iter_mut().chain(counts)).any(|key| key.is_in(reading)),
+        };
     }
 
     #[inline]
     fn stream_of(&mut self, reading: &Reading<'_>) -> Result<u32> {
-        let (device, count) = (&reading.device, FIRST_VALUE + self.keys.len());
+        let device = &reading.device;
         let job = device
             .uuid
             .is_empty()
             .then(|| self.numbering_job.text(reading));
         let model = device.is_mig().then(|| self.model.text(reading));
         let [job, model] = [job, model].map(|name| name.flatten().unwrap_or_default());
-        // Only a great many keys cost an allocation.
-        let (mut few, mut many) = ([""; 16], Vec::new());
-        let names = few.get_mut(..count).unwrap_or_else(|| {
-            many.resize(count, "");
-            &mut many
-        });
-        if let Some((first, values)) = names.split_first_chunk_mut() {
-            *first = [
-                device.host,
-                device.gpu,
-                device.vgpu,
-                device.uuid,
-                job,
-                model,
-            ];
-            for (value, key) in values.iter_mut().zip(&mut self.keys) {
-                *value = key.text(reading).unwrap_or_else(|| key.stand_in(reading));
-            }
+        let first = [
+            device.host,
+            device.gpu,
+            device.vgpu,
+            device.uuid,
+            job,
+            model,
+        ];
+        let value = |key: &mut Finder| key.text(reading).unwrap_or_else(|| key.stand_in(reading));
+
+        // GPUs mostly come in the same order, and a comparison costs less than a hash.
+        let trail = |stream: u32| {
+            self.trails
+                .get(stream as usize)
+                .copied()
+                .unwrap_or_default()
+        };
+        let guess = trail(self.latest).successor;
+        if let Some(key) = self.streams.get(guess as usize)
+            && trail(guess).kind == self.present.kind
+            && key.sms == reading.sms
+            && key.names().zip(first).all(|(own, name)| is_same(own, name))
+            && self.present.keys.iter().all(|&position| {
+                let found = self.keys.get_mut(position).map(value);
+                found.is_some_and(|found| is_same(key.name(FIRST_VALUE + position), found))
+            })
+        {
+            self.latest = guess;
+            return Ok(guess);
         }
-        self.stream_number(names, reading.sms)
+        let names: Vec<_> = first
+            .into_iter()
+            .chain(self.keys.iter_mut().map(value))
+            .collect();
+        let number = self.stream_number(&names, reading.sms)?;
+        if let Some(trail) = self.trails.get_mut(self.latest as usize) {
+            trail.successor = number;
+        }
+        if let Some(trail) = self.trails.get_mut(number as usize) {
+            trail.kind = self.present.kind;
+        }
+        self.latest = number;
+        Ok(number)
     }
 
-    #[inline]
     pub(super) fn stream_number(&mut self, names: &[&str], sms: Option<u32>) -> Result<u32> {
-        // GPUs mostly come in the same order, and a comparison costs less than a hash.
-        let guess = self
-            .successors
-            .get(self.latest as usize)
-            .copied()
-            .unwrap_or(0);
-        if !self
-            .streams
-            .get(guess as usize)
-            .is_some_and(|key| key.is(names, sms))
-        {
-            let (key, number) = self.stream_numbers.keyed_entry(names, sms)?;
-            let number = *number.get_or_insert_with(|| {
-                self.streams.push(key.clone());
-                self.successors.push(0);
-                self.streams.len() as u32 - 1
-            });
-            if let Some(successor) = self.successors.get_mut(self.latest as usize) {
-                *successor = number;
-            }
-            self.latest = number;
-            return Ok(number);
-        }
-        self.latest = guess;
-        Ok(guess)
+        let (key, number) = self.stream_numbers.keyed_entry(names, sms)?;
+        Ok(*number.get_or_insert_with(|| {
+            self.streams.push(key.clone());
+            self.trails.push(Trail::default());
+            self.streams.len() as u32 - 1
+        }))
     }
 }

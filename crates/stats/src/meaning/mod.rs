@@ -21,6 +21,6 @@ pub use filter::Filter;
 pub(crate) use gpus::{Gpus, Placement, PlacementId, WHOLE};
 pub use sample::{Extent, IDLE_SMS, Sample};
 pub(crate) use sample::{is_held, millis_at_face_value};
-pub use selection::Selection;
+pub use selection::{Means, Selection};
 pub(crate) use spacing::RecentGaps;
 pub use stage::Stage;

@@ -30,6 +30,10 @@ pub struct Sample {
     /// `None` for an outage, which is a reading with neither `active` nor `busy`.
     pub is_idle: Option<bool>,
     pub is_held: Option<bool>,
+    /// Whether a scheduler had given the GPU to a job, while no process had it.
+    pub is_unopened: Option<bool>,
+    /// What an hour of the card costs, in millionths.
+    pub(crate) price: Option<u64>,
     /// An exporter's series names no holder. Its GPU is free if a later series names one.
     pub(crate) is_unlabelled: bool,
     /// A MIG device's share of its card, in millionths.
@@ -44,6 +48,7 @@ impl Sample {
             .holders
             .as_ref()
             .map(|holders| holders.clients.len() as f64);
+        let allocated = row.allocations.as_ref().map(|jobs| jobs.len() as f64);
         let sample = Self {
             sms: row.sms,
             active: reading.active.map(Ratio::get),
@@ -54,7 +59,8 @@ impl Sample {
             memory_total: reading.memory_total.map(|bytes| bytes.0 as f64),
             power: reading.power,
             card_power: reading.card_power,
-            is_held: is_held(processes, None, []),
+            is_held: is_held(processes, allocated, []),
+            is_unopened: is_unopened(processes, allocated),
             ..Self::default()
         };
         sample.idle_under(IDLE_SMS)
@@ -89,6 +95,11 @@ pub(crate) fn is_held<'a>(
         Some(_) => Some(false),
         None => names.into_iter().map(|name| !name.is_empty()).max(),
     }
+}
+
+#[inline]
+pub(super) fn is_unopened(processes: Option<f64>, allocated: Option<f64>) -> Option<bool> {
+    Some(allocated? > 0.0 && processes? == 0.0)
 }
 
 /// The time for which a sample counts, or why it counts for none.

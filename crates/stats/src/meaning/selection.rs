@@ -4,6 +4,15 @@ use gputools_core::units::Time;
 
 use super::sample::IDLE_SMS;
 
+/// Which of the lesser metrics are read. Each takes time.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Means {
+    None,
+    BusyAndPower,
+    /// `tensor`, `dram` and `memory_total` too.
+    All,
+}
+
 #[derive(Clone)]
 pub struct Selection {
     /// The keys whose values each entry has. They must include those of `conditions`.
@@ -18,8 +27,7 @@ pub struct Selection {
     pub needs_time: bool,
     /// A GPU is idle under so many busy SMs.
     pub idle_sms: f64,
-    /// Whether `busy`, `tensor`, `dram`, `memory_total` and `power` are read, which takes time.
-    pub wants_means: bool,
+    pub means: Means,
     /// Whether a moment counts for only one of a GPU and its MIG devices.
     pub sums_one_level: bool,
 }
@@ -34,7 +42,7 @@ impl Default for Selection {
             horizon: None,
             needs_time: false,
             idle_sms: IDLE_SMS,
-            wants_means: true,
+            means: Means::All,
             sums_one_level: false,
         }
     }

@@ -210,7 +210,7 @@ impl Stage {
             is_chosen,
             ..
         } = self.stream(&packed);
-        self.has_holder_labels |= packed.is_exported && packed.unpack().is_held == Some(true);
+        self.has_holder_labels |= packed.is_exported && packed.is_held();
         let Some(time) = packed.time() else {
             return self.count(&packed, None, take);
         };

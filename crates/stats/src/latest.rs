@@ -13,7 +13,8 @@ use crate::groups::Key;
 use crate::meaning::{Batch, Entry, Extent, Packed, PlacementId, RecentGaps, Selection, Stage};
 use crate::status::Status;
 
-const KEYS: [&str; 5] = ["user", "job", "name", "source", "processes"];
+#[rustfmt::skip]
+const KEYS: [&str; 9] = ["user", "job", "account", "partition", "name", "source", "processes", "allocated", "interval"];
 
 #[derive(Default)]
 struct Tracked {
@@ -21,6 +22,50 @@ struct Tracked {
     gaps: RecentGaps,
     /// The stream whose keys the status has.
     stream: Option<u32>,
+    /// The milliseconds of a whole window, where the stream tells them.
+    interval: u64,
+    /// The longest of the recent windows, and when it ended.
+    longest: (u64, u64),
+}
+
+impl Tracked {
+    fn set_keys<'a>(&mut self, values: impl Iterator<Item = &'a str>) {
+        let mut values = values.map(|value| if value == "NA" { "" } else { value });
+        let [
+            user,
+            job,
+            account,
+            partition,
+            model,
+            source,
+            processes,
+            allocated,
+            interval,
+        ] = KEYS.map(|_| values.next().unwrap_or_default());
+        let status = &mut self.status;
+        (status.user, status.job, status.model) = (user.into(), job.into(), model.into());
+        (status.account, status.partition) = (account.into(), partition.into());
+        (status.processes, status.allocated) = (processes.parse().ok(), allocated.parse().ok());
+        status.has_no_source = source == "none";
+        self.interval = interval
+            .parse()
+            .map_or(0, |seconds: f64| (seconds * 1e3) as u64);
+    }
+
+    /// The milliseconds until the reading after this one is due. A window that was cut short does not tell that.
+    #[inline]
+    fn usual_gap(&mut self, packed: &Packed) -> Option<u64> {
+        if packed.window == 0 {
+            let gap = packed.time()?.checked_sub(self.status.time?.millis());
+            return self.gaps.interval_after(gap.filter(|&gap| gap > 0)?);
+        }
+        let (length, end) = self.longest;
+        let is_recent = |time| (end..end.saturating_add(length)).contains(&time);
+        if packed.window >= length || !packed.time().is_some_and(is_recent) {
+            self.longest = (packed.window, packed.time().unwrap_or(0));
+        }
+        Some(self.longest.0.max(self.interval))
+    }
 }
 
 /// Each GPU, under its first placement.
@@ -80,11 +125,8 @@ fn enter(
         stage.gpus[named].gpu,
         packed.time().and_then(Time::from_millis),
     );
-    let Tracked {
-        status,
-        gaps,
-        stream,
-    } = gpus.entry(id).or_default();
+    let gpu = gpus.entry(id).or_default();
+    let status = &gpu.status;
     let mut is_latest = time.is_none() || time > status.time;
     if !is_latest {
         // A live reading is the latest even if the clock has been set back.
@@ -98,23 +140,13 @@ fn enter(
         }
     }
     if is_latest {
-        let gap =
-            || Some(time?.millis().checked_sub(status.time?.millis())?).filter(|&gap| gap > 0);
-        let millis = Some(packed.window)
-            .filter(|&millis| millis > 0)
-            .or_else(|| gaps.interval_after(gap()?));
+        if gpu.stream.replace(packed.stream) != Some(packed.stream) {
+            gpu.set_keys(stage.values(&packed));
+        }
+        let (millis, status) = (gpu.usual_gap(&packed), &mut gpu.status);
         status.window = millis.map(|millis| millis as f64 / 1e3).or(status.window);
         (status.time, status.arrived) = (time, now);
         status.set(&sample);
-        if stream.replace(packed.stream) != Some(packed.stream) {
-            let mut values = stage
-                .values(&packed)
-                .map(|value| if value == "NA" { "" } else { value });
-            let [user, job, model, source, processes] =
-                KEYS.map(|_| values.next().unwrap_or_default());
-            (status.user, status.job, status.model) = (user.into(), job.into(), model.into());
-            (status.has_no_source, status.processes) = (source == "none", processes.parse().ok());
-        }
         let names = &stage.gpus[named].key;
         if !status
             .names

@@ -15,7 +15,7 @@ pub struct Status {
     pub names: Option<Arc<Key>>,
     pub first_names: Option<Arc<Key>>,
     pub time: Option<Time>,
-    /// In seconds: the reading's window, or else the usual time between the GPU's readings.
+    /// In seconds: the usual time between the GPU's readings. That is the reading's window, unless that was cut short.
     pub window: Option<f64>,
     pub sms: Option<u32>,
     pub active: Option<f64>,
@@ -27,10 +27,14 @@ pub struct Status {
     pub power: Option<f64>,
     pub card_power: Option<f64>,
     pub processes: Option<f64>,
+    /// How many jobs a scheduler has given the GPU to.
+    pub allocated: Option<f64>,
     pub held: Option<bool>,
-    /// `user`, `job` and the card's `model` are empty if there is none, or it is not known.
+    /// These names are empty if there is none, or it is not known.
     pub user: String,
     pub job: String,
+    pub account: String,
+    pub partition: String,
     pub model: String,
     /// Whether the reading says that the GPU has no source of SM activity.
     pub has_no_source: bool,
@@ -74,7 +78,8 @@ impl Status {
         let names = [&*self.user, &*self.job]
             .into_iter()
             .filter(|name| !name.is_empty());
-        self.held.or_else(|| is_held(self.processes, None, names))
+        self.held
+            .or_else(|| is_held(self.processes, self.allocated, names))
     }
 
     /// For how long the reading tells how the GPU is: three windows.

@@ -132,6 +132,10 @@ exports! {
         let busy = Counts::lately(&discrete(handle)?).metric(1);
         *rates = sys::nvmlUtilization_t { gpu: busy.round() as u32, memory: 0 }
     }
+    fn nvmlDeviceGetMinorNumber(handle: usize, minor: *mut u32) {
+        let gpu = whole(handle)?;
+        *minor = gpu.or("minor", gpu.numbers().0.into())
+    }
     fn nvmlDeviceGetComputeMode(handle: usize, mode: *mut u32) { *mode = whole(handle)?.or("compute_mode", 0) }
     fn nvmlDeviceGetTemperature(handle: usize, _sensor: u32, celsius: *mut u32) { *celsius = discrete(handle)?.or("celsius", 41) }
     fn nvmlDeviceGetClockInfo(handle: usize, _clock: u32, mhz: *mut u32) {

@@ -25,6 +25,7 @@ pub const FIELDS: &[Field<Get>] = &[
     Field::shown("vendor", Unit::Text, "who made it", |it| Ok(it.gpu.vendor().into())),
     Field::shown("uuid", Unit::Text, "the GPU's UUID", |it| Ok(it.gpu.uuid().into())),
     Field::shown("pci_address", Unit::Text, "its PCI address, as in lspci -D", |it| Ok(it.gpu.pci()?.map(Value::text).into())),
+    Field::on_request("minor", Unit::Count, "the N of its device file, /dev/nvidiaN", |it| Ok(it.gpu.minor()?.into())),
     Field::shown("cuda_ordinal", Unit::Count, "CUDA's number for it", |it| Ok(it.gpu.cuda_ordinal()?.into())),
     Field::shown("driver_version", Unit::Text, "the driver's version", |it| Ok(it.gpu.driver_version()?.into())),
     Field::shown("cuda_version", Unit::Text, "the newest CUDA that the driver runs", |it| Ok(it.gpu.cuda_version()?.into())),

@@ -1,7 +1,6 @@
 //! The fields of a record.
 
 use gputools_core::activity::{Extra, Row, Source};
-use gputools_core::client::Holders;
 use gputools_core::os::hostname;
 use gputools_core::record::{Field, Getter, Unit, Value};
 
@@ -38,9 +37,29 @@ pub const FIELDS: &[Field<Get>] = &[
     Field::on_request("pcie_tx", Unit::BytesPerSecond, "the mean PCIe traffic from the GPU", |row| row.reading.pcie_tx.into()),
     Field::on_request("pcie_rx", Unit::BytesPerSecond, "the mean PCIe traffic to the GPU", |row| row.reading.pcie_rx.into()),
     Field::on_request("processes", Unit::Count, "how many processes held the GPU in the window", |row| row.holders.as_ref().map(|holders| holders.clients.len() as u64).into()),
-    Field::on_request("user", Unit::Text, "their users, between commas", |row| row.holders.as_ref().and_then(Holders::users).into()),
-    Field::on_request("job", Unit::Text, "their Slurm jobs or pods, between commas", |row| row.holders.as_ref().and_then(Holders::jobs).into()),
+    Field::on_request("user", Unit::Text, "the users that had it, between commas", |row| row.users().into()),
+    Field::on_request("job", Unit::Text, "the Slurm jobs or pods that had it, between commas", |row| row.jobs().into()),
     Field::on_request("card_power", Unit::Watts, "of a MIG device: the mean power draw of its whole card", |row| row.reading.card_power.map(|watts| Value::Decimal(watts, 1)).into()),
+    Field::on_request("allocated", Unit::Count, "with --jobs: how many jobs the GPU was given to", |row| row.allocations.as_ref().map(|jobs| jobs.len() as u64).into()),
+    Field::on_request("account", Unit::Text, "their accounts", |row| row.of_allocations(|job| &job.account).into()),
+    Field::on_request("partition", Unit::Text, "their partitions", |row| row.of_allocations(|job| &job.partition).into()),
+    Field::on_request("array", Unit::Text, "their job arrays", |row| row.of_allocations(|job| &job.array).into()),
+    Field::on_request("task", Unit::Text, "their numbers in those arrays", |row| row.of_allocations(|job| &job.task).into()),
+    Field::on_request(INTERVAL, Unit::Seconds, "with --cut: the length of a window that is not cut", |_| Value::Missing),
+];
+
+/// Its value comes from the options, and not from the row.
+pub const INTERVAL: &str = "interval";
+
+/// Release 0.2.0 took these as the keys of tags, so a tag still takes the place of such a field.
+pub const MAY_BE_TAGS: [&str; 7] = [
+    "card_power",
+    "allocated",
+    "account",
+    "partition",
+    "array",
+    "task",
+    INTERVAL,
 ];
 
 /// The readings that cost something, and so are taken only if they are printed.
@@ -61,7 +80,9 @@ pub fn extras(fields: &[&Field<Get>]) -> Vec<Extra> {
         "throttle" => Some(Extra::Throttle),
         "pcie_tx" => Some(Extra::PcieTx),
         "pcie_rx" => Some(Extra::PcieRx),
-        "processes" | "user" | "job" => Some(Extra::Holders),
+        "processes" | "user" | "job" | "allocated" | "account" | "partition" | "array" | "task" => {
+            Some(Extra::Holders)
+        }
         _ => None,
     };
     fields.iter().filter_map(extra).collect()

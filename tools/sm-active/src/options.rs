@@ -3,14 +3,14 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use gputools_core::activity::{Plan, Source, WithoutSource, parse_window};
+use gputools_core::activity::{Extra, Plan, Source, WithoutSource, parse_window};
 use gputools_core::cli::{Args, Common, Tool, one_of};
 use gputools_core::os::Process;
 use gputools_core::record::Field;
 use gputools_core::units::{FOREVER, parse_count};
 use gputools_core::{Error, Result};
 
-use crate::fields::{self, FIELDS, Get, SOURCES};
+use crate::fields::{self, FIELDS, Get, INTERVAL, MAY_BE_TAGS, SOURCES};
 
 const TOOL: Tool = Tool {
     name: "sm-active",
@@ -24,6 +24,8 @@ Print what share of the SMs' time had work: once, over 1 s, by default.
       --pid PID         stop when this process ends
       --log FILE        append to FILE, and follow it when it is rotated
       --tag KEY=VALUE   add this to each record; it may be given several times
+      --jobs DIR        read a scheduler's allocations from the files in DIR
+      --cut             also end a GPU's window when its jobs or users change
       --source SOURCE   auto|gpm|dcgm|none
       --dcgm ADDRESS    the DCGM engine: HOST:PORT or a unix socket
 ",
@@ -38,6 +40,8 @@ pub struct Options {
     pub total: Duration,
     pub process: Option<Process>,
     pub log: Option<PathBuf>,
+    pub jobs: Option<PathBuf>,
+    pub cuts: bool,
     pub tags: Vec<(String, String)>,
     pub plan: Plan,
     pub without_source: WithoutSource,
@@ -57,6 +61,7 @@ fn parse_tag(text: &str, earlier: &[(String, String)]) -> Result<(String, String
         _ if FIELDS
             .iter()
             .map(|field| field.name)
+            .filter(|name| !MAY_BE_TAGS.contains(name))
             .chain(RESERVED)
             .any(is_it) =>
         {
@@ -72,7 +77,7 @@ impl Options {
         let mut args = Args::new(&TOOL, FIELDS);
         let (mut interval, mut count, mut total, mut pid) = (None, None, None, None);
         let (mut source, mut dcgm, mut log) = (None, Default::default(), None);
-        let mut tags = Vec::new();
+        let (mut tags, mut jobs, mut cuts) = (Vec::new(), None, false);
         while let Some(option) = args.read_option()? {
             match option.as_str() {
                 "-d" | "--interval" => interval = Some(args.value(parse_window)?),
@@ -81,6 +86,8 @@ impl Options {
                 "--pid" => pid = Some(args.value(parse_count)?),
                 "--log" => log = Some(args.raw_value()?.into()),
                 "--tag" => tags.push(args.value(|text| parse_tag(text, &tags))?),
+                "--jobs" => jobs = Some(args.raw_value()?.into()),
+                "--cut" => cuts = true,
                 "--source" => source = args.value(one_of(&SOURCES))?,
                 "--dcgm" => dcgm = args.value(str::parse)?,
                 _ => return Err(args.unknown_option()),
@@ -93,11 +100,21 @@ impl Options {
             ));
         }
         let keys: Vec<String> = tags.iter().map(|(key, _)| key.clone()).collect();
-        let fields = common.fields_beside(FIELDS, &keys)?;
+        let implied = [
+            (jobs.is_some() || cuts, &["processes", "user", "job"][..]),
+            (
+                jobs.is_some(),
+                &["allocated", "account", "partition", "array", "task"],
+            ),
+            (cuts, &[INTERVAL]),
+        ];
+        let implied = implied.into_iter().filter(|&(is_implied, _)| is_implied);
+        let implied: Vec<_> = implied.flat_map(|(_, names)| names).copied().collect();
+        let fields = common.fields_with(FIELDS, &implied, &keys)?;
         let find = |pid| {
             Process::find(pid).ok_or_else(|| Error::failed(format!("--pid {pid}: no such process")))
         };
-        let extras = fields::extras(&fields);
+        let mut extras = fields::extras(&fields);
         let needs_counters = fields.iter().any(|field| field.name == "active")
             || extras.iter().any(|extra| extra.needs_counters());
         let without_source = match extras.iter().any(|extra| extra.is_plain_reading()) {
@@ -105,6 +122,7 @@ impl Options {
             true => WithoutSource::Report,
             false => WithoutSource::Refuse,
         };
+        extras.extend(cuts.then_some(Extra::Holders));
         let once = interval.is_none() && total.is_none() && pid.is_none();
         Ok(Self {
             interval: interval.unwrap_or(Duration::from_secs(1)),
@@ -112,6 +130,8 @@ impl Options {
             total: total.unwrap_or(FOREVER),
             process: pid.map(find).transpose()?,
             log,
+            jobs,
+            cuts,
             tags,
             without_source,
             plan: Plan {

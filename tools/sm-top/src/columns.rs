@@ -52,6 +52,7 @@ pub const COLUMNS: &[Field<Column>] = &[
     Field::shown("power", Unit::Watts, "the mean power draw", column("WATT", Right, Width::Fixed(4), |(_, gpu), _| whole(gpu.status.power))),
     Field::shown("user", Unit::Text, "who holds it", column("USER", Left, Width::Text(24), |(_, gpu), _| user(gpu))),
     Field::shown("job", Unit::Text, "their jobs, if there is room", column("JOB", Left, Width::Text(16), |(_, gpu), _| printable(&gpu.status.job).into())),
+    Field::on_request("account", Unit::Text, "the accounts of the jobs that it is allocated to", column("ACCOUNT", Left, Width::Text(16), |(_, gpu), _| printable(&gpu.status.account).into())),
 ];
 
 /// Without its domain.

@@ -31,12 +31,17 @@ impl Feed {
         let feed = Self(Arc::new(Mutex::new(Board::new())));
         let (own, gpus, timeout) = (feed.clone(), common.gpus.clone(), common.timeout);
         let work: Work = match source {
-            Source::Machine(interval, dcgm) => {
-                let monitor = Monitor::open_with(
+            Source::Machine {
+                interval,
+                dcgm,
+                jobs,
+            } => {
+                let mut monitor = Monitor::open_with(
                     &gpus,
                     &Plan::new(EXTRAS, dcgm, timeout),
                     WithoutSource::Accept,
                 )?;
+                monitor.follow(jobs, false);
                 Box::new(move |feed| feed.sample(monitor, interval))
             }
             Source::Input(logs) => Box::new(move |feed| {
@@ -117,15 +122,16 @@ impl Feed {
 }
 
 fn status(row: &Row, interval: Duration) -> Status {
-    let holders = row.holders.as_ref();
     let mut status = Status {
         window: Some(interval.max(Duration::from_secs(1)).as_secs_f64()),
-        user: holders
-            .and_then(|holders| holders.users())
-            .unwrap_or_default(),
-        job: holders
-            .and_then(|holders| holders.jobs())
-            .unwrap_or_default(),
+        user: row.users().unwrap_or_default(),
+        job: row.jobs().unwrap_or_default(),
+        account: row.of_allocations(|job| &job.account).unwrap_or_default(),
+        processes: row
+            .holders
+            .as_ref()
+            .map(|holders| holders.clients.len() as f64),
+        allocated: row.allocations.as_ref().map(|jobs| jobs.len() as f64),
         ..Status::default()
     };
     status.set(&Sample::of_row(row));

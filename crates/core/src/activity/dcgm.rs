@@ -206,13 +206,15 @@ impl Probe for Dcgm {
         Some(self.fetched.1 + FETCH_EVERY)
     }
 
-    fn read(&mut self, window: Window) -> Vec<Report> {
+    fn read(&mut self, window: Window, only: Option<&[usize]>) -> Vec<Report> {
         let end = wall_clock().saturating_sub(micros(window.end.elapsed()));
         let result = self.fetch_until(end);
         self.check(result);
         self.targets.retain(Target::is_wanted);
-        let fault = self.fault.take();
+        let fault = self.fault.clone();
+        self.fault.take_if(|_| only.is_none());
         let report = |target: &mut Target| {
+            let window = window.since(&mut target.cut);
             let reading = target.close(end, micros(window.end - window.start));
             let fault = fault.clone().or_else(|| target.entity.clone().err());
             target.report((
@@ -220,6 +222,12 @@ impl Probe for Dcgm {
                 fault.or_else(|| reading.active.is_none().then(no_value)),
             ))
         };
-        self.targets.iter_mut().map(report).collect()
+        let is_read =
+            |target: &&mut Target| only.is_none_or(|only| only.contains(&target.position));
+        self.targets
+            .iter_mut()
+            .filter(is_read)
+            .map(report)
+            .collect()
     }
 }

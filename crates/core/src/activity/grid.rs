@@ -16,6 +16,16 @@ pub(super) struct Window {
     pub(super) end: Instant,
 }
 
+impl Window {
+    /// What is left of it for a GPU whose own window was last cut at `cut`. That moves on to its end.
+    pub(super) fn since(self, cut: &mut Option<Instant>) -> Self {
+        let start = cut
+            .replace(self.end)
+            .map_or(self.start, |cut| cut.max(self.start));
+        Self { start, ..self }
+    }
+}
+
 impl Grid {
     /// The last point up to `time`.
     pub(super) fn floor(self, time: Instant) -> Instant {

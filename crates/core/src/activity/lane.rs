@@ -20,8 +20,8 @@ pub(super) trait Probe: Send {
     /// Does what is due, and tells when more will be.
     fn tend(&mut self) -> Option<Instant>;
 
-    /// Ends the open window, which began where the one before ended.
-    fn read(&mut self, window: Window) -> Vec<Report>;
+    /// Ends the open window, which began where the one before ended: of the GPUs at the positions `only`, or else of all.
+    fn read(&mut self, window: Window, only: Option<&[usize]>) -> Vec<Report>;
 }
 
 /// What a probe has to say of one GPU.
@@ -36,12 +36,14 @@ pub(super) struct Report {
 /// A lane's number, and its probe's answer to an order.
 pub(super) type Answer = (usize, Vec<Report>);
 
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub(super) enum Order {
     Open,
     /// This one gets no answer.
     Begin(Grid),
     Read(Window),
+    /// Ends the windows of only the GPUs at these positions.
+    Cut(Instant, Vec<usize>),
 }
 
 pub(super) struct Lane {
@@ -108,13 +110,15 @@ impl Lane {
     pub(super) fn order(&mut self, order: Order) -> bool {
         let answered = !matches!(order, Order::Begin(_));
         let sent = match &self.state {
-            State::Running(orders, _) if !(answered && self.owes) => orders.send(order).is_ok(),
+            State::Running(orders, _) if !(answered && self.owes) => {
+                orders.send(order.clone()).is_ok()
+            }
             _ => false,
         };
         if sent && answered {
             (self.owes, self.trouble) = (true, None);
-        } else if let Order::Read(window) = order {
-            self.miss(window.end);
+        } else if let Order::Read(Window { end, .. }) | Order::Cut(end, _) = order {
+            self.miss(end);
         }
         sent && answered
     }
@@ -162,7 +166,7 @@ fn serve(
     let close = |probe: &mut dyn Probe, mark: &mut Option<Instant>, end| {
         let start = mark.filter(|&start| start < end)?;
         *mark = Some(end);
-        Some(probe.read(Window { start, end }))
+        Some(probe.read(Window { start, end }, None))
     };
     loop {
         // What it has of the windows that it missed is no part of the open one.
@@ -180,6 +184,12 @@ fn serve(
             Ok(Order::Read(window)) => {
                 close(probe, &mut mark, window.start);
                 answer(close(probe, &mut mark, window.end).unwrap_or_default());
+            }
+            Ok(Order::Cut(end, positions)) => {
+                let window = mark
+                    .filter(|&start| start < end)
+                    .map(|start| Window { start, end });
+                answer(window.map_or(Vec::new(), |window| probe.read(window, Some(&positions))));
             }
             Err(RecvTimeoutError::Timeout) => {}
             Err(RecvTimeoutError::Disconnected) => return,

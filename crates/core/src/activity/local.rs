@@ -27,6 +27,8 @@ pub(super) struct Local {
     grid: Option<Grid>,
     /// When to choose again.
     retry: Option<Instant>,
+    /// Where its latest window ended.
+    cut: Option<Instant>,
 }
 
 impl Local {
@@ -41,6 +43,7 @@ impl Local {
             sensors: None,
             grid: None,
             retry: None,
+            cut: None,
         }
     }
 
@@ -128,7 +131,8 @@ impl Probe for Local {
         [gpm, sensors, self.retry].into_iter().flatten().min()
     }
 
-    fn read(&mut self, window: Window) -> Vec<Report> {
+    fn read(&mut self, window: Window, _: Option<&[usize]>) -> Vec<Report> {
+        let window = window.since(&mut self.cut);
         let (counted, fault) = self
             .gpm
             .as_mut()

@@ -1,16 +1,15 @@
 //! One GPU in a long run: its latest row, and what has been said of its faults.
 
-use std::time::Duration;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
+use super::tenancy::{self, Tenancy};
 use super::{Extra, Outcome, Plan, Reading, Source};
-use crate::client::{Holders, Watcher};
-use crate::gpu::Gpu;
+use crate::client::{Allocation, Holders, joined};
+use crate::gpu::{Gpu, PciAddress};
 use crate::task::Retry;
 use crate::units::Time;
 use crate::{Error, Result, Status};
-
-/// Making a context takes longer, so that hardly any holder goes unseen.
-const LOOK_FOR_HOLDERS: Duration = Duration::from_millis(300);
 
 /// One GPU: its fixed facts, and its latest window.
 #[non_exhaustive]
@@ -24,11 +23,33 @@ pub struct Row {
     pub reading: Reading,
     /// `None` if they cannot be known.
     pub holders: Option<Holders>,
+    /// The jobs that a scheduler had given it to. `None` if they are not followed, or cannot be known.
+    pub allocations: Option<Vec<Arc<Allocation>>>,
     /// Why it has no source, if that was so at the start and still is.
     pub lack: Option<Error>,
 }
 
 impl Row {
+    /// Those of its holders and its allocations, sorted and between commas. `None` if they are not known.
+    pub fn users(&self) -> Option<String> {
+        tenancy::users(self.holders.as_ref(), &self.allocations)
+    }
+
+    /// As [`users`](Self::users).
+    pub fn jobs(&self) -> Option<String> {
+        tenancy::jobs(self.holders.as_ref(), &self.allocations)
+    }
+
+    /// One of the names of each allocation, sorted and between commas.
+    pub fn of_allocations(&self, name: fn(&Allocation) -> &String) -> Option<String> {
+        joined(
+            self.allocations
+                .as_ref()?
+                .iter()
+                .map(|job| Some(name(job).clone())),
+        )
+    }
+
     pub fn source_name(&self) -> &'static str {
         match self.source {
             Some(Source::Gpm) => "gpm",
@@ -46,7 +67,10 @@ pub(super) struct Member {
     reported: Option<Error>,
     /// `None` once the fixed facts are all known.
     pub asking: Option<Retry<Facts>>,
-    watcher: Option<Watcher>,
+    pci: Option<PciAddress>,
+    pub tenancy: Tenancy,
+    /// Where a window of its own was last cut.
+    pub cut: Option<Instant>,
 }
 
 /// A fault is reported when it makes this worse, so an outage gets one message.
@@ -58,8 +82,13 @@ pub(super) enum Health {
     Down,
 }
 
-/// A name and an SM count, where they are wanted. The count may have to start CUDA.
-pub(super) type Facts = (Result<Option<String>>, Result<Option<u32>>);
+/// What does not change of a GPU, as far as it is wanted.
+pub(super) struct Facts {
+    name: Result<Option<String>>,
+    /// Counting may have to start CUDA.
+    sms: Result<Option<u32>>,
+    pci: Option<PciAddress>,
+}
 
 pub(super) fn facts(gpu: &Gpu, plan: &Plan) -> Facts {
     let name = if plan.wants(Extra::Name) {
@@ -67,14 +96,19 @@ pub(super) fn facts(gpu: &Gpu, plan: &Plan) -> Facts {
     } else {
         Ok(None)
     };
-    (name, plan.wants(Extra::Sms).then(|| gpu.sms()).transpose())
+    Facts {
+        name,
+        sms: plan.wants(Extra::Sms).then(|| gpu.sms()).transpose(),
+        pci: plan
+            .wants(Extra::Holders)
+            .then(|| gpu.pci().ok()?)
+            .flatten(),
+    }
 }
 
 impl Member {
     pub fn new(gpu: Gpu, plan: &Plan, first_try: Duration) -> Self {
-        let watcher = plan
-            .wants(Extra::Holders)
-            .then(|| Watcher::start(&gpu, LOOK_FOR_HOLDERS));
+        let tenancy = plan.wants(Extra::Holders).then(|| Tenancy::watching(&gpu));
         let row = Row {
             gpu,
             name: None,
@@ -84,11 +118,14 @@ impl Member {
             window: Duration::ZERO,
             reading: Reading::default(),
             holders: None,
+            allocations: None,
             lack: None,
         };
         Self {
             row,
-            watcher,
+            tenancy: tenancy.unwrap_or_default(),
+            pci: None,
+            cut: None,
             health: None,
             reported: None,
             asking: Some(Retry::after(first_try)),
@@ -110,11 +147,21 @@ impl Member {
             == (other.label(), other.uuid(), other.is_usable())
     }
 
-    pub fn learn(&mut self, (name, sms): Facts) -> Result<()> {
+    pub fn learn(&mut self, Facts { name, sms, pci }: Facts) -> Result<()> {
+        self.pci = pci;
         let name = name.map(|name| self.row.name = name);
         sms.map(|sms| self.row.sms = sms).and(name)?;
         self.asking = None;
         Ok(())
+    }
+
+    /// Where its open window began, if that of all GPUs began at `mark`.
+    pub fn window_start(&self, mark: Instant) -> Instant {
+        self.cut.map_or(mark, |cut| cut.max(mark))
+    }
+
+    pub fn is_given_to(&self, job: &Allocation) -> bool {
+        self.row.gpu.is_in(&job.gpus, self.pci)
     }
 
     /// Whether the readings that need no counters can be had of it.
@@ -125,7 +172,10 @@ impl Member {
     /// Takes a window's outcome, and gives what is to be said of it. `needs_source` says that it has no rows without one.
     pub fn take(&mut self, (reading, mut fault): Outcome, needs_source: bool) -> Option<Error> {
         self.row.reading = reading;
-        self.row.holders = self.watcher.as_ref().and_then(Watcher::take);
+        let tenants = self.tenancy.close();
+        // At the end of a window that was cut, the memory is already the next tenant's.
+        self.row.reading.memory_used = tenants.seen.memory.or(reading.memory_used);
+        (self.row.holders, self.row.allocations) = (tenants.seen.holders, tenants.allocations);
         let is_plain = self.row.source.is_none() && !needs_source && self.has_sensors();
         self.row.lack.take_if(|_| !is_plain);
         fault.take_if(|fault| is_plain && fault.status() == Status::Unavailable);

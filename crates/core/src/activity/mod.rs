@@ -16,6 +16,7 @@ mod monitor;
 mod reading;
 mod sampler;
 mod sensors;
+mod tenancy;
 mod track;
 mod watch;
 

@@ -2,10 +2,13 @@
 //! and join or return when they can.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
+use super::grid::Grid;
 use super::member::{Health, Member, Row, facts};
-use super::{Plan, Round, Sampler};
+use super::{LEAST_INTERVAL, Plan, Round, Sampler};
+use crate::client::JobFolder;
 use crate::gpu::{self, Faults, Gpu, GpuList};
 use crate::os::{self, Wake, Watch};
 use crate::task::{self, Patience, RETRY_EVERY, Retry};
@@ -36,6 +39,9 @@ pub struct Monitor {
     absent: BTreeSet<u32>,
     /// By number, the GPUs that are opened anew now and then, to see what they have become.
     surveys: BTreeMap<u32, Retry<Result<Vec<Gpu>>>>,
+    grid: Grid,
+    jobs: Option<JobFolder>,
+    cuts: bool,
 }
 
 impl Monitor {
@@ -81,11 +87,30 @@ impl Monitor {
             without_source,
             list: list.clone(),
             plan: plan.clone(),
+            grid: Grid(sampler.mark()),
+            jobs: None,
+            cuts: false,
             sampler,
             members: members.into_iter().enumerate().collect(),
             absent: absent.into_iter().collect(),
             surveys: BTreeMap::new(),
         })
+    }
+
+    /// Follows the allocations in the folder `jobs`. With `cuts`, a GPU's window also ends
+    /// when its jobs or users change, and its `memory_used` is the most within the window.
+    pub fn follow(&mut self, jobs: Option<PathBuf>, cuts: bool) {
+        (self.jobs, self.cuts) = (jobs.map(JobFolder::new), cuts);
+        for member in self.members.values_mut().filter(|_| cuts) {
+            member.tenancy.cut_at_changes();
+        }
+        if self.is_following() {
+            self.look(self.mark());
+        }
+    }
+
+    fn is_following(&self) -> bool {
+        self.jobs.is_some() || self.cuts
     }
 
     /// Whether any GPU has had a source of SM activity.
@@ -108,21 +133,80 @@ impl Monitor {
 
     /// As [`os::wait`], while what has failed is tried again.
     pub fn wait(&mut self, until: Option<Instant>, watches: &[Watch<'_>]) -> Result<Wake> {
-        const LOOK_EVERY: Duration = Duration::from_millis(500);
+        self.wait_and_cut(until, watches, |_| Ok(()))
+    }
+
+    /// The same, while `take` gets the rows of the windows that are cut.
+    pub fn wait_and_cut(
+        &mut self,
+        until: Option<Instant>,
+        watches: &[Watch<'_>],
+        mut take: impl FnMut(Vec<&Row>) -> Result<()>,
+    ) -> Result<Wake> {
+        const TEND_EVERY: Duration = Duration::from_millis(500);
         loop {
             self.tend();
-            let unsettled = !self.surveys.is_empty()
+            let is_unsettled = !self.surveys.is_empty()
                 || self.members.values().any(|member| member.asking.is_some())
                 || self.sampler.tend_every().is_some();
-            let look = Instant::now() + LOOK_EVERY;
-            if !unsettled || until.is_some_and(|until| until <= look) {
+            let next = match self.is_following() {
+                true => Some(self.grid.floor(Instant::now()) + LEAST_INTERVAL),
+                false => is_unsettled.then(|| Instant::now() + TEND_EVERY),
+            };
+            let Some(next) = next.filter(|&next| until.is_none_or(|until| next < until)) else {
                 return os::wait(until, watches);
-            }
-            match os::wait(Some(look), watches)? {
+            };
+            match os::wait(Some(next), watches)? {
+                Wake::Time if self.is_following() => self.look_and_cut(until, &mut take)?,
                 Wake::Time => {}
                 wake => return Ok(wake),
             }
         }
+    }
+
+    /// Takes note of who has each GPU.
+    fn look(&mut self, now: Instant) {
+        let knows_all = self.list.is_all() && self.absent.is_empty();
+        let is_here =
+            |job: &_| !knows_all || self.members.values().any(|member| member.is_given_to(job));
+        let jobs = self.jobs.as_mut().and_then(|folder| folder.read(is_here));
+        for member in self.members.values_mut() {
+            let own = jobs.as_ref().map(|jobs| {
+                let own = jobs.iter().filter(|job| member.is_given_to(job));
+                own.cloned().collect()
+            });
+            member.tenancy.look(own, now);
+        }
+    }
+
+    /// Ends the windows whose jobs or users have changed. None of them, nor what is left up to `until`, gets too short.
+    fn look_and_cut(
+        &mut self,
+        until: Option<Instant>,
+        take: &mut impl FnMut(Vec<&Row>) -> Result<()>,
+    ) -> Result<()> {
+        let now = self.grid.floor(Instant::now());
+        self.look(now);
+        let mut cuts = BTreeMap::<Instant, Vec<usize>>::new();
+        for (&position, member) in &self.members {
+            let earliest = self
+                .grid
+                .ceil(member.window_start(self.mark()) + LEAST_INTERVAL);
+            let end = member
+                .tenancy
+                .changed()
+                .map(|came| self.grid.floor(came).max(earliest));
+            let leaves_room =
+                |&end: &Instant| until.is_none_or(|until| end + LEAST_INTERVAL <= until);
+            if let Some(end) = end.filter(|&end| end <= now).filter(leaves_room) {
+                cuts.entry(end).or_default().push(position);
+            }
+        }
+        for (end, positions) in cuts {
+            let round = self.sampler.cut(end, &positions);
+            take(self.rows(round, end, Some(&positions)))?;
+        }
+        Ok(())
     }
 
     fn survey(&mut self) {
@@ -156,8 +240,11 @@ impl Monitor {
             if !self.members.values().any(|member| member.is(&gpu)) {
                 let position = self.sampler.sources().len();
                 self.sampler.add(&gpu);
-                self.members
-                    .insert(position, Member::new(gpu, &self.plan, Duration::ZERO));
+                let mut member = Member::new(gpu, &self.plan, Duration::ZERO);
+                if self.cuts {
+                    member.tenancy.cut_at_changes();
+                }
+                self.members.insert(position, member);
             }
         }
     }
@@ -183,42 +270,46 @@ impl Monitor {
             Some(due) => self.sampler.read_due(due),
             None => self.sampler.read(),
         };
-        self.rows(round)
+        self.look(self.mark());
+        self.rows(round, self.mark(), None)
     }
 
     /// Ends it in hindsight, at a moment of the last few seconds.
     pub fn read_until(&mut self, end: Instant) -> Vec<&Row> {
         let round = self.sampler.read_until(end);
-        self.rows(round)
+        self.look(end);
+        self.rows(round, end, None)
     }
 
-    fn rows(
-        &mut self,
-        Round {
-            time,
-            window,
-            readings,
-        }: Round,
-    ) -> Vec<&Row> {
+    /// The rows of a round that ended at `end`: of the GPUs at the positions `only`, or else of all.
+    fn rows(&mut self, round: Round, end: Instant, only: Option<&[usize]>) -> Vec<&Row> {
         self.tend();
-        let mut faults = Faults::default();
-        let results = readings.into_iter().zip(self.sampler.sources());
+        let (mut faults, mut chosen) = (Faults::default(), Vec::new());
+        let results = round.readings.into_iter().zip(self.sampler.sources());
         for (position, (outcome, &source)) in results.enumerate() {
-            let Some(member) = self.members.get_mut(&position) else {
+            let member = self.members.get_mut(&position);
+            let Some(member) = member.filter(|_| only.is_none_or(|only| only.contains(&position)))
+            else {
                 continue;
             };
-            (member.row.source, member.row.time, member.row.window) = (source, time, window);
+            let window = end.duration_since(member.window_start(end - round.window));
+            // A signal may come just after a cut.
+            if window < round.window.min(LEAST_INTERVAL) {
+                continue;
+            }
+            member.cut = only.map(|_| end);
+            (member.row.source, member.row.time, member.row.window) = (source, round.time, window);
             if let Some(error) = member.take(outcome, self.without_source == WithoutSource::Refuse)
             {
                 faults.add(member.row.gpu.label(), error);
             }
+            chosen.extend(member.health.map(|_| position));
         }
         faults.report();
-        let joined = self
-            .members
-            .values()
-            .filter(|member| member.health.is_some());
-        let mut rows: Vec<&Row> = joined.map(|member| &member.row).collect();
+        let members = chosen
+            .iter()
+            .filter_map(|position| self.members.get(position));
+        let mut rows: Vec<&Row> = members.map(|member| &member.row).collect();
         // Those that came late are at the end.
         if self.list.is_one_name() {
             rows.sort_by_key(|row| row.gpu.label().order());

@@ -147,9 +147,31 @@ impl Sampler {
 
     pub(super) fn read_until(&mut self, end: Instant) -> Round {
         let start = std::mem::replace(&mut self.mark, end);
-        let time = Time::now().and_then(|now| now.before(end.elapsed()));
         self.tend();
         let asked = self.order_all(Order::Read(Window { start, end }));
+        self.round(asked, start, end)
+    }
+
+    /// Ends the windows of only the GPUs at `positions`. The round has no readings of the others.
+    pub(super) fn cut(&mut self, end: Instant, positions: &[usize]) -> Round {
+        self.tend();
+        let is_dcgms = |&position: &usize| self.sources.get(position) == Some(&Some(Source::Dcgm));
+        let dcgm = positions.iter().any(is_dcgms).then_some(DCGM);
+        let mut asked: Vec<_> = positions
+            .iter()
+            .map(|position| position + 1)
+            .chain(dcgm)
+            .collect();
+        asked.retain(|&number| {
+            let lane = self.lanes.get_mut(number);
+            lane.is_some_and(|lane| lane.order(Order::Cut(end, positions.into())))
+        });
+        self.round(asked, self.mark, end)
+    }
+
+    /// Waits for the readings of the lanes that were `asked`.
+    fn round(&mut self, asked: Vec<usize>, start: Instant, end: Instant) -> Round {
+        let time = Time::now().and_then(|now| now.before(end.elapsed()));
         let mut readings = vec![Outcome::default(); self.sources.len()];
         // The longer the window, the more is lost with it.
         let grace = (end.duration_since(start) / 4).clamp(GRACE, 2 * HINDSIGHT);
@@ -204,7 +226,7 @@ impl Sampler {
     fn order_all(&mut self, order: Order) -> Vec<usize> {
         let lanes = self.lanes.iter_mut().enumerate();
         lanes
-            .filter_map(|(number, lane)| lane.order(order).then_some(number))
+            .filter_map(|(number, lane)| lane.order(order.clone()).then_some(number))
             .collect()
     }
 

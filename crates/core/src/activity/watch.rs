@@ -4,7 +4,7 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, Weak};
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::time::{Instant, SystemTime, UNIX_EPOCH};
 
 use super::counter::{self, Counter};
 use super::grid::micros;
@@ -50,7 +50,9 @@ pub(super) fn dcgm_may_serve(device: &nvml::Device) -> Result<bool> {
 
 /// A GPU, in the terms in which the engine can find it.
 pub(super) struct Target {
-    position: usize,
+    pub(super) position: usize,
+    /// Where its latest window ended.
+    pub(super) cut: Option<Instant>,
     board: Uuid,
     model: Option<String>,
     instance: Option<Instance>,
@@ -78,6 +80,7 @@ impl Target {
         let unknown = || Error::unavailable("it has no UUID to find it by in DCGM");
         let target = Self {
             position,
+            cut: None,
             board: board.uuid()?.ok_or_else(unknown)?,
             model: board.name()?,
             instance: device.instance()?,

@@ -99,8 +99,18 @@ impl Common {
         table: &'t [Field<G>],
         keys: &[String],
     ) -> Result<Vec<&'t Field<G>>> {
-        let mut fields = self.choose(table, &[], keys)?;
-        fields.retain(|field| keys.iter().all(|key| key != field.name));
+        self.fields_with(table, &[], keys)
+    }
+
+    /// With both `implied` fields and the user's `keys`. A key takes the place of a field of its name.
+    pub fn fields_with<'t, G>(
+        &self,
+        table: &'t [Field<G>],
+        implied: &[&str],
+        keys: &[String],
+    ) -> Result<Vec<&'t Field<G>>> {
+        let mut fields = self.choose(table, implied, keys)?;
+        fields.retain(|field| !keys.iter().any(|key| key.eq_ignore_ascii_case(field.name)));
         Ok(fields)
     }
 

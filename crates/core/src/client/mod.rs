@@ -1,5 +1,6 @@
-//! The processes on a GPU, and whose they are.
+//! The processes on a GPU and whose they are, and the jobs that a scheduler has given it to.
 
+mod allocation;
 mod cgroup;
 mod process;
 mod users;
@@ -7,10 +8,14 @@ mod watch;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::time::Duration;
 
+pub use allocation::Allocation;
+pub(crate) use allocation::JobFolder;
 pub use process::Process;
 pub use users::user_name;
 pub use watch::{Holders, Watcher};
+pub(crate) use watch::{Sighting, joined};
 
 use crate::Result;
 use crate::driver::nvml::{self, List};
@@ -41,6 +46,15 @@ impl Client {
     /// Whether it descends from this process.
     pub fn is_ours(&self) -> bool {
         self.process.as_ref().is_some_and(|process| process.is_ours)
+    }
+
+    /// Its user's number, until the name has been found.
+    pub(crate) fn user(&self) -> Option<String> {
+        Some(user_name(self.process.as_ref()?.uid, Duration::ZERO))
+    }
+
+    pub(crate) fn job(&self) -> Option<String> {
+        self.process.as_ref()?.job.clone()
     }
 
     /// Whether it may compute for a user. Under MPS the driver also lists, with no memory,

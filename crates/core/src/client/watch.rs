@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 use std::sync::{Arc, Condvar, Mutex, Weak};
-use std::thread;
 use std::time::{Duration, Instant};
 
 use super::{Client, Lister, user_name};
@@ -24,7 +23,7 @@ pub struct Holders {
 }
 
 impl Holders {
-    fn add(&mut self, later: &Self) {
+    pub(crate) fn add(&mut self, later: &Self) {
         self.has_our_pids |= later.has_our_pids;
         for (index, client) in later.clients.iter().enumerate() {
             // All that have no pid are told apart by their order.
@@ -66,26 +65,50 @@ impl Holders {
 
     /// Sorted, between commas. `None` unless all are known.
     pub fn users(&self) -> Option<String> {
-        self.joined(|client| Some(user_name(client.process.as_ref()?.uid, Duration::ZERO)))
+        joined(self.clients.iter().map(Client::user))
     }
 
     /// The same.
     pub fn jobs(&self) -> Option<String> {
-        self.joined(|client| client.process.as_ref()?.job.clone())
+        joined(self.clients.iter().map(Client::job))
     }
+}
 
-    fn joined(&self, name: impl Fn(&Client) -> Option<String>) -> Option<String> {
-        let names: BTreeSet<String> = self.clients.iter().map(name).collect::<Option<_>>()?;
-        Some(Vec::from_iter(names.into_iter().filter(|name| !name.is_empty())).join(","))
+/// The different names, sorted and between commas. `None` unless all are known.
+pub(crate) fn joined(names: impl IntoIterator<Item = Option<String>>) -> Option<String> {
+    let names: BTreeSet<String> = names.into_iter().collect::<Option<_>>()?;
+    Some(Vec::from_iter(names.into_iter().filter(|name| !name.is_empty())).join(","))
+}
+
+/// What some looks at a GPU have shown.
+#[derive(Clone, Default)]
+pub(crate) struct Sighting {
+    /// `None` if the driver does not tell, fails or hangs.
+    pub holders: Option<Holders>,
+    /// The most that was in use, where the watcher reads it.
+    pub memory: Option<Bytes>,
+    /// When the look before these was.
+    pub since: Option<Instant>,
+}
+
+impl Sighting {
+    pub fn add(&mut self, later: &Self) {
+        if let Some(holders) = &later.holders {
+            self.holders.get_or_insert_default().add(holders);
+        }
+        self.memory = self.memory.max(later.memory);
     }
 }
 
 #[derive(Default)]
 struct Looks {
-    /// The latest, unless it failed, and when it was.
-    last: Option<(Option<Holders>, Instant)>,
+    /// The latest, and when it was.
+    last: Option<(Sighting, Instant)>,
     /// All since they were last taken.
-    untaken: Option<Holders>,
+    untaken: Option<Sighting>,
+    reads_memory: bool,
+    /// Whether the next look is wanted at once.
+    is_hurried: bool,
 }
 
 /// Its thread ends with it.
@@ -100,32 +123,56 @@ impl Watcher {
         watcher
     }
 
+    /// From now on, each look has the GPU's memory too.
+    pub(crate) fn read_memory(&self) {
+        drop(self.0.0.lock().map(|mut looks| looks.reads_memory = true));
+    }
+
     /// Waits for the first look.
     pub fn settle(&self, patience: Duration) {
-        let (looks, first) = &*self.0;
+        self.wait_while(patience, |looks| looks.last.is_none());
+    }
+
+    /// Waits for a look that begins after this call.
+    pub(crate) fn look_again(&self, patience: Duration) {
+        let asked = Instant::now();
+        drop(self.0.0.lock().map(|mut looks| looks.is_hurried = true));
+        self.0.1.notify_all();
+        self.wait_while(patience, |looks| {
+            looks.last.as_ref().is_none_or(|(_, when)| *when < asked)
+        });
+    }
+
+    fn wait_while(&self, patience: Duration, holds: impl FnMut(&mut Looks) -> bool) {
+        let (looks, news) = &*self.0;
         drop(
-            looks.lock().map(|looks| {
-                first.wait_timeout_while(looks, patience, |looks| looks.last.is_none())
-            }),
+            looks
+                .lock()
+                .map(|looks| news.wait_timeout_while(looks, patience, holds)),
         );
     }
 
     /// `None` if the driver does not tell, fails or hangs.
     pub fn take(&self) -> Option<Holders> {
+        self.take_sighting()?.holders
+    }
+
+    /// The looks since the last call; with none, the latest again.
+    pub(crate) fn take_sighting(&self) -> Option<Sighting> {
         let mut looks = self.0.0.lock().ok()?;
         let untaken = looks.untaken.take();
         let (last, _) = looks
             .last
             .as_ref()
             .filter(|(_, when)| when.elapsed() < STALE)?;
-        untaken.or_else(|| last.clone())
+        untaken.or_else(|| Some(last.clone()))
     }
 }
 
 fn watch(gpu: &Gpu, every: Duration, looks: &Weak<(Mutex<Looks>, Condvar)>) {
     let (mut lister, mut before) = (Lister::new(gpu), Vec::new());
     while let Some(shared) = looks.upgrade() {
-        let listed = lister.holders();
+        let (when, listed) = (Instant::now(), lister.holders());
         if listed.is_err()
             && let Some(device) = gpu.nvml().and_then(|device| device.reopen(gpu.uuid()))
         {
@@ -152,14 +199,25 @@ fn watch(gpu: &Gpu, every: Duration, looks: &Weak<(Mutex<Looks>, Condvar)>) {
         {
             user_name(process.uid, Duration::from_millis(20));
         }
-        if let Ok(mut looks) = shared.0.lock() {
-            if let Some(holders) = &holders {
-                looks.untaken.get_or_insert_default().add(holders);
-            }
-            looks.last = Some((holders, Instant::now()));
-        }
+        let reads_memory = shared.0.lock().is_ok_and(|looks| looks.reads_memory);
+        let device = lister.device.as_ref().filter(|_| reads_memory);
+        let memory = device.and_then(|device| device.memory().ok()?.used);
+        let Ok(mut looks) = shared.0.lock() else {
+            return;
+        };
+        let since = looks.last.as_ref().map(|(_, when)| *when);
+        let sighting = Sighting {
+            holders,
+            memory,
+            since,
+        };
+        looks
+            .untaken
+            .get_or_insert_with(|| sighting.clone())
+            .add(&sighting);
+        looks.last = Some((sighting, when));
         shared.1.notify_all();
-        drop(shared);
-        thread::sleep(every);
+        let is_calm = |looks: &mut Looks| !std::mem::take(&mut looks.is_hurried);
+        drop(shared.1.wait_timeout_while(looks, every, is_calm));
     }
 }

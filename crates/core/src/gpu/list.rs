@@ -7,7 +7,7 @@ use std::str::FromStr;
 use super::PciAddress;
 
 /// The value of `-i`. The default is `all`.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct GpuList(pub(super) Vec<(String, Name)>);
 
 #[derive(Clone, Debug, PartialEq)]
@@ -84,6 +84,12 @@ impl GpuList {
     pub fn suits_records(&self) -> bool {
         let needs_driver = |(_, name): &(_, Name)| matches!(name, Name::Pci(_) | Name::Cuda(_));
         !self.0.iter().any(needs_driver)
+    }
+
+    /// False if it has numbers of CUDA or OpenCL, which depend on a program's environment.
+    pub(crate) fn holds_for_all_programs(&self) -> bool {
+        let is_own = |(_, name): &(_, Name)| matches!(name, Name::Cuda(_) | Name::OpenCl(..));
+        !self.0.iter().any(is_own)
     }
 
     /// Whether a record with these `gpu` and `uuid` fields is of a listed GPU.

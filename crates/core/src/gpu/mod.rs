@@ -150,6 +150,11 @@ impl Gpu {
         }
     }
 
+    /// The N of its `/dev/nvidiaN`.
+    pub fn minor(&self) -> Result<Option<u32>> {
+        self.nvml().map_or(Ok(None), nvml::Device::minor)
+    }
+
     pub fn capability(&self) -> Result<Option<Capability>> {
         if let Home::OpenCl(device) = &self.home {
             return Ok(device.capability());

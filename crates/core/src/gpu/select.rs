@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::list::{Name, has_prefix};
 use super::machine::{Machine, from_opencl};
-use super::{Faults, Gpu, GpuList, Label};
+use super::{Faults, Gpu, GpuList, Label, PciAddress, Uuid};
 use crate::driver::cuda::{self, VISIBLE_DEVICES};
 use crate::driver::opencl;
 use crate::task::{self, Patience};
@@ -98,6 +98,30 @@ pub(crate) fn select_board(list: &GpuList, index: u32) -> Result<Vec<Gpu>> {
     Ok(search.finish(list, found))
 }
 
+impl Gpu {
+    /// That of its UUIDs which begins so. A GPU's UUID also stands for its MIG devices.
+    fn uuid_with(&self, prefix: &str) -> Option<&Uuid> {
+        let old_name = self
+            .old_name
+            .iter()
+            .filter(|_| prefix.starts_with("mig-gpu-"));
+        let mut uuids = self.uuid.iter().chain(&self.board_uuid).chain(old_name);
+        uuids.find(|uuid| has_prefix(uuid.as_str(), prefix))
+    }
+
+    /// Whether `list` names it. No driver is called, so the caller gives its `pci` address.
+    pub(crate) fn is_in(&self, list: &GpuList, pci: Option<PciAddress>) -> bool {
+        list.0.iter().any(|(_, name)| match *name {
+            Name::All => true,
+            Name::Numbers(ref range) => range.contains(&self.label.order().0),
+            Name::Mig(index, slot) => self.label == Label::Mig(index, slot),
+            Name::UuidPrefix(ref prefix) => self.uuid_with(prefix).is_some(),
+            Name::Pci(address) => pci == Some(address),
+            Name::Cuda(_) | Name::OpenCl(..) => false,
+        })
+    }
+}
+
 /// The devices that the user's CUDA_VISIBLE_DEVICES leaves, as CUDA itself reads it.
 fn visible(machine: &Machine, timeout: Duration) -> Result<Option<&'static [cuda::Device]>> {
     if !matches!(machine, Machine::Nvml(_)) || cuda::users_choice().is_none() {
@@ -155,11 +179,9 @@ impl<'a> Search<'a> {
         let may_start_all = (whole_machine || self.needs.all_of_cuda)
             && self.failed().next().is_none()
             && !gpus.iter().any(Gpu::is_split);
-        let by_their_numbers =
-            |(_, name): &(_, Name)| matches!(name, Name::Cuda(_) | Name::OpenCl(..));
         let has_started_all = self.visible.is_some()
             || matches!(self.machine, Machine::Cuda(_))
-            || list.0.iter().any(by_their_numbers);
+            || !list.holds_for_all_programs();
         for gpu in &mut gpus {
             gpu.numbered = (may_start_all || has_started_all) && !cuda::is_confined();
         }
@@ -300,18 +322,8 @@ impl<'a> Search<'a> {
         Ok(kept.into_iter().flatten().flatten().collect())
     }
 
-    /// A GPU's UUID also stands for its MIG devices.
     fn by_uuid(&mut self, text: &str, prefix: &str) -> Result<Vec<Gpu>> {
-        let fitting = |gpu: &Gpu| {
-            let old_name = gpu
-                .old_name
-                .iter()
-                .filter(|_| prefix.starts_with("mig-gpu-"));
-            let mut uuids = gpu.uuid.iter().chain(&gpu.board_uuid).chain(old_name);
-            uuids
-                .find(|uuid| has_prefix(uuid.as_str(), prefix))
-                .cloned()
-        };
+        let fitting = |gpu: &Gpu| gpu.uuid_with(prefix).cloned();
         let mut found = self.everything()?;
         found.retain(|gpu| fitting(gpu).is_some());
         if found

@@ -88,6 +88,9 @@ pub enum Unit {
     Hours,
     Joules,
     Factor,
+    /// Joules too, but people see kWh.
+    Energy,
+    Money,
 }
 
 impl Unit {
@@ -127,6 +130,13 @@ impl Unit {
             Self::Hertz => metric("Hz"),
             Self::Flops => metric("FLOP/s"),
             Self::Joules => metric("J"),
+            Self::Energy => {
+                let kwh = number / 3.6e6;
+                format!(
+                    "{}kWh",
+                    Value::Decimal(kwh, (2.0 - kwh.log10().floor()).clamp(0.0, 5.0) as u8)
+                )
+            }
             Self::Watts => metric("W"),
             Self::Celsius => format!("{value}C"),
             Self::Factor => format!("{value}x"),
@@ -152,7 +162,8 @@ impl Unit {
             Self::Watts => "watts",
             Self::Celsius => "Celsius",
             Self::Hours => "hours",
-            Self::Joules => "joules",
+            Self::Joules | Self::Energy => "joules",
+            Self::Money => "money",
             Self::Factor => "factor",
         }
     }

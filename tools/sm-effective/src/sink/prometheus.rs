@@ -9,7 +9,7 @@ type Get = fn(&Status) -> Option<f64>;
 
 /// Each one's name, decimals, value and help. A missing reading has no line.
 #[rustfmt::skip]
-const METRICS: [(&str, u8, Get, &str); 13] = [
+const METRICS: [(&str, u8, Get, &str); 15] = [
     ("gputools_sm_active_ratio", 5, |gpu| gpu.active, "Share of the SMs' time that had work."),
     ("gputools_sm_effective", 2, Status::effective, "SMs in use: the active ratio times the SM count."),
     ("gputools_sm_count", 0, sm_count, "SMs that the GPU has."),
@@ -23,6 +23,8 @@ const METRICS: [(&str, u8, Get, &str); 13] = [
     ("gputools_power_watts", 1, |gpu| gpu.power, "Mean power draw."),
     ("gputools_busy_seconds_total", 3, |gpu| gpu.busy_totals.map(|(busy, _)| busy), "Time in which any kernel ran."),
     ("gputools_busy_sampled_seconds_total", 3, |gpu| gpu.busy_totals.map(|(_, seconds)| seconds), "Time that readings of utilization cover."),
+    ("gputools_allocated_jobs", 0, |gpu| gpu.allocated, "Jobs that a scheduler has given the GPU to."),
+    ("gputools_processes", 0, |gpu| gpu.processes, "Processes that hold the GPU."),
 ];
 
 /// So many of the first metrics are always declared, and so mark a file as ours.
@@ -77,7 +79,15 @@ pub fn lines(gpus: &[(&Key, &Status)]) -> Vec<String> {
     let held = gpus.iter().filter(|(_, gpu)| gpu.is_held() == Some(true));
     let holders = held.map(|(key, gpu)| {
         (
-            labels(key, &[("user", &gpu.user), ("gpu_job", &gpu.job)]),
+            labels(
+                key,
+                &[
+                    ("user", &gpu.user),
+                    ("gpu_job", &gpu.job),
+                    ("account", &gpu.account),
+                    ("partition", &gpu.partition),
+                ],
+            ),
             Value::Count(1),
         )
     });

@@ -221,6 +221,10 @@ impl Device {
         Ok(pci.map(|pci| PciAddress::new(pci.domain, pci.bus, pci.device)))
     }
 
+    pub fn minor(&self) -> Result<Option<u32>> {
+        optional(self.board.minor_number())
+    }
+
     pub fn capability(&self) -> Result<Option<Capability>> {
         let capability = optional(self.board.cuda_compute_capability())?;
         Ok(capability

@@ -1,0 +1,154 @@
+//! Who has one GPU in its open window, by process or by allocation, and when that has changed.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use crate::client::{Allocation, Client, Holders, Sighting, Watcher, joined};
+use crate::gpu::Gpu;
+
+/// Making a context takes longer, so that hardly any holder goes unseen.
+const LOOK_FOR_HOLDERS: Duration = Duration::from_millis(300);
+/// How long the driver gets to list the holders, when an allocation has changed.
+const PATIENCE: Duration = Duration::from_millis(15);
+
+/// `None` where the allocations are not known.
+pub(super) type Allocations = Option<Vec<Arc<Allocation>>>;
+
+/// The names that holders and allocations give. With an allocation, a process that cannot be seen is taken to be its.
+fn names(
+    holders: Option<&Holders>,
+    allocations: &Allocations,
+    of_client: fn(&Client) -> Option<String>,
+    of_allocation: fn(&Allocation) -> &String,
+) -> Option<String> {
+    let of_clients = holders.map(|holders| holders.clients.iter().map(of_client));
+    match allocations.as_deref() {
+        None | Some([]) => joined(of_clients?),
+        Some(jobs) => {
+            let seen = of_clients.into_iter().flatten().filter(Option::is_some);
+            let given = jobs.iter().map(|job| Some(of_allocation(job).clone()));
+            joined(seen.chain(given)).filter(|names| !names.is_empty())
+        }
+    }
+}
+
+pub(super) fn users(holders: Option<&Holders>, allocations: &Allocations) -> Option<String> {
+    names(holders, allocations, Client::user, |job| &job.user)
+}
+
+pub(super) fn jobs(holders: Option<&Holders>, allocations: &Allocations) -> Option<String> {
+    names(holders, allocations, Client::job, |job| &job.job)
+}
+
+/// Who has had the GPU over some time.
+#[derive(Default)]
+pub(super) struct Tenants {
+    pub seen: Sighting,
+    pub allocations: Allocations,
+}
+
+impl Tenants {
+    fn add(&mut self, later: Self) {
+        self.seen.add(&later.seen);
+        if let Some(later) = later.allocations {
+            let own = self.allocations.get_or_insert_default();
+            own.retain(|job| later.iter().all(|other| other.job != job.job));
+            own.extend(later);
+        }
+    }
+
+    /// Whether the jobs or the users are others. A look that has failed shows no change.
+    fn differ(&self, other: &Self) -> bool {
+        let both = self.seen.holders.as_ref().zip(other.seen.holders.as_ref());
+        let names =
+            |holders, allocations| (users(holders, allocations), jobs(holders, allocations));
+        names(both.map(|(own, _)| own), &self.allocations)
+            != names(both.map(|(_, other)| other), &other.allocations)
+    }
+
+    fn has_process_beyond(&self, earlier: &Self) -> bool {
+        let pids = |tenants: &Self| -> Vec<u32> {
+            let clients = tenants
+                .seen
+                .holders
+                .iter()
+                .flat_map(|holders| &holders.clients);
+            clients.map(|client| client.pid).collect()
+        };
+        let known = pids(earlier);
+        pids(self).iter().any(|pid| !known.contains(pid))
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Tenancy {
+    watcher: Option<Watcher>,
+    /// Whether a window is to have only one set of jobs and users.
+    cuts: bool,
+    allocations: Allocations,
+    /// Those of the open window. `None` until its first look.
+    open: Option<Tenants>,
+    /// The others that have come since, and when they came.
+    next: Option<(Tenants, Instant)>,
+}
+
+impl Tenancy {
+    pub fn watching(gpu: &Gpu) -> Self {
+        Self {
+            watcher: Some(Watcher::start(gpu, LOOK_FOR_HOLDERS)),
+            ..Self::default()
+        }
+    }
+
+    pub fn cut_at_changes(&mut self) {
+        self.cuts = true;
+        self.watcher.iter().for_each(Watcher::read_memory);
+    }
+
+    /// Takes note of who has the GPU `now`.
+    pub fn look(&mut self, allocations: Allocations, now: Instant) {
+        let is_reallocated = self.cuts && allocations != self.allocations;
+        if is_reallocated {
+            // The looks so far belong to the old jobs, and the latest may still show their processes.
+            match self.open {
+                Some(_) => self.take_in(now, false),
+                None => drop(self.watcher.as_ref().map(Watcher::take)),
+            }
+            self.watcher
+                .iter()
+                .for_each(|watcher| watcher.look_again(PATIENCE));
+        }
+        self.allocations = allocations;
+        self.take_in(now, is_reallocated);
+    }
+
+    fn take_in(&mut self, now: Instant, is_reallocated: bool) {
+        let seen = self.watcher.as_ref().and_then(Watcher::take_sighting);
+        let tenants = Tenants {
+            seen: seen.unwrap_or_default(),
+            allocations: self.allocations.clone(),
+        };
+        let earlier = self.next.take().map(|(_, came)| came);
+        match &mut self.open {
+            Some(open) if self.cuts && open.differ(&tenants) => {
+                // A new process may have worked ever since the look before.
+                let is_arrival = !is_reallocated && tenants.has_process_beyond(open);
+                let came = tenants.seen.since.filter(|_| is_arrival).unwrap_or(now);
+                self.next = Some((tenants, earlier.unwrap_or(came)));
+            }
+            Some(open) => open.add(tenants),
+            None => self.open = Some(tenants),
+        }
+    }
+
+    /// When the jobs or the users became others than those of the open window.
+    pub fn changed(&self) -> Option<Instant> {
+        self.next.as_ref().map(|&(_, came)| came)
+    }
+
+    /// Ends the open window, and gives its tenants.
+    pub fn close(&mut self) -> Tenants {
+        let next = self.next.take().map(|(tenants, _)| tenants);
+        std::mem::replace(&mut self.open, next).unwrap_or_default()
+    }
+}

@@ -1,7 +1,8 @@
 //! The sums of many samples, weighted by time.
 
-use crate::meaning::{Extent, Sample, WHOLE};
-use crate::series::{Histogram, Series};
+use crate::holding::Holding;
+use crate::meaning::{Extent, Sample, Span, WHOLE};
+use crate::series::{Histogram, Series, widen};
 
 const HOUR: f64 = 3.6e6;
 
@@ -16,10 +17,16 @@ pub struct Account {
     time: GpuTime,
     /// Most reports ask for none of these, and may have millions of accounts.
     means: Option<Box<Means>>,
+    /// `None` until a sample has been of a held GPU.
+    holding: Option<Box<Holding>>,
     memory_peak: Option<f64>,
+    span: Option<Span>,
     /// Whether any sample has told if its GPU was held.
     knows_holders: bool,
     has_unlabelled: bool,
+    /// Whether any sample has told if its GPU was allocated and not opened.
+    knows_allocations: bool,
+    has_unpriced: bool,
     /// Whether any sample has had a known length, and whether any has had neither a time nor a window.
     has_lengths: bool,
     has_untimed: bool,
@@ -31,7 +38,6 @@ struct GpuTime {
     all: u128,
     with_sms: u128,
     idle: u128,
-    held_idle: u128,
 }
 
 #[derive(Clone, Default)]
@@ -53,12 +59,17 @@ impl Account {
         self.has_untimed |= extent == Extent::Unknown;
         self.knows_holders |= sample.is_held.is_some();
         self.has_unlabelled |= sample.is_unlabelled;
+        self.knows_allocations |= sample.is_unopened.is_some();
+        self.has_unpriced |= sample.price.is_none();
+        widen(&mut self.span, extent.span());
         self.millis = self.millis.saturating_add(millis);
         let time = u128::from(millis) * u128::from(sample.share.unwrap_or(WHOLE));
         self.time.all += time;
         if sample.is_idle == Some(true) {
             self.time.idle += time;
-            self.time.held_idle += time * u128::from(sample.is_held == Some(true));
+        }
+        if sample.is_held == Some(true) {
+            self.holding.get_or_insert_default().add(sample, time);
         }
         if let Some((effective, sms)) = sample.effective().zip(sample.sms) {
             self.effective.add(effective, millis);
@@ -90,7 +101,12 @@ impl Account {
         self.time.all += other.time.all;
         self.time.with_sms += other.time.with_sms;
         self.time.idle += other.time.idle;
-        self.time.held_idle += other.time.held_idle;
+        if let Some(other) = &other.holding {
+            self.holding.get_or_insert_default().merge(other);
+        }
+        widen(&mut self.span, other.span);
+        self.knows_allocations |= other.knows_allocations;
+        self.has_unpriced |= other.has_unpriced;
         if let Some(other) = &other.means {
             let means = self.means.get_or_insert_default();
             means.busy.merge(&other.busy);
@@ -135,9 +151,54 @@ impl Account {
         self.hours(self.time.idle).filter(|_| self.millis > 0)
     }
 
+    /// One of the sums of held time, in hours.
+    fn held(&self, sum: fn(&Holding) -> f64) -> Option<f64> {
+        let time = self.holding.as_deref().map_or(0.0, sum);
+        (self.knows_holders && self.is_timed()).then(|| time / f64::from(WHOLE) / HOUR)
+    }
+
+    pub fn held_hours(&self) -> Option<f64> {
+        self.held(|held| held.all.time())
+    }
+
     pub fn held_idle_hours(&self) -> Option<f64> {
-        self.hours(self.time.held_idle)
-            .filter(|_| self.knows_holders)
+        self.held(|held| held.idle.time())
+    }
+
+    /// The held hours, each times the share of the GPU that had no work.
+    pub fn unused_hours(&self) -> Option<f64> {
+        self.held(|held| held.unused.time())
+    }
+
+    /// The hours that were allocated while no process had the GPU.
+    pub fn unopened_hours(&self) -> Option<f64> {
+        self.held(|held| held.unopened.time())
+            .filter(|_| self.knows_allocations)
+    }
+
+    pub fn cost(&self) -> Option<f64> {
+        self.held(|held| held.all.cost())
+            .filter(|_| !self.has_unpriced)
+    }
+
+    pub fn idle_cost(&self) -> Option<f64> {
+        self.held(|held| held.idle.cost())
+            .filter(|_| !self.has_unpriced)
+    }
+
+    pub fn unused_cost(&self) -> Option<f64> {
+        self.held(|held| held.unused.cost())
+            .filter(|_| !self.has_unpriced)
+    }
+
+    /// From the start of its first sample to the end of its last.
+    pub fn span(&self) -> Option<Span> {
+        self.span
+    }
+
+    /// How many SMs a GPU had, on average.
+    pub fn sms(&self) -> Option<f64> {
+        (self.offered > 0).then(|| self.offered as f64 / 1e3 / self.effective.series.seconds())
     }
 
     pub fn sm_hours(&self) -> Option<f64> {
@@ -207,6 +268,8 @@ mod tests {
             memory_used: busy.map(|busy| 8e10 * busy),
             is_held: [None, Some(false), Some(true)][random.usize(..3)],
             share: random.bool().then(|| random.u32(1..WHOLE)),
+            is_unopened: Some(random.bool()),
+            price: Some(random.u64(..9_000_000)),
             active,
             busy,
             dram,
@@ -215,11 +278,16 @@ mod tests {
         sample.idle_under(0.5)
     }
 
-    fn figures(account: &Account) -> [Option<f64>; 11] {
+    fn figures(account: &Account) -> [Option<f64>; 16] {
         [
             account.gpu_hours(),
             account.idle_hours(),
             account.held_idle_hours(),
+            account.held_hours(),
+            account.unused_hours(),
+            account.unopened_hours(),
+            account.cost(),
+            account.unused_cost(),
             account.sm_hours(),
             account.sm_coverage(),
             account.active(),

@@ -3,6 +3,7 @@ mod identity;
 mod month;
 mod page;
 mod properties;
+mod waste;
 
 use crate::support::{Machine, Outcome};
 

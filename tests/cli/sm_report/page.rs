@@ -79,4 +79,66 @@ fn a_thousand_gpus_over_a_month_take_under_two_megabytes() {
         "{}",
         page.len()
     );
+    assert!(
+        page.contains("Each host, the longest idle first")
+            && page.matches("class=\"end name\"").count() == 125
+    );
+}
+
+#[test]
+fn the_page_of_a_job_spans_that_job_in_sms_beside_its_utilization() {
+    let line = |end: u32| {
+        let job = if (5..7).contains(&end) { "7" } else { "8" };
+        hour(
+            end.into(),
+            &format!("host=a gpu=0 name=H100 sms=132 active=0.25 busy=1 power=500 job={job}"),
+        )
+    };
+    let page = report(
+        (1..50).map(line).collect::<String>(),
+        "-f html --where job=7 --price 3",
+    )
+    .ok();
+    for text in [
+        "from 1 Jun 2026, 04:00 UTC to 1 Jun 2026, 06:00 UTC; job=7<br>H100",
+        ">SMs<",
+        "<b>100.0%</b>utilization",
+        "<b>1.00</b>kWh",
+        "<b>1.50</b>GPU-hours unused while held<small>75.0% of the GPU time, at a cost of 4.50",
+        "<b>100.0%</b>of the time has readings",
+    ] {
+        assert!(page.contains(text), "{text} in {page}");
+    }
+}
+
+#[test]
+fn the_page_of_a_fleet_ranks_its_holders_names_its_outages_and_tells_what_it_leaves_out() {
+    let line = |index: u32| {
+        let (end, host, gpu) = (index / 40 + 1, index % 40 / 8, index % 8);
+        let keys = format!(
+            "host=n{host} gpu={gpu} name=A100 sms=100 active=0.{host} user=u{host} account=a{} job={host}",
+            host % 2
+        );
+        if (end, host) == (2, 3) {
+            String::new()
+        } else {
+            hour(end.into(), &keys)
+        }
+    };
+    let page = report((0..120).map(line).collect::<String>(), "-f html --price 2").ok();
+    let text = page
+        .split(['<', '>'])
+        .step_by(2)
+        .filter(|text| !text.is_empty());
+    let text = text.collect::<Vec<_>>().join("|");
+    for wanted in [
+        "40 \u{d7} A100",
+        "No real job reaches 100%",
+        "cost|u0|24.00|100.0%|48.00|u1|21.60|90.0%|43.20|",
+        "Account|GPU-hours|of its time|cost|a0|57.60|80.0%|115|a1|32.80|",
+        "Held idle the longest|User|GPU-hours|of its time|cost|u0|24.00|100.0%|48.00|Account",
+        "of its time|n3|8.00|33.3%|The figures|The table of 40 GPUs is left out",
+    ] {
+        assert!(text.contains(wanted), "{wanted} in {text}");
+    }
 }

@@ -1,9 +1,10 @@
-//! Makes a record of each row: its period, its group's keys, and the chosen fields.
+//! Puts the rows in order, and makes a record of each: its period, its group's keys, and the chosen fields.
 
+use gputools_core::Result;
 use gputools_core::record::{Field, Pair, Unit, Value};
 use gputools_stats::fleet::{Fleet, Row, Span};
 
-use crate::fields::{FIELDS, Get};
+use crate::fields::{FIELDS, Get, figure};
 use crate::options::Options;
 
 pub struct Columns<'a> {
@@ -21,6 +22,24 @@ pub fn decimals(span: Option<Span>) -> u8 {
         1..72 => 2,
         _ => 1,
     }
+}
+
+/// Hands over the rows that the user asked for, in the order of `--sort`. Those with no figure come last.
+pub fn sorted_rows(
+    fleet: &mut Fleet<'_>,
+    options: &Options,
+    take: impl FnMut(Row) -> Result<()>,
+) -> Result<()> {
+    let Some(field) = options.sort else {
+        return fleet.rows(take);
+    };
+    let mut rows = Vec::new();
+    fleet.rows(|row| {
+        rows.push((figure(field, &row).unwrap_or(-1.0), row));
+        Ok(())
+    })?;
+    rows.sort_by(|a, b| b.0.total_cmp(&a.0));
+    rows.into_iter().map(|(_, row)| row).try_for_each(take)
 }
 
 impl<'a> Columns<'a> {
@@ -56,6 +75,9 @@ impl<'a> Columns<'a> {
         let pair = |field: &Field<Get>| match ((field.get)(row), field.unit, self.decimals) {
             (Value::Decimal(hours, _), Unit::Hours | Unit::SmHours, Some(decimals)) => {
                 (field.name, Value::Decimal(hours, decimals))
+            }
+            (Value::Decimal(amount, _), Unit::Money, Some(_)) => {
+                (field.name, Value::Decimal(amount, 2))
             }
             (value, ..) => (field.name, value),
         };

@@ -26,8 +26,16 @@ pub const FIELDS: &[Field<Get>] = &[
     Field::on_request("busy", Unit::Ratio, "the mean share of time in which any kernel ran", |row| ratio(row.account.busy().mean())),
     Field::on_request("tensor", Unit::Ratio, "the mean share of time that the tensor cores worked", |row| ratio(row.account.tensor().mean())),
     Field::on_request("dram", Unit::Ratio, "the mean share of the memory bandwidth in use", |row| ratio(row.account.dram().mean())),
-    Field::on_request("energy", Unit::Joules, "what the GPUs drew", |row| row.account.joules().map(|joules| Value::Decimal(joules, 0)).into()),
+    Field::on_request("energy", Unit::Energy, "what the GPUs drew", |row| row.account.joules().map(|joules| Value::Decimal(joules, 0)).into()),
     Field::on_request("sm_coverage", Unit::Ratio, "the share of gpu_hours that has SM activity", |row| ratio(row.account.sm_coverage())),
+    Field::on_request("held_hours", Unit::Hours, "the time in which a process or a job had the GPU", |row| row.account.held_hours().map(Value::hours).into()),
+    Field::on_request("unopened_hours", Unit::Hours, "the part of that in which it was allocated, and no process had it", |row| row.account.unopened_hours().map(Value::hours).into()),
+    Field::on_request("unused_hours", Unit::Hours, "the held time, times the share of the SMs that had no work", |row| row.account.unused_hours().map(Value::hours).into()),
+    Field::on_request("first", Unit::Time, "the start of the group's first reading", |row| row.account.span().and_then(|(start, _)| Time::from_millis(start)).into()),
+    Field::on_request("last", Unit::Time, "the end of its last reading", |row| row.account.span().and_then(|(_, end)| Time::from_millis(end)).into()),
+    Field::on_request("cost", Unit::Money, "held_hours at --price", |row| money(row.account.cost())),
+    Field::on_request("idle_cost", Unit::Money, "held_idle_hours at --price", |row| money(row.account.idle_cost())),
+    Field::on_request("unused_cost", Unit::Money, "unused_hours at --price", |row| money(row.account.unused_cost())),
 ];
 
 fn gpus(count: f64) -> Value<'static> {
@@ -35,6 +43,20 @@ fn gpus(count: f64) -> Value<'static> {
         _ if count.is_nan() => Value::Missing,
         0.0 => Value::Count(count as u64),
         _ => Value::Decimal(count, 2),
+    }
+}
+
+fn money(amount: Option<f64>) -> Value<'static> {
+    amount.map(|amount| Value::Decimal(amount, 4)).into()
+}
+
+/// The field's value as a number, if it has one.
+pub fn figure(field: &Field<Get>, row: &Row) -> Option<f64> {
+    match (field.get)(row) {
+        Value::Decimal(number, _) => Some(number),
+        Value::Count(count) => Some(count as f64),
+        Value::Time(time) => Some(time.millis() as f64),
+        _ => None,
     }
 }
 

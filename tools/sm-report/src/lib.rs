@@ -10,9 +10,9 @@ use gputools_core::os::{self, Complaints};
 use gputools_core::record::{Format, Output};
 use gputools_core::{Error, Result};
 use gputools_log::{Problem, Reading, Rejection, Sink, Split};
-use gputools_stats::fleet::{Batch, Fleet, Plan};
+use gputools_stats::fleet::{Batch, Fleet};
 
-use columns::Columns;
+use columns::{Columns, sorted_rows};
 use options::Options;
 
 pub fn run() -> Result<()> {
@@ -20,9 +20,8 @@ pub fn run() -> Result<()> {
     let (common, plan) = (&options.common, &options.plan);
     let local = LocalCounts::new(&common.gpus, common.timeout);
     let mut reader = Reader {
-        fleet: Fleet::new(plan),
+        fleet: Fleet::with_prices(plan, &options.prices),
         complaints: Complaints::default(),
-        plan,
     };
     let tally =
         options
@@ -31,7 +30,6 @@ pub fn run() -> Result<()> {
     let Reader {
         mut fleet,
         complaints,
-        ..
     } = reader;
     complaints.finish();
     fleet.finish()?;
@@ -66,7 +64,7 @@ pub fn run() -> Result<()> {
     } else {
         let columns = Columns::new(&options, &fleet, common.format() == Some(Format::Table));
         let mut writer = common.writer(output);
-        fleet.rows(|row| {
+        sorted_rows(&mut fleet, &options, |row| {
             count += 1;
             writer.write(&columns.record(&row))
         })?;
@@ -82,7 +80,6 @@ pub fn run() -> Result<()> {
 }
 
 struct Reader<'a> {
-    plan: &'a Plan,
     fleet: Fleet<'a>,
     complaints: Complaints,
 }
@@ -110,7 +107,7 @@ impl Split for Reader<'_> {
     }
 
     fn part(&self) -> Option<Batch> {
-        Some(Batch::new(self.plan))
+        Some(self.fleet.batch())
     }
 
     #[inline]

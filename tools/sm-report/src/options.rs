@@ -1,11 +1,11 @@
 //! The command line.
 
-use gputools_core::Result;
 use gputools_core::cli::{Args, Common, Tool};
-use gputools_core::record::{Field, Format};
+use gputools_core::record::{Field, Format, Unit};
 use gputools_core::units::parse_keys;
+use gputools_core::{Result, os};
 use gputools_log::Logs;
-use gputools_stats::fleet::Plan;
+use gputools_stats::fleet::{Plan, Price};
 use gputools_stats::{Filter, IDLE_SMS};
 
 use crate::fields::{FIELDS, Get, MEANS};
@@ -22,6 +22,8 @@ Tell from logs how much GPU time was used, idle, or held idle, and by whom.
       --until TIME      up to this time
       --where KEY=VALUE only readings with this value, such as job=4711
       --idle SMS        a GPU is idle under so many busy SMs (default 0.5)
+      --price AMOUNT    what a GPU-hour costs; or MODEL=AMOUNT, such as H100=2.5
+      --sort FIELD      put the rows with the largest FIELD first
       --sms N           every GPU has N SMs
       --counts FILE     take SM counts from saved sm-count output
       --map KEY=COLUMN  read this column as active, gpu, host, time or the like
@@ -31,14 +33,21 @@ Tell from logs how much GPU time was used, idle, or held idle, and by whom.
     gpu_option: true,
 };
 
-/// The groupings that the page needs beside the user's own: the total, and who and what was idle.
-pub const PAGE_GROUPINGS: [&[&str]; 4] = [&[], &["user"], &["job", "user"], &["host", "gpu"]];
+/// The groupings that the page needs beside the user's own: the total, the holders, the GPUs and the hosts.
+pub const PAGE_GROUPINGS: [&[&str]; 4] = [
+    &[],
+    &["job", "user", "account"],
+    &["host", "gpu", "name"],
+    &["host"],
+];
 
 pub struct Options {
     pub logs: Logs,
     pub plan: Plan,
     pub by: Vec<String>,
-    /// Whether `--by` or `--every` is given.
+    pub prices: Vec<Price>,
+    pub sort: Option<&'static Field<Get>>,
+    /// Whether `--by`, `--every` or `--sort` is given.
     pub asks_for_rows: bool,
     pub fields: Vec<&'static Field<Get>>,
     pub common: Common,
@@ -52,33 +61,58 @@ fn parse_idle(text: &str) -> Result<f64, String> {
     sms.ok_or_else(|| "not a number of SMs above 0".into())
 }
 
+fn parse_field(text: &str) -> Result<&'static Field<Get>, String> {
+    let field = FIELDS
+        .iter()
+        .find(|field| field.name.eq_ignore_ascii_case(text));
+    field.ok_or_else(|| "no such field; see --list-fields".into())
+}
+
 impl Options {
     pub fn read() -> Result<Self> {
         let (mut args, mut logs) = (Args::new(&TOOL, FIELDS), Logs::default());
-        let (mut by, mut every) = (None, None);
+        let (mut by, mut every, mut sort, mut prices) = (None, None, None, Vec::new());
         let (mut filter, mut idle) = (Filter::default(), IDLE_SMS);
         while let Some(option) = logs.read_option(&mut args)? {
             match option.as_str() {
                 "--by" => by = Some(args.value(parse_keys)?),
                 "--every" => every = Some(args.value(str::parse)?),
+                "--price" => prices.push(args.value(str::parse)?),
+                "--sort" => sort = Some(args.value(parse_field)?),
                 "--idle" => idle = args.value(parse_idle)?,
                 _ => filter.read(&option, &mut args)?,
             }
         }
         logs.accept_utilization();
-        let (mut common, asks_for_rows) = (args.finish(), by.is_some() || every.is_some());
+        let (mut common, asks_for_rows) = (
+            args.finish(),
+            by.is_some() || every.is_some() || sort.is_some(),
+        );
         common.prefer(Format::Table);
         let mut by = by.unwrap_or_else(|| vec!["host".into(), "gpu".into()]);
         by.retain(|key| key != "all");
-        let fields = common.fields_beside(FIELDS, &by)?;
         let (mut groupings, is_page) = (vec![by.clone()], common.own_format.is_some());
+        let is_cost = |field: &Field<Get>| field.unit == Unit::Money;
+        let names_cost = FIELDS.iter().any(|field| {
+            is_cost(field) && common.names(field.name) && !by.iter().any(|key| key == field.name)
+        });
+        if prices.is_empty() && (names_cost || sort.is_some_and(is_cost)) {
+            os::warn("costs are NA without a --price");
+        }
+        let mut implied = Vec::from_iter(sort.map(|field| field.name));
+        implied.extend(["cost", "idle_cost"].iter().filter(|_| !prices.is_empty()));
+        implied.extend(["busy", "unused_hours"].iter().filter(|_| is_page));
+        let fields = common.fields_with(FIELDS, &implied, &by)?;
         groupings.extend(
             PAGE_GROUPINGS
                 .iter()
                 .filter(|_| is_page)
                 .map(|keys| keys.iter().map(|&key| key.into()).collect()),
         );
-        let wants_means = fields.iter().any(|field| MEANS.contains(&field.name));
+        // The page reads the utilization in any case.
+        let needs_means =
+            |field: &&Field<Get>| MEANS.contains(&field.name) && !(is_page && field.name == "busy");
+        let wants_means = fields.iter().chain(&sort).any(needs_means);
         let plan = Plan {
             groupings,
             every,
@@ -93,6 +127,8 @@ impl Options {
             logs,
             plan,
             by,
+            prices,
+            sort,
             asks_for_rows,
             fields,
             common,

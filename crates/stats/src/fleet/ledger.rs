@@ -1,5 +1,7 @@
 //! Writes the stage's entries into the tables and the timeline of a report.
 
+use std::collections::BTreeSet;
+
 use gputools_core::Result;
 use gputools_core::record::shortened;
 use gputools_core::units::Time;
@@ -8,6 +10,7 @@ use la_arena::ArenaMap;
 
 use super::census::Census;
 use super::plan::Plan;
+use super::prices::{Price, price_of};
 use super::strays;
 use super::table::{Row, Table};
 use super::timeline::{Lane, Timeline};
@@ -15,6 +18,7 @@ use crate::groups::Groups;
 use crate::meaning::{
     Batch, Cover, Doubts, Entry, Extent, PlacementId, Sample, Span, Stage, WHOLE,
 };
+use crate::series::widen;
 
 pub struct Fleet<'a> {
     plan: &'a Plan,
@@ -26,6 +30,14 @@ pub struct Fleet<'a> {
 struct Ledger {
     tables: Vec<Table>,
     timeline: Option<Timeline>,
+    /// With any, the selection's last key is the card's name.
+    prices: Vec<Price>,
+    /// For each stream that has had an entry, its price if it has one.
+    stream_prices: Vec<Option<Option<u64>>>,
+    /// The names of the cards that have no price.
+    unpriced: BTreeSet<String>,
+    /// From the start of the first chosen reading to the end of the last.
+    chosen_span: Option<Span>,
     /// For each card in MIG mode, the time for which its power has counted.
     powered: Groups<Cover>,
     /// The placements that have had a chosen reading.
@@ -44,7 +56,11 @@ struct Ledger {
 impl Ledger {
     #[inline]
     fn enter(&mut self, entry: &Entry<'_>) -> Result<()> {
-        let sample = entry.sample;
+        let sample = &Sample {
+            price: self.price(entry),
+            ..*entry.sample
+        };
+        widen(&mut self.chosen_span, entry.extent.span());
         self.has_entries |= entry.extent != Extent::Outside;
         if entry.extent != Extent::Repeat {
             self.chosen.insert(entry.placement, ());
@@ -64,7 +80,7 @@ impl Ledger {
         if let (Some(timeline), Extent::Dated(span)) = (&mut self.timeline, entry.extent) {
             timeline.add(entry.placement, span, sample);
         }
-        let with_card = self.with_card_power(entry)?;
+        let with_card = self.with_card_power(entry, sample)?;
         for table in &mut self.tables {
             let whole = with_card.as_ref().filter(|_| table.has_whole_cards);
             table.add(entry, whole.unwrap_or(sample))?;
@@ -72,10 +88,33 @@ impl Ledger {
         Ok(())
     }
 
+    #[inline]
+    fn price(&mut self, entry: &Entry<'_>) -> Option<u64> {
+        if self.prices.is_empty() || entry.extent.millis().is_none() {
+            return None;
+        }
+        let count = self.stream_prices.len().max(entry.stream_number + 1);
+        self.stream_prices.resize(count, None);
+        *self
+            .stream_prices
+            .get_mut(entry.stream_number)?
+            .get_or_insert_with(|| {
+                let name = entry
+                    .values()
+                    .last()
+                    .filter(|&name| name != "NA")
+                    .unwrap_or_default();
+                let price = price_of(&self.prices, name);
+                self.unpriced
+                    .extend(price.is_none().then(|| shortened(name, 60)));
+                price
+            })
+    }
+
     /// The sample with its card's power as its own, if it is the first of that card's MIG devices to tell it for this time.
     #[inline]
-    fn with_card_power(&mut self, entry: &Entry<'_>) -> Result<Option<Sample>> {
-        let (Some(watts), Extent::Dated(span)) = (entry.sample.card_power, entry.extent) else {
+    fn with_card_power(&mut self, entry: &Entry<'_>, sample: &Sample) -> Result<Option<Sample>> {
+        let (Some(watts), Extent::Dated(span)) = (sample.card_power, entry.extent) else {
             return Ok(None);
         };
         let device = entry.device();
@@ -86,23 +125,35 @@ impl Ledger {
         let is_first = self.powered.entry(&card, None)?.take(span);
         Ok(is_first.then_some(Sample {
             power: Some(watts),
-            ..*entry.sample
+            ..*sample
         }))
     }
 }
 
 impl<'a> Fleet<'a> {
     pub fn new(plan: &'a Plan) -> Self {
+        Self::with_prices(plan, &[])
+    }
+
+    pub fn with_prices(plan: &'a Plan, prices: &[Price]) -> Self {
+        let mut selection = plan.selection();
+        selection.keys.extend(prices.first().map(|_| "name".into()));
         let ledger = Ledger {
-            tables: plan.tables(),
+            tables: plan.tables(&selection.keys),
             timeline: plan.wants_lanes.then(Timeline::new),
+            prices: prices.into(),
             ..Ledger::default()
         };
         Self {
             plan,
-            stage: Stage::new(plan.selection()),
+            stage: Stage::new(selection),
             ledger,
         }
+    }
+
+    /// An empty batch, for another thread to fill.
+    pub fn batch(&self) -> Batch {
+        self.stage.batch()
     }
 
     #[inline]
@@ -166,6 +217,11 @@ impl<'a> Fleet<'a> {
             };
             format!("{subject}; a GPU without it counts as idle under 1% utilization, which the field busy shows")
         }));
+        let unpriced = self.ledger.unpriced.iter().take(10);
+        notes.extend(unpriced.map(|name| match &**name {
+            "" => "some readings name no card, so their costs are NA; give a --price with no model".into(),
+            name => format!("no --price fits the card {name}, so its costs are NA"),
+        }));
         notes
     }
 
@@ -176,6 +232,9 @@ impl<'a> Fleet<'a> {
 
     /// The report's span: the input's, where the plan sets no bound. Time that is still to come is no part of it.
     pub fn span(&self) -> Option<Span> {
+        if self.plan.wants_lanes && self.plan.is_of_jobs() {
+            return self.ledger.chosen_span;
+        }
         let (first, last) = self.stage.span?;
         let latest = Time::now().map_or(last, |now| now.millis().max(last));
         let end = self

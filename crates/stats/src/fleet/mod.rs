@@ -3,12 +3,14 @@
 mod census;
 mod ledger;
 mod plan;
+mod prices;
 mod strays;
 mod table;
 mod timeline;
 
 pub use self::ledger::Fleet;
 pub use self::plan::Plan;
+pub use self::prices::Price;
 pub use self::table::Row;
 pub use self::timeline::{Bin, Lane};
 pub use crate::account::Account;

@@ -7,7 +7,7 @@ use gputools_core::units::Time;
 use gputools_log::is_holder_key;
 
 use super::table::Table;
-use crate::meaning::{Batch, Selection};
+use crate::meaning::{Batch, Means, Selection};
 
 /// No clock that works is further ahead than this, whatever its time zone.
 const MOST_AHEAD: Duration = Duration::from_secs(86_400);
@@ -24,7 +24,7 @@ pub struct Plan {
     pub idle: f64,
     /// Whether `busy`, `tensor`, `dram` and `power` are read.
     pub wants_means: bool,
-    /// Whether each GPU's history is kept, for pictures.
+    /// Whether each GPU's history is kept, with `busy` and `power`, for a page. A page of jobs spans only those.
     pub wants_lanes: bool,
 }
 
@@ -51,17 +51,28 @@ impl Plan {
             horizon: Time::now().and_then(|now| now.after(MOST_AHEAD).max(self.until)),
             needs_time: self.since.or(self.until).is_some() || self.every.is_some(),
             idle_sms: self.idle,
-            wants_means: self.wants_means,
+            means: match (self.wants_means, self.wants_lanes) {
+                (true, _) => Means::All,
+                (false, true) => Means::BusyAndPower,
+                (false, false) => Means::None,
+            },
             sums_one_level: true,
         }
     }
 
-    pub(super) fn tables(&self) -> Vec<Table> {
-        let all_keys = self.selection().keys;
+    /// Whether it chooses the readings of some jobs, which have a beginning and an end.
+    pub fn is_of_jobs(&self) -> bool {
+        let is_of_jobs = |word| matches!(word, "job" | "jobid" | "slurmjobid" | "array" | "pod");
+        self.condition_keys()
+            .any(|key| key.split('_').any(is_of_jobs))
+    }
+
+    /// `all_keys` are the selection's.
+    pub(super) fn tables(&self, all_keys: &[String]) -> Vec<Table> {
         let table = |(index, keys): (usize, &Vec<String>)| {
             let columns = keys
                 .iter()
-                .filter_map(|key| all_keys.binary_search(key).ok());
+                .filter_map(|key| all_keys.iter().position(|own| own == key));
             let is_of_holders = keys
                 .iter()
                 .chain(self.condition_keys())

@@ -26,6 +26,9 @@ pub struct Bin {
     /// The time in which the GPU worked and its SM activity is not known, and that time times the utilization.
     pub without_sms: f32,
     pub busy: f32,
+    /// The time that has a utilization, and that time times the utilization.
+    pub with_utilization: f32,
+    pub utilization: f32,
 }
 
 impl Bin {
@@ -37,12 +40,16 @@ impl Bin {
         self.held_idle += other.held_idle * weight;
         self.without_sms += other.without_sms * weight;
         self.busy += other.busy * weight;
+        self.with_utilization += other.with_utilization * weight;
+        self.utilization += other.utilization * weight;
     }
 
     /// One millisecond of a sample.
     fn of(sample: &Sample) -> Self {
         let mut bin = Self {
             chosen: 1.0,
+            with_utilization: f32::from(sample.busy.is_some()),
+            utilization: sample.busy.unwrap_or(0.0).min(1.0) as f32,
             ..Self::default()
         };
         match (sample.is_idle, sample.active) {
@@ -50,9 +57,7 @@ impl Bin {
                 (bin.idle, bin.held_idle) = (1.0, f32::from(sample.is_held == Some(true)))
             }
             (_, Some(active)) => bin.active = active.min(1.0) as f32,
-            (_, None) => {
-                (bin.without_sms, bin.busy) = (1.0, sample.busy.unwrap_or(0.0).min(1.0) as f32)
-            }
+            (_, None) => (bin.without_sms, bin.busy) = (1.0, bin.utilization),
         }
         bin
     }

@@ -4,26 +4,26 @@ use gputools_core::os::{Period, local_time};
 use gputools_stats::fleet::Span;
 use maud::{Markup, html};
 
-/// Of a picture, and of the plot in it.
-pub const WIDTH: f64 = 960.0;
-pub const LEFT: f64 = 130.0;
-pub const PLOT: f64 = WIDTH - LEFT - 20.0;
-/// What the labels take below the plot.
-pub const BELOW: f64 = 42.0;
+/// The plot's width in the units of its shapes. The browser stretches those, and places the labels in percent.
+pub const PLOT: f64 = 810.0;
+/// The pixels that the labels take below the plot.
+const BELOW: f64 = 42.0;
 
+/// The labels that a phone's screen has room for.
+const MOST_NARROW_TICKS: usize = 3;
 const MOST_TICKS: u64 = 10;
 const DAY: u64 = 86_400_000;
 
 pub struct Axis {
     pub span: Span,
-    /// Of a bin, in milliseconds.
+    /// The length of a bin, in milliseconds.
     pub width: u64,
 }
 
 impl Axis {
     pub fn x(&self, millis: u64) -> f64 {
         let (start, end) = self.span;
-        LEFT + PLOT * (millis as f64 - start as f64) / (end - start) as f64
+        PLOT * (millis as f64 - start as f64) / (end - start) as f64
     }
 
     /// The bins of a lane, less what lies outside the span.
@@ -85,20 +85,28 @@ impl Axis {
         )
     }
 
-    /// A frame from `top` to `bottom`, with the ticks below it.
-    pub fn draw(&self, top: f64, bottom: f64) -> Markup {
+    /// A plot of `height` pixels with this axis below it. What `shapes` leave clear shows as an outage.
+    pub fn plot(&self, title: &str, height: f64, shapes: Markup, labels: Markup) -> Markup {
         let (ticks, format) = self.ticks();
         let zone = local_time(self.span.1, "%Z").map_or("UTC".into(), |(name, _)| name);
         let step =
             gputools_core::units::show_duration(std::time::Duration::from_millis(self.width));
+        let narrow_step = ticks.len().div_ceil(MOST_NARROW_TICKS);
         html! {
-            rect.frame x=(LEFT) y=(top) width=(PLOT) height=(bottom - top) {}
-            @for time in ticks {
-                @let x = self.x(time).round();
-                path.tick d=(format!("M{x} {bottom}v5")) {}
-                text.middle x=(x) y=(bottom + 18.0) { (local_time(time, format).unwrap_or_default().0) }
+            div.plot {
+                svg width="100%" height=(height + BELOW) role="img" aria-label=(title) {
+                    rect.outage width="100%" height=(height) {}
+                    svg height=(height) viewBox=(format!("0 0 {PLOT} {height}")) preserveAspectRatio="none" { (shapes) }
+                    rect.frame width="100%" height=(height) {}
+                    (labels)
+                    @for (index, &time) in ticks.iter().enumerate() {
+                        @let x = format!("{:.2}%", 100.0 * self.x(time) / PLOT);
+                        line.tick x1=(x) x2=(x) y1=(height) y2=(height + 5.0) {}
+                        text.middle.wide[!index.is_multiple_of(narrow_step)] x=(x) y=(height + 18.0) { (local_time(time, format).unwrap_or_default().0) }
+                    }
+                    text.middle.unit x="50%" y=(height + 36.0) { "time (" (zone) "), in steps of " (step) }
+                }
             }
-            text.middle.unit x=(LEFT + PLOT / 2.0) y=(bottom + 36.0) { "time (" (zone) "), in steps of " (step) }
         }
     }
 }

@@ -1,15 +1,14 @@
-//! The whole fleet over time: how many GPUs were in each state.
+//! The whole fleet over time: how many GPUs were in each state, or how many SMs if there is one GPU.
 
 use std::fmt::Write;
 
 use gputools_stats::fleet::{Bin, Lane};
 use maud::{Markup, html};
 
-use super::axis::{Axis, BELOW, LEFT, PLOT, WIDTH};
+use super::axis::Axis;
 use super::words::{STATES, number};
 
-const TOP: f64 = 10.0;
-const BOTTOM: f64 = 220.0;
+const HEIGHT: f64 = 210.0;
 
 /// 1, 2 or 5 times a power of ten, which cuts `most` into five parts or fewer.
 fn step(most: f64) -> f64 {
@@ -21,10 +20,12 @@ fn step(most: f64) -> f64 {
         .unwrap_or(10.0 * power)
 }
 
-pub fn draw(axis: &Axis, lanes: &[Lane]) -> Markup {
+/// `sms` is how many SMs a GPU has, if that is known.
+pub fn draw(axis: &Axis, lanes: &[Lane], sms: Option<f64>) -> Markup {
     let gpus: f64 = lanes.iter().map(|lane| lane.share).sum();
-    let y = |count: f64| BOTTOM - (BOTTOM - TOP) * (count / gpus).min(1.0);
+    let y = |share: f64| HEIGHT * (1.0 - share.min(1.0));
     let mut outlines: [String; 6] = Default::default();
+    let (mut utilization, mut is_joined) = (String::new(), false);
     for (index, (start, end)) in axis.bins().enumerate() {
         let mut all = Bin::default();
         for (bin, lane) in lanes
@@ -42,29 +43,44 @@ pub fn draw(axis: &Axis, lanes: &[Lane]) -> Markup {
             all.chosen,
             all.covered,
         ];
+        let level = |millis: f32| y(f64::from(millis) / (end - start) as f64 / gpus);
+        let (left, right) = (axis.x(start), axis.x(end));
         for (outline, top) in outlines.iter_mut().zip(tops) {
-            let _ = write!(
-                outline,
-                "V{:.1}H{:.1}",
-                y(f64::from(top) / (end - start) as f64),
-                axis.x(end)
-            );
+            let _ = write!(outline, "V{:.1}H{right:.1}", level(top));
         }
-    }
-    let step = step(gpus);
-    html! {
-        svg viewBox=(format!("0 0 {WIDTH} {}", BOTTOM + BELOW)) role="img" aria-label="GPUs in each state, over time" {
-            rect.outage x=(LEFT) y=(TOP) width=(PLOT) height=(BOTTOM - TOP) {}
-            // Each lies in front of the next higher one.
-            @for (outline, (class, _)) in outlines.iter().zip(STATES).rev() {
-                path class=(class) d=(format!("M{LEFT} {BOTTOM}{outline}V{BOTTOM}Z")) {}
-            }
-            @for count in (0..=5).map(|index| f64::from(index) * step).filter(|&count| count <= gpus * 1.001) {
-                path.tick d=(format!("M{LEFT} {:.0}h-5", y(count))) {}
-                text.end x=(LEFT - 8.0) y=((y(count) + 4.0).round()) { (number(count, (-step.log10()).ceil() as u8)) }
-            }
-            text.middle.unit transform=(format!("translate({} {}) rotate(-90)", LEFT - 56.0, (TOP + BOTTOM) / 2.0)) { "GPUs" }
-            (axis.draw(TOP, BOTTOM))
+        let is_known = all.with_utilization > 0.0;
+        if is_known {
+            let (command, level) = (if is_joined { 'L' } else { 'M' }, level(all.utilization));
+            let _ = write!(utilization, "{command}{left:.1} {level:.1}H{right:.1}");
         }
+        is_joined = is_known;
     }
+    let (most, unit) = match (lanes, sms) {
+        ([_], Some(sms)) => (sms, "SMs"),
+        ([_], None) => (100.0, "% of the time"),
+        _ => (gpus, "GPUs"),
+    };
+    let step = step(most);
+    let counts = (0..=5).map(|index| f64::from(index) * step);
+    let shapes = html! {
+        // Each lies in front of the next higher one.
+        @for (outline, (class, _)) in outlines.iter().zip(STATES).rev() {
+            path class=(class) d=(format!("M0 {HEIGHT}{outline}V{HEIGHT}Z")) {}
+        }
+        path.utilization d=(utilization) {}
+    };
+    let labels = html! {
+        @for count in counts.filter(|&count| count <= most * 1.001) {
+            @let y = y(count / most).round();
+            path.tick d=(format!("M0 {y}h-5")) {}
+            text.end x="-8" y=(y + 4.0) { (number(count, (-step.log10()).ceil() as u8)) }
+        }
+        text.middle.unit transform=(format!("translate(-56 {}) rotate(-90)", HEIGHT / 2.0)) { (unit) }
+    };
+    axis.plot(
+        &format!("{unit} in each state, over time"),
+        HEIGHT,
+        shapes,
+        labels,
+    )
 }

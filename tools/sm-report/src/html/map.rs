@@ -1,4 +1,4 @@
-//! Each GPU over time, as a picture with a pixel for each: shapes would take megabytes.
+//! Each GPU or host over time, as a picture with a pixel for each bin: shapes would take megabytes.
 
 use std::ops::Range;
 
@@ -7,25 +7,29 @@ use gputools_core::{Error, Result};
 use gputools_stats::fleet::{Bin, Lane};
 use maud::{Markup, html};
 
-use super::axis::{Axis, BELOW, LEFT, PLOT, WIDTH};
+use super::axis::{Axis, PLOT};
 use super::words::name;
 
-const TOP: f64 = 4.0;
-const LABEL_HEIGHT: f64 = 14.0;
 /// Across the plot. Held idle has a stripe at every fourth, so that it shows without colour too.
-const PIXELS: usize = 810;
-const MOST_HEIGHT: f64 = 1000.0;
+const PIXELS: usize = PLOT as usize;
+/// The rows of pixels that a band has, with the white one that ends it.
+const BAND_ROWS: usize = 14;
+/// With more GPUs, a band is a host, and the worst come first.
+const MOST_GPUS: usize = 64;
+const MOST_BANDS: usize = 150;
 
 /// Clear for an outage; then idle, left out, held idle's two, SM activity from low to high, and
 /// utilization from low to high, whose greys must not pass for SM activity. They are page.css's.
 #[rustfmt::skip]
-const PALETTE: [[u8; 3]; 13] = [
+const PALETTE: [[u8; 3]; 14] = [
     [255, 255, 255], [238, 238, 238], [216, 208, 184], [240, 160, 32], [150, 80, 0],
     [176, 206, 234], [126, 174, 216], [74, 140, 198], [32, 100, 168], [8, 58, 122],
     [190, 182, 198], [142, 130, 153], [88, 76, 102],
+    [255, 255, 255],
 ];
 const LEAST_ACTIVE: u8 = 5;
 const LEAST_BUSY: u8 = 10;
+const WHITE: u8 = 13;
 
 /// The colour of the state that held for most of a bin's `millis`.
 fn colour(bin: &Bin, millis: f32, is_stripe: bool) -> u8 {
@@ -41,7 +45,8 @@ fn colour(bin: &Bin, millis: f32, is_stripe: bool) -> u8 {
     }
 }
 
-fn picture(axis: &Axis, lanes: &[Lane]) -> Result<Vec<u8>, png::EncodingError> {
+/// Each column of a band stacks the colours of its GPUs.
+fn picture(axis: &Axis, bands: &[&[Lane]]) -> Result<Vec<u8>, png::EncodingError> {
     let (bins, (start, end)) = (Vec::from_iter(axis.bins()), axis.span);
     let column = |x: usize| {
         let time = start + ((end - start) as f64 * (x as f64 + 0.5) / PIXELS as f64) as u64;
@@ -54,24 +59,30 @@ fn picture(axis: &Axis, lanes: &[Lane]) -> Result<Vec<u8>, png::EncodingError> {
         )
     };
     let columns: Vec<_> = (0..PIXELS).map(column).collect();
-    let row = |lane: &Lane| -> Vec<u8> {
-        columns
-            .iter()
-            .map(|&(index, millis, is_stripe)| {
-                lane.bins
-                    .get(index)
-                    .map_or(0, |bin| colour(bin, millis, is_stripe))
-            })
-            .collect()
-    };
+    let mut pixels = Vec::new();
+    for band in bands {
+        let stack = |&(index, millis, is_stripe): &(usize, f32, bool)| {
+            let bins = band.iter().filter_map(|lane| lane.bins.get(index));
+            let mut colours: Vec<_> = bins.map(|bin| colour(bin, millis, is_stripe)).collect();
+            colours.sort_unstable();
+            colours
+        };
+        let stacks: Vec<_> = columns.iter().map(stack).collect();
+        for row in 0..BAND_ROWS - 1 {
+            let position = (2 * row + 1) * band.len() / (2 * (BAND_ROWS - 1));
+            pixels.extend(stacks.iter().map(|stack| stack.get(position).unwrap_or(&0)));
+        }
+        pixels.extend([WHITE; PIXELS]);
+    }
     let mut bytes = Vec::new();
-    let mut encoder = png::Encoder::new(&mut bytes, PIXELS as u32, lanes.len() as u32);
+    let mut encoder =
+        png::Encoder::new(&mut bytes, PIXELS as u32, (bands.len() * BAND_ROWS) as u32);
     encoder.set_color(png::ColorType::Indexed);
     encoder.set_palette(PALETTE.as_flattened());
     encoder.set_trns(&[0]);
     encoder.set_filter(png::Filter::NoFilter);
     let mut writer = encoder.write_header()?;
-    writer.write_image_data(&lanes.iter().flat_map(row).collect::<Vec<_>>())?;
+    writer.write_image_data(&pixels)?;
     writer.finish()?;
     Ok(bytes)
 }
@@ -92,44 +103,66 @@ fn scale(title: &str, colours: Range<u8>) -> Markup {
 }
 
 /// `sm_coverage` is the share of the time that has SM activity.
-pub fn legend(sm_coverage: f64) -> Markup {
+fn scales(sm_coverage: f64) -> Markup {
     html! {
         @if sm_coverage > 0.0 { (scale("SMs at work:", LEAST_ACTIVE..LEAST_BUSY)) }
-        @if sm_coverage < 1.0 { (scale("Utilization, where SM use is unknown:", LEAST_BUSY..PALETTE.len() as u8)) }
+        @if sm_coverage < 1.0 { (scale("Utilization, where SM use is unknown:", LEAST_BUSY..WHITE)) }
     }
 }
 
-pub fn draw(axis: &Axis, lanes: &[Lane]) -> Result<Markup> {
-    let picture = picture(axis, lanes)
-        .map_err(|error| Error::failed(format!("cannot draw the map: {error}")))?;
-    let count = lanes.len() as f64;
-    let height = (count * (512.0 / count).floor().clamp(1.0, 28.0)).min(MOST_HEIGHT);
-    let (row, mut free) = (height / count, 0.0);
-    // Where rows are too low for a label each, some hosts get one, at their first GPU.
-    let is_first = |index: usize, lane: &Lane| {
-        lanes
-            .get(index.wrapping_sub(1))
-            .is_none_or(|before| before.host != lane.host || lane.host.is_empty())
+/// The time that some GPUs were held idle, and the time that they did no work for any reason.
+fn waste(band: &[Lane]) -> (f32, f32) {
+    let mut all = Bin::default();
+    for lane in band {
+        lane.bins
+            .iter()
+            .for_each(|bin| all.add(bin, lane.share as f32));
+    }
+    (all.held_idle, all.idle)
+}
+
+/// `states` is the legend of all that is not work.
+pub fn section(axis: &Axis, lanes: &[Lane], sm_coverage: f64, states: Markup) -> Result<Markup> {
+    let is_large = lanes.len() > MOST_GPUS;
+    let is_by_host =
+        is_large && lanes.first().map(|lane| &lane.host) != lanes.last().map(|lane| &lane.host);
+    let bands = lanes.chunk_by(|a, b| is_by_host && a.host == b.host);
+    let mut bands: Vec<_> = bands.map(|band| (waste(band), band)).collect();
+    if is_large {
+        bands.sort_by(|(a, _), (b, _)| b.0.total_cmp(&a.0).then(b.1.total_cmp(&a.1)));
+    }
+    let (count, noun) = (bands.len(), if is_by_host { "host" } else { "GPU" });
+    let worst = match bands.first() {
+        Some(((0.0, _), _)) => "idle",
+        _ => "held idle",
     };
-    let labels = lanes.iter().enumerate().filter_map(|(index, lane)| {
-        let top = TOP + index as f64 * row;
-        let text = match row >= LABEL_HEIGHT || lane.host.is_empty() {
-            true => format!("{} {}", name(&lane.host, 12), name(&lane.gpu, 12)),
-            false => is_first(index, lane).then(|| name(&lane.host, 16))?,
-        };
-        (top >= free).then(|| free = top + LABEL_HEIGHT - 0.5)?;
-        Some((top, text))
-    });
-    Ok(html! {
-        svg viewBox=(format!("0 0 {WIDTH} {}", TOP + height + BELOW)) role="img" aria-label="The state of each GPU, over time" {
-            rect.outage x=(LEFT) y=(TOP) width=(PLOT) height=(height) {}
-            image x=(LEFT) y=(TOP) width=(PLOT) height=(height) preserveAspectRatio="none"
-                href=(format!("data:image/png;base64,{}", BASE64_STANDARD.encode(picture))) {}
-            @for (top, text) in labels {
-                path.tick d=(format!("M{LEFT} {top:.1}h-5")) {}
-                text.end x=(LEFT - 8.0) y=((top + row.max(LABEL_HEIGHT) / 2.0 + 3.0).round()) { (text) }
+    let bands: Vec<_> = bands
+        .into_iter()
+        .take(MOST_BANDS)
+        .map(|(_, band)| band)
+        .collect();
+    let picture = picture(axis, &bands)
+        .map_err(|error| Error::failed(format!("cannot draw the map: {error}")))?;
+    let band_height = BAND_ROWS * if count <= 8 { 2 } else { 1 };
+    let height = (bands.len() * band_height) as f64;
+    let shapes = html! {
+        image width=(PLOT) height=(height) preserveAspectRatio="none"
+            href=(format!("data:image/png;base64,{}", BASE64_STANDARD.encode(picture))) {}
+    };
+    let labels = html! {
+        @for (index, lane) in bands.iter().filter_map(|band| band.first()).enumerate() {
+            text.end.name x="-4" y=(index * band_height + band_height / 2 + 3) {
+                @if is_by_host { (name(&lane.host, 16)) } @else { (name(&lane.host, 12)) " " (name(&lane.gpu, 12)) }
             }
-            (axis.draw(TOP, TOP + height))
+        }
+    };
+    Ok(html! {
+        section {
+            h2 { "Each " (noun) @if is_large { ", the longest " (worst) " first" } }
+            (scales(sm_coverage))
+            (states)
+            (axis.plot(&format!("The state of each {noun}, over time"), height, shapes, labels))
+            @if count > bands.len() { p.note { (count - bands.len()) " more " (noun) "s are not shown." } }
         }
     })
 }

@@ -4,6 +4,8 @@ mod axis;
 mod chart;
 mod map;
 mod page;
+mod tables;
+mod tiles;
 mod words;
 
 pub use page::page;

@@ -1,4 +1,6 @@
-//! The page as a whole, with its tiles and tables.
+//! The page as a whole.
+
+use std::collections::BTreeMap;
 
 use gputools_core::Result;
 use gputools_core::os::local_time;
@@ -7,16 +9,35 @@ use gputools_stats::fleet::{Account, Fleet, Row};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use super::axis::Axis;
-use super::words::{STATES, name, number, percent};
-use super::{chart, map};
-use crate::columns::{Columns, decimals};
-use crate::fields::FIELDS;
+use super::tables::{self, Contenders, Waste};
+use super::words::{STATES, name, number};
+use super::{chart, map, tiles};
+use crate::columns::{Columns, decimals, sorted_rows};
 use crate::options::{Options, PAGE_GROUPINGS};
 
-const MOST_RANKED: usize = 8;
 const MOST_ROWS: usize = 2000;
-/// Without `--by` or `--every`, a longer table is left out.
+/// Unless the user asks for rows, a longer table is left out.
 const FEW_ROWS: usize = 32;
+const MOST_MODELS: usize = 6;
+
+const UNUSED: Waste = Waste {
+    title: "Unused while held",
+    class: "spare",
+    hours: Account::unused_hours,
+    cost: Account::unused_cost,
+};
+const HELD_IDLE: Waste = Waste {
+    title: "Held idle the longest",
+    class: "held",
+    hours: Account::held_idle_hours,
+    cost: Account::idle_cost,
+};
+const IDLE: Waste = Waste {
+    title: "Idle the longest",
+    class: "idle",
+    hours: Account::idle_hours,
+    cost: |_| None,
+};
 
 fn legend(is_shown: impl Fn(&str) -> bool) -> Markup {
     html! {
@@ -24,141 +45,97 @@ fn legend(is_shown: impl Fn(&str) -> bool) -> Markup {
             @for (class, words) in STATES.iter().filter(|(class, _)| is_shown(class)) {
                 span { svg viewBox="0 0 14 14" { rect class=(class) width="14" height="14" {} } (words) }
             }
-        }
-    }
-}
-
-fn tiles(total: &Row, decimals: u8) -> Markup {
-    let account = &total.account;
-    let hours = |hours: Option<f64>| {
-        hours.map_or("NA".into(), |hours| {
-            number(hours, if hours >= 100.0 { 0 } else { decimals })
-        })
-    };
-    let share = |part: Option<f64>| {
-        part.zip(account.gpu_hours())
-            .map(|(part, all)| part / all)
-            .filter(|share| share.is_finite())
-    };
-    let of_time = |part| {
-        share(part).map_or("the log does not tell".into(), |share| {
-            format!("{} of the GPU time", percent(Some(share)))
-        })
-    };
-    let work = |detail| {
-        (
-            "work",
-            percent(account.active()),
-            "of the SM time was used",
-            detail,
-        )
-    };
-    let tiles = [
-        match account.sm_coverage() {
-            Some(0.0) => (
-                "busy",
-                percent(account.busy().mean()),
-                "utilization",
-                "SM use is unknown, and may be far less".into(),
-            ),
-            share @ Some(..1.0) => work(format!(
-                "in the {} of the GPU time that has SM figures",
-                percent(share)
-            )),
-            _ => work(format!("{} SM-hours", hours(account.sm_hours()))),
-        },
-        (
-            "held",
-            hours(account.held_idle_hours()),
-            "GPU-hours held idle",
-            of_time(account.held_idle_hours()),
-        ),
-        (
-            "idle",
-            hours(account.idle_hours()),
-            "GPU-hours idle in all",
-            of_time(account.idle_hours()),
-        ),
-        (
-            "outage",
-            percent(total.coverage),
-            "of the time has readings",
-            format!("{} GPU-hours", hours(account.gpu_hours())),
-        ),
-    ];
-    html! {
-        div.tiles {
-            @for (class, figure, words, detail) in tiles {
-                div class=(class) { b { (figure) } (words) small { (detail) } }
+            @if is_shown("utilization") {
+                span { svg viewBox="0 0 14 14" { path.utilization d="M0 7h14" {} } "utilization; the chart's top is 100%" }
             }
         }
     }
 }
 
-/// The groups with the most of `waste`.
-fn ranking(title: &str, rows: &[Row], waste: fn(&Account) -> Option<f64>, decimals: u8) -> Markup {
-    let is_named =
-        |row: &&Row| row.key.names().any(|name| name != "NA") && !row.key.name(0).is_empty();
-    let wasted = rows
+/// The cards by name, the commonest first: `24 × NVIDIA H100, 8 × Tesla T4`.
+fn models(gpus: &[Row]) -> String {
+    let mut counts = BTreeMap::<_, f64>::new();
+    for row in gpus
         .iter()
-        .filter(is_named)
-        .filter_map(|row| Some((row, waste(&row.account).filter(|&hours| hours > 0.0)?)));
-    let mut wasted: Vec<_> = wasted.collect();
-    wasted.sort_by(|a, b| b.1.total_cmp(&a.1));
-    html! {
-        @if let Some(&(_, most)) = wasted.first() {
-            table.ranking {
-                tr { th { (title) } th.figure { "GPU-hours" } th.figure { "of its time" } }
-                @for (row, hours) in wasted.iter().take(MOST_RANKED) {
-                    tr {
-                        td {
-                            (name(&row.key.names().filter(|&name| name != "NA").collect::<Vec<_>>().join(" \u{b7} "), 26))
-                            i style=(format!("width:{:.0}%", 100.0 * hours / most)) {}
-                        }
-                        td.figure { (number(*hours, decimals)) }
-                        td.figure { (percent(row.account.gpu_hours().map(|all| hours / all))) }
-                    }
-                }
-            }
-        }
+        .filter(|row| !matches!(row.key.name(2), "" | "NA"))
+    {
+        *counts.entry(row.key.name(2)).or_default() += row.gpus.ceil();
     }
+    let mut counts = Vec::from_iter(counts);
+    counts.sort_by(|a, b| b.1.total_cmp(&a.1));
+    let words = |&(model, count): &(&str, f64)| match count > 1.0 {
+        true => format!("{} \u{d7} {}", number(count, 0), name(model, 60)),
+        false => name(model, 60),
+    };
+    let others = (counts.len() > MOST_MODELS).then(|| "and others".into());
+    let named = counts.iter().take(MOST_MODELS).map(words);
+    named.chain(others).collect::<Vec<_>>().join(", ")
 }
 
-fn table(rows: &[Row], count: usize, columns: &Columns<'_>) -> Markup {
-    let records: Vec<_> = rows.iter().map(|row| columns.record(row)).collect();
-    html! {
-        h2 { "The figures" }
-        table.figures {
-            @for record in records.iter().take(1) {
-                tr { @for (key, _) in record { th { (name(&key.replace('_', " "), 40)) } } }
-            }
-            @for record in &records {
-                tr { @for (key, value) in record { td { (name(&FIELDS.iter().find(|field| field.name == *key).map_or(value.clone(), |field| field.unit.for_people(value)).to_string(), 60)) } } }
+/// Ranks the holders; or the GPUs, where the log names no holder or only one job.
+fn rankings(
+    total: &Account,
+    holders: &[Row],
+    gpus: &[Row],
+    is_of_jobs: bool,
+    decimals: u8,
+) -> Markup {
+    let by_gpu = [Contenders::new("GPU", gpus, &[0, 1])];
+    let by_holder = [
+        Contenders::new("User", holders, &[1]),
+        Contenders::new("Account", holders, &[2]),
+        Contenders::new("Job", holders, &[0, 1]),
+    ];
+    let is_one_job = is_of_jobs && holders.len() == 1;
+    let contenders: &[_] = match is_one_job || by_holder.iter().all(Contenders::is_empty) {
+        true if is_one_job && gpus.len() == 1 => &[],
+        true => &by_gpu,
+        false => &by_holder,
+    };
+    let section = |waste: &Waste, contenders: &[Contenders], remark: &str| {
+        let tables = html! { @for contenders in contenders { (tables::ranking(contenders, waste, decimals)) } };
+        html! {
+            @if !tables.0.is_empty() {
+                section { h2 { (waste.title) } @if !remark.is_empty() { p.remark { (remark) } } div.rankings { (tables) } }
             }
         }
-        @if count > rows.len() { p { (count - rows.len()) " more rows are not shown." } }
+    };
+    html! {
+        (section(&UNUSED, contenders, "No real job reaches 100%, so compare these with each other and not with zero."))
+        @if total.held_idle_hours() > Some(0.0) {
+            (section(&HELD_IDLE, contenders, ""))
+        } @else if !is_of_jobs {
+            (section(&IDLE, &by_gpu, ""))
+        }
     }
 }
 
 /// `None` if no reading is chosen.
 pub fn page(fleet: &mut Fleet<'_>, options: &Options, notes: &[String]) -> Result<Option<String>> {
     let (span, lanes) = (fleet.span(), fleet.lanes());
-    let mut next = |most: usize| {
-        let (mut rows, mut count) = (Vec::new(), 0);
+    let (mut own, mut count) = (Vec::new(), 0);
+    sorted_rows(fleet, options, |row| {
+        own.extend((count < MOST_ROWS).then_some(row));
+        count += 1;
+        Ok(())
+    })?;
+    let [total, holders, gpus, hosts] = PAGE_GROUPINGS.map(|_| {
+        let mut rows = Vec::new();
         let result = fleet.rows(|row| {
-            rows.extend((count < most).then_some(row));
-            count += 1;
+            rows.push(row);
             Ok(())
         });
-        result.map(|()| (rows, count))
-    };
-    let (own, count) = next(MOST_ROWS)?;
-    let [total, users, jobs, gpus] = PAGE_GROUPINGS.map(|_| next(usize::MAX).map(|(rows, _)| rows));
-    let (Some(total), users, jobs, gpus) = (total?.pop(), users?, jobs?, gpus?) else {
+        result.map(|()| rows)
+    });
+    let (Some(total), holders, gpus, hosts) = (total?.pop(), holders?, gpus?, hosts?) else {
         return Ok(None);
     };
     let (decimals, plan) = (decimals(span), &options.plan);
-    let moment = |millis| local_time(millis, "%-d %b %Y, %H:%M %Z").map(|(text, _)| text);
+    let format = match span {
+        Some((start, end)) if end - start < 600_000 => "%-d %b %Y, %H:%M:%S %Z",
+        _ => "%-d %b %Y, %H:%M %Z",
+    };
+    let moment = |millis| local_time(millis, format).map(|(text, _)| text);
     let period = span
         .and_then(|(start, end)| Some(format!(", from {} to {}", moment(start)?, moment(end)?)));
     let lanes = span
@@ -170,11 +147,13 @@ pub fn page(fleet: &mut Fleet<'_>, options: &Options, notes: &[String]) -> Resul
     let is_shown = |class: &str| match class {
         "work" | "spare" => sm_coverage > 0.0,
         "busy" => sm_coverage < 1.0,
+        "utilization" => total.account.busy().mean().is_some(),
         "held" => has_holders,
         "other" => !plan.conditions.is_empty(),
         _ => true,
     };
-    let is_on_map = |class: &str| !["work", "spare", "busy"].contains(&class) && is_shown(class);
+    let is_on_map =
+        |class: &str| !["work", "spare", "busy", "utilization"].contains(&class) && is_shown(class);
     let page = html! {
         (DOCTYPE)
         html lang="en" {
@@ -194,31 +173,28 @@ pub fn page(fleet: &mut Fleet<'_>, options: &Options, notes: &[String]) -> Resul
                     }
                     (period.unwrap_or_default())
                     @for (key, value) in &plan.conditions { "; " (name(key, 40)) "=" (name(value, 60)) }
+                    br; (models(&gpus))
                 }
-                (tiles(&total, decimals))
+                (tiles::draw(&total, decimals))
                 @for note in notes { p.note { "Note: " (printable(note)) "." } }
-                section {
-                    @if total.account.held_idle_hours() > Some(0.0) {
-                        h2 { "Held idle the longest" }
-                        div.rankings.held {
-                            (ranking("User", &users, Account::held_idle_hours, decimals))
-                            (ranking("Job", &jobs, Account::held_idle_hours, decimals))
-                            (ranking("GPU", &gpus, Account::held_idle_hours, decimals))
-                        }
-                    } @else if total.account.idle_hours() > Some(0.0) {
-                        h2 { "Idle the longest" }
-                        div.rankings { (ranking("GPU", &gpus, Account::idle_hours, decimals)) }
-                    }
-                }
+                (rankings(&total.account, &holders, &gpus, plan.is_of_jobs(), decimals))
                 @if let Some((axis, lanes)) = &lanes {
-                    section { h2 { "Over time" } (legend(is_shown)) (chart::draw(axis, lanes)) }
-                    section { h2 { "Each GPU" } (map::legend(sm_coverage)) (legend(is_on_map)) (map::draw(axis, lanes)?) }
+                    section { h2 { "Over time" } (legend(is_shown)) (chart::draw(axis, lanes, total.account.sms())) }
+                    @if lanes.len() > 1 { (map::section(axis, lanes, sm_coverage, legend(is_on_map))?) }
                 }
-                @if options.asks_for_rows || count <= FEW_ROWS { (table(&own, count, &Columns::new(options, fleet, true))) }
+                (tables::outages(&hosts, decimals))
+                h2 { "The figures" }
+                @if options.asks_for_rows || count <= FEW_ROWS {
+                    (tables::figures(&own, &Columns::new(options, fleet, true)))
+                    @if count > own.len() { p.note { (count - own.len()) " more rows are not shown." } }
+                } @else {
+                    p.note { "The table of " (number(count as f64, 0)) " GPUs is left out. With --by host,gpu or another --by, the page has its table." }
+                }
                 footer {
                     "A GPU computes on its streaming multiprocessors (SMs), and one that works may use few of them. "
                     "It is idle under " (plan.idle) " busy SMs, and held idle if a process or a job has it meanwhile. "
-                    @if sm_coverage < 1.0 { "A card that does not count its busy SMs is shown by its utilization, the share of time in which any kernel ran, and is idle under 1%. " }
+                    "Unused hours are held hours times the share of the SMs that had no work; no real job reaches 100% of them. "
+                    @if sm_coverage < 1.0 { "A card that does not count its busy SMs is shown by its utilization, the share of time in which any kernel ran, and is idle under 1%; its unused hours are a least value. " }
                     "Time with no readings is an outage of the GPU or of its sampler, and is not counted as idle. Made by sm-report."
                 }
             }

@@ -33,3 +33,10 @@ pub fn percent(share: Option<f64>) -> String {
         format!("{}%", number(share * 100.0, 1))
     })
 }
+
+/// Large figures lose their decimals.
+pub fn amount(value: Option<f64>, decimals: u8) -> String {
+    value.map_or("NA".into(), |value| {
+        number(value, if value >= 100.0 { 0 } else { decimals })
+    })
+}

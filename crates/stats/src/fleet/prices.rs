@@ -1,0 +1,48 @@
+//! What an hour of each card costs.
+
+use std::str::FromStr;
+
+/// One value of `--price`: `[MODEL=]AMOUNT`.
+#[derive(Clone)]
+pub struct Price {
+    /// The words that a card's name must have. With none, the price is for every card.
+    words: Vec<String>,
+    millionths: u64,
+}
+
+/// `A100-SXM4-80GB` is three words, and `A10` is not one of them.
+fn words(name: &str) -> Vec<String> {
+    let words = name.split(|c: char| !c.is_alphanumeric());
+    words
+        .filter(|word| !word.is_empty())
+        .map(str::to_lowercase)
+        .collect()
+}
+
+impl FromStr for Price {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let (model, amount) = text.rsplit_once('=').unwrap_or(("", text));
+        let amount = amount
+            .trim()
+            .parse()
+            .ok()
+            .filter(|amount| (0.0..=1e9).contains(amount));
+        let amount: f64 =
+            amount.ok_or("write the price of a GPU-hour as 2.5 or H100=2.5, with no currency")?;
+        Ok(Self {
+            words: words(model),
+            millionths: (amount * 1e6).round() as u64,
+        })
+    }
+}
+
+/// In millionths. Of the prices that fit the card's name, the one with the most words counts, and of those the last.
+pub(super) fn price_of(prices: &[Price], name: &str) -> Option<u64> {
+    let own = words(name);
+    let fitting = prices
+        .iter()
+        .filter(|price| price.words.iter().all(|word| own.contains(word)));
+    Some(fitting.max_by_key(|price| price.words.len())?.millionths)
+}

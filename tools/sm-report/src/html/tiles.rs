@@ -1,0 +1,61 @@
+//! The totals at the top of the page.
+
+use gputools_stats::fleet::Row;
+use maud::{Markup, html};
+
+use super::words::{amount, percent};
+
+const JOULES_PER_KWH: f64 = 3.6e6;
+
+fn tile(class: &str, figure: &str, words: &str, detail: &str) -> Markup {
+    html! { div class=(class) { b { (figure) } (words) small { (detail) } } }
+}
+
+pub fn draw(total: &Row, decimals: u8) -> Markup {
+    let account = &total.account;
+    let hours = |hours| amount(hours, decimals);
+    let detail = |part: Option<f64>, cost: Option<f64>| {
+        let share = part.zip(account.gpu_hours()).map(|(part, all)| part / all);
+        let cost = cost.map(|cost| format!(", at a cost of {}", amount(Some(cost), 2)));
+        match share.filter(|share| share.is_finite()) {
+            None => "the log does not tell".into(),
+            share => format!(
+                "{} of the GPU time{}",
+                percent(share),
+                cost.unwrap_or_default()
+            ),
+        }
+    };
+    let has_sms = account.sm_coverage() != Some(0.0);
+    let of_sms = match account.sm_coverage() {
+        share @ Some(..1.0) => format!(
+            "in the {} of the GPU time that has SM figures",
+            percent(share)
+        ),
+        _ => format!("{} SM-hours", hours(account.sm_hours())),
+    };
+    let of_utilization = match has_sms {
+        true => "as nvidia-smi tells it",
+        false => "SM use is unknown, and may be far less",
+    };
+    let (held_idle, idle) = (account.held_idle_hours(), account.idle_hours());
+    let kwh = account.joules().map(|joules| joules / JOULES_PER_KWH);
+    html! {
+        div.tiles {
+            @if has_sms { (tile("work", &percent(account.active()), "of the SM time was used", &of_sms)) }
+            @if let busy @ Some(_) = account.busy().mean() { (tile("busy", &percent(busy), "utilization", of_utilization)) }
+            @if let unused @ Some(_) = account.unused_hours() {
+                (tile("spare", &hours(unused), "GPU-hours unused while held", &detail(unused, account.unused_cost())))
+            }
+            (tile("held", &hours(held_idle), "GPU-hours held idle", &detail(held_idle, account.idle_cost())))
+            @if let unopened @ Some(_) = account.unopened_hours() {
+                (tile("held", &hours(unopened), "GPU-hours allocated, not opened", &detail(unopened, None)))
+            }
+            (tile("idle", &hours(idle), "GPU-hours idle in all", &detail(idle, None)))
+            @if kwh.is_some() {
+                (tile("idle", &amount(kwh, decimals), "kWh", &format!("a mean of {} W for a GPU", amount(account.power().mean(), 0))))
+            }
+            (tile("outage", &percent(total.coverage), "of the time has readings", &format!("{} GPU-hours", hours(account.gpu_hours()))))
+        }
+    }
+}

@@ -59,3 +59,22 @@ tests:
           - {labels: '{alertname="GpuLost",host="d",gpu="1"}', value: 1}
           - {labels: '{alertname="GpuSamplerDead",host="e"}', value: 1}
           - {labels: '{alertname="GpuCountersLost",host="f",gpu="0"}', value: 1}
+
+  # GPU 0 is allocated and never opened, 1 is opened after ten minutes, and 2 is free.
+  - interval: 1m
+    input_series:
+      - {series: 'gputools_holder_info{host="g",gpu="0",user="user1",gpu_job="7"}', values: 1x60}
+      - {series: 'gputools_holder_info{host="g",gpu="1",user="user2",gpu_job="8"}', values: 1x60}
+      - {series: 'gputools_allocated_jobs{host="g",gpu="0"}', values: 1x60}
+      - {series: 'gputools_allocated_jobs{host="g",gpu="1"}', values: 1x60}
+      - {series: 'gputools_allocated_jobs{host="g",gpu="2"}', values: 0x60}
+      - {series: 'gputools_processes{host="g",gpu="0"}', values: 0x60}
+      - {series: 'gputools_processes{host="g",gpu="1"}', values: 0x10 1x50}
+      - {series: 'gputools_processes{host="g",gpu="2"}', values: 0x60}
+    alert_rule_test:
+      - {eval_time: 25m, alertname: GpuNeverOpened, exp_alerts: []}
+      - eval_time: 35m
+        alertname: GpuNeverOpened
+        exp_alerts:
+          - exp_labels: {severity: warning, host: g, gpu: "0", user: user1, gpu_job: "7"}
+            exp_annotations: {summary: Job 7 of user1 has left GPU 0 of g unopened for half an hour}

@@ -158,12 +158,13 @@ fn the_epilog_gives_a_job_its_summary_and_never_fails() {
         )
     };
     let machine = Machine::without_driver();
-    let epilog =
-        shipped(&machine, "slurm-epilog").replace("PATH=/usr/local/bin:/usr/bin:/bin:", "PATH=");
+    // Slurm gives a hook no PATH.
+    let binaries = machine.run("dirname $(type -p sm-report)").ok();
+    let epilog = shipped(&machine, "slurm-epilog").replace("/usr/local/bin", binaries.trim());
     let machine = machine
         .file("epilog", epilog)
         .file("gputools/gpu.log", line(1) + &line(11));
-    machine.run("SLURM_JOB_UID=$UID; export SLURM_JOB_UID; for job in 1 2; do SLURM_JOB_ID=$job sh epilog || exit; done; ls gputools-jobs").gives("1.txt");
+    machine.run("for job in 1 2; do env -i SLURM_JOB_UID=$UID SLURM_JOB_ID=$job /bin/sh epilog || exit; done; ls gputools-jobs").gives("1.txt");
     machine
         .run("tail -n +2 gputools-jobs/1.txt | xargs")
         .gives("a 1 1.00 25.0% 25.00 25.00 0.00 NA NA");

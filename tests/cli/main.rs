@@ -10,6 +10,7 @@
 )]
 
 mod agreement;
+mod allocations;
 mod conventions;
 mod dcgm;
 mod faults;
@@ -30,6 +31,7 @@ mod old_cards;
 mod recipes;
 mod released;
 mod sites;
+mod slurm;
 mod sm_active;
 mod sm_count;
 mod sm_effective;

@@ -18,6 +18,17 @@ groups:
         annotations:
           summary: '{{ or $labels.user "Someone" }} has held GPU {{ $labels.gpu }} of {{ $labels.host }} idle for an hour'
 
+      - alert: GpuNeverOpened
+        # A scheduler has given the GPU to a job, and for half an hour no process has had it.
+        expr: |
+          gputools_holder_info
+          and on (instance, host, gpu) (gputools_allocated_jobs > 0 and gputools_processes == 0)
+        for: 30m
+        labels:
+          severity: warning
+        annotations:
+          summary: 'Job {{ $labels.gpu_job }} of {{ or $labels.user "someone" }} has left GPU {{ $labels.gpu }} of {{ $labels.host }} unopened for half an hour'
+
       - alert: GpuSamplerDead
         # By host, as MIG devices come and go. A host that is taken away stops alerting after a day.
         expr: |

@@ -1,0 +1,195 @@
+//! The shipped hook and logger under a real Slurm, whose GPUs are the fake driver's.
+
+use crate::support::{Machine, field};
+
+/// Runs a script on tests/slurm/cluster. The device files are not in the driver's order, and Slurm lacks GPU 2.
+fn on_cluster(tracking: &str, script: &str) -> (Machine, String) {
+    let mut machine = Machine::new("h100").file("script", script);
+    for (gpu, minor) in [3, 4, 0, 1, 2].into_iter().enumerate() {
+        machine = machine.with(&format!(
+            "{gpu} cc=9.0 sms=132 mig=0 active=kernels minor={minor} name=NVIDIA H100"
+        ));
+    }
+    let output = machine
+        .run(&format!("$ROOT/tests/slurm/cluster {tracking} ./script"))
+        .ok();
+    (machine, output)
+}
+
+/// The seconds from each of the job's prologs to its epilog.
+fn allocated_seconds(machine: &Machine, job: &str) -> f64 {
+    let clock = machine.read("clock");
+    let lines = clock.lines().map(|line| Vec::from_iter(line.split(' ')));
+    let signed = |words: Vec<&str>| {
+        words[2].parse::<f64>().unwrap()
+            * if words[1] == "prolog_slurmd" {
+                -1.0
+            } else {
+                1.0
+            }
+    };
+    lines.filter(|words| words[0] == job).map(signed).sum()
+}
+
+fn figures_of(machine: &Machine, condition: &str) -> String {
+    machine
+        .run(&format!(
+            "sm-report --where {condition} --by user,account,partition -f logfmt \
+         -o user,account,partition,gpus,held_hours,unopened_hours,sm_hours log/gputools/gpu.log"
+        ))
+        .ok()
+}
+
+fn seconds(figures: &str, key: &str) -> f64 {
+    field(figures, key).parse::<f64>().unwrap() * 3600.0
+}
+
+/// A job's `load GPU-PLACE SMS DURATION` runs on the device file that Slurm has given it, as CUDA would.
+const JOBS: &str = r#"
+    cat >local/bin/load <<'END'
+#!/bin/bash
+gpus=(3 4 0 1)
+exec env -u CUDA_VISIBLE_DEVICES sm-load "${gpus[${SLURM_JOB_GPUS%%,*}]}" "$@"
+END
+    chmod +x local/bin/load
+    submit() { as "$1" sbatch -Q -A "${1/user/account}" "${@:2}"; }
+    summaries() { cat user?/*.gpu.txt user?/*/*.gpu.txt 2>/dev/null | grep -c '^GPU use' || true; }
+"#;
+
+fn each_job_gets_its_own_figures(tracking: &str) {
+    let script = r#"
+        as user2 mkdir out
+        submit user1 --gres=gpu:2 --wrap 'sleep 4'
+        submit user1 --gres=gpu:1 --wrap 'load 33 4s'
+        submit user2 --gres=gpu:1 -o out/%j.txt --wrap 'load 99 3s'
+        submit user2 --gres=gpu:1 --array 1-5 --wrap 'load $((SLURM_ARRAY_TASK_ID * 20)) 3s'
+        wait_until '[ $(summaries) = 8 ]'
+        cancelled=$(as user1 sbatch --parsable -A account1 --gres=gpu:1 -o cancelled.out --wrap 'load 66 2s; touch done; sleep 600')
+        requeued=$(as user2 sbatch --parsable -A account2 --gres=gpu:1 --requeue --wrap 'load 10 2s; [ -e done ] || { touch done; sleep 600; }')
+        wait_until '[ -e user1/done ] && [ -e user2/done ]'
+        scancel $cancelled
+        scontrol requeuehold $requeued
+        wait_until '[ $(summaries) = 10 ]'
+        # Slurm runs the prolog again only once its node has forgotten the job.
+        sleep 6
+        scontrol release $requeued
+        wait_until '[ $(summaries) = 11 ]'
+        echo $cancelled $requeued $(ls /run/gputools-jobs) $(sinfo -h -o %t)"#;
+    let (machine, output) = on_cluster(tracking, &[JOBS, script].concat());
+    assert_eq!(output, "9 10 idle\n");
+    assert_eq!(machine.read("syslog") + &machine.read("logger.out"), "");
+    let job_of = |task: u32| {
+        machine
+            .run(&format!(
+                "sm-report --where array=4 --where task={task} --by job -o job log/gputools/gpu.log"
+            ))
+            .ok()
+    };
+    let tasks = (1..=5).map(|task| {
+        (
+            job_of(task).trim().to_owned(),
+            2,
+            1.0,
+            f64::from(task) * 60.0,
+        )
+    });
+    let others = [
+        ("1", 1, 2.0, 0.0),
+        ("2", 1, 1.0, 132.0),
+        ("3", 2, 1.0, 297.0),
+        ("9", 1, 1.0, 132.0),
+        ("10", 2, 1.0, 40.0),
+    ];
+    let others = others.map(|(job, user, gpus, work)| (job.to_owned(), user, gpus, work));
+    for (job, user, gpus, work) in tasks.chain(others) {
+        let figures = figures_of(&machine, &format!("job={job}"));
+        let owner = format!("user=user{user} account=account{user} partition=gpu ");
+        assert!(
+            figures.starts_with(&owner) && figures.lines().count() == 1,
+            "{job}: {figures}"
+        );
+        let (held, truth) = (
+            seconds(&figures, "held_hours") / gpus,
+            allocated_seconds(&machine, &job),
+        );
+        assert!((held - truth).abs() < 1.0, "{job}: {held} s for {truth}");
+        let seen = seconds(&figures, "sm_hours");
+        assert!(
+            (seen - work).abs() <= 0.05 * work,
+            "{job}: {seen} SM-seconds for {work}"
+        );
+    }
+    let unopened = figures_of(&machine, "job=1");
+    assert_eq!(
+        field(&unopened, "unopened_hours"),
+        field(&unopened, "held_hours")
+    );
+    machine.run("stat -c '%u %n' user2/out/*.gpu.txt user2/slurm-4_2.*.txt user1/slurm-9.*").gives(
+        "61002 user2/out/slurm-3.node1.gpu.txt\n61002 user2/slurm-4_2.node1.gpu.txt\n61001 user1/slurm-9.node1.gpu.txt",
+    );
+    // The summary has all that the log has of the job in the end.
+    let fields = "host,gpu,held_hours,busy,active,mean,p95,memory_peak,held_idle_hours,unopened_hours,energy";
+    let table = machine
+        .run(&format!(
+            "sm-report --where job=3 --human -o {fields} log/gputools/gpu.log"
+        ))
+        .ok();
+    let summary = machine.read("user2/out/slurm-3.node1.gpu.txt");
+    assert!(summary.contains(&table), "{table} in {summary}");
+}
+
+#[test]
+#[ignore = "needs Slurm, root and cgroup v1"]
+fn with_cgroups_each_job_gets_its_own_figures() {
+    each_job_gets_its_own_figures("cgroup");
+}
+
+#[test]
+#[ignore = "needs Slurm and root"]
+fn on_a_node_with_no_cgroups_each_job_gets_its_own_figures() {
+    each_job_gets_its_own_figures("linuxproc");
+}
+
+#[test]
+#[ignore = "needs Slurm and root"]
+fn the_hook_costs_no_job_and_no_node_whatever_fails() {
+    let script = r#"
+        run() { as user1 srun -Q --gres=gpu:1 "$@"; }
+        echo 'machine fail=nvmlInit:9' >>profile; mv libcuda.so.1 libcuda.so libOpenCL.so.1 state
+        run echo the driver fails
+        wait_until '[ -s syslog ]'
+        echo 'machine fail= hang=nvmlInit' >>profile; mv state/lib* .
+        run echo the driver hangs
+        echo 'machine hang=' >>profile
+
+        echo 'gpus=0 job=777' >/run/gputools-jobs/slurm-777
+        ln -s $PWD/precious user1/slurm-3.node1.gpu.txt
+        echo kept >precious
+        run sleep 1
+        wait_until 'grep -q "job 3: cannot write the summary" syslog && [ ! -e /run/gputools-jobs/slurm-777 ]'
+        cat precious
+
+        # The prolog's files are lost, as if it had never run.
+        run sh -c 'touch waiting; while [ -e waiting ]; do sleep 0.1; done; env -u CUDA_VISIBLE_DEVICES sm-load 3 1 1s >/dev/null' &
+        wait_until '[ -e user1/waiting ] && [ -e /run/gputools-jobs/slurm-4 ]'
+        rm /run/gputools-jobs/{.started,slurm}-4 user1/waiting
+        wait_until '[ -s user1/slurm-4.node1.gpu.txt ]'
+
+        echo SUMMARY=no >/etc/default/gputools
+        run sleep 1
+        wait_until '[ -z "$(squeue -h)" ]'
+        as user1 srun -Q echo no GPU
+        wait_until '[ -z "$(squeue -h)" ] && ! grep -qs "gputool[s].--work" /proc/[0-9]*/cmdline'
+        ls user1 /run/gputools-jobs | grep slurm-
+        sinfo -h -o %t"#;
+    let (machine, output) = on_cluster("linuxproc", script);
+    assert_eq!(
+        output,
+        "the driver fails\nthe driver hangs\nkept\nno GPU\nslurm-3.node1.gpu.txt\nslurm-4.node1.gpu.txt\nidle\n"
+    );
+    let syslog = machine.read("syslog");
+    assert!(
+        syslog.contains("job 1: gpu-info:") && syslog.lines().count() == 2,
+        "{syslog}"
+    );
+}

@@ -1,6 +1,6 @@
-//! A command under gpu-allocate runs as it would alone.
+//! A command under one of the wrappers runs as it would alone.
 
-use crate::support::{Live, Machine, eventually};
+use crate::support::{Live, Machine, eventually, side_by_side};
 
 /// Prints each signal that it gets, until its input ends.
 const COUNTER: &str = r#"perl -e '$| = 1; $SIG{$_} = sub { print "@_\n" } for qw(HUP INT QUIT TERM USR1 USR2);
@@ -113,4 +113,54 @@ fn a_tool_that_is_run_through_the_loader_can_start_itself() {
              {loader} $(which gpu-allocate) 1 1G -- echo ran"
         ))
         .gives("132\nran");
+}
+
+const WRAPPERS: [&str; 4] = [
+    "gpu-allocate 0 1G --",
+    "gpu-pick --shared",
+    "sm-time --report /dev/null",
+    "sm-limit 0 16 --",
+];
+
+#[test]
+fn every_signal_that_would_kill_a_wrapper_reaches_the_command() {
+    let names = "ALRM XCPU XFSZ VTALRM PROF IO PWR STKFLT ABRT RTMIN RTMAX";
+    let counter = COUNTER.replace("HUP INT QUIT TERM USR1 USR2", names);
+    side_by_side(WRAPPERS, |wrapper| {
+        let machine = Machine::new("h100").with_mps().with_jobs();
+        let live = machine.start(&format!("exec {wrapper} {counter}"));
+        live.until("ready");
+        for name in names.split(' ') {
+            live.signal(name);
+            assert_eq!(live.line(), name, "{wrapper}");
+        }
+        assert!(live.finish().status.success(), "{wrapper}");
+        // A timer outlives exec, so its signal comes to the wrapper from the kernel.
+        machine
+            .run(&format!(
+                "exec perl -e 'alarm 2; exec @ARGV' {wrapper} sleep 600"
+            ))
+            .dies_of(14);
+    });
+}
+
+#[test]
+fn a_log_that_reaches_the_file_size_limit_does_not_cost_the_command() {
+    let machine = Machine::new("h100").file("log", "#".repeat(999_999) + "\n");
+    let command =
+        "gpu-allocate 0 2M -- sh -c 'until [ -s said ]; do sleep 0.05; done; sleep 0.2; echo done'";
+    machine
+        .run(&format!(
+            "ulimit -f 977; printf %0440d 0 >>log; sm-time -d 100ms --log log {command} 2>said"
+        ))
+        .gives("done");
+    assert!(
+        machine
+            .read("said")
+            .starts_with("sm-time: --log: cannot write")
+    );
+    // The command itself still meets the limit as it would alone.
+    machine
+        .run("ulimit -f 1 -c 0; exec sm-time -- sh -c 'exec yes >>log'")
+        .dies_of(25);
 }

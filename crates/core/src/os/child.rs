@@ -8,10 +8,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 use std::{ptr, thread};
 
-use libc::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, c_int};
-use rustix::process::{
-    Pid, Signal, WaitOptions, getpgid, getpgrp, getpid, kill_process, set_child_subreaper, wait,
-};
+use libc::{SIGCHLD, SIGINT, SIGQUIT, c_int, siginfo_t};
+use rustix::process::{Pid, WaitOptions, getpgid, getpgrp, getpid, set_child_subreaper, wait};
 use signal_hook::iterator::SignalsInfo;
 use signal_hook::iterator::exfiltrator::WithRawSiginfo;
 
@@ -20,7 +18,6 @@ use super::{process, signal};
 use crate::Error;
 use crate::driver::cuda;
 
-pub(super) const PASSED_ON: [c_int; 6] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2];
 /// systemd and Slurm signal a job's processes one after another.
 const SAME_MOMENT: Duration = Duration::from_millis(50);
 
@@ -42,7 +39,7 @@ pub fn adopt_orphans() {
     );
 }
 
-/// Leaves no zombie to an init that does not reap, as in many containers. It tells whether some child still runs.
+/// Reaps the children that have ended, as the init of many containers would not. Tells whether some child still runs.
 pub fn reap_orphans() -> bool {
     loop {
         match wait(WaitOptions::NOHANG) {
@@ -66,7 +63,7 @@ pub fn children_cpu() -> Duration {
     span(usage.ru_utime) + span(usage.ru_stime)
 }
 
-/// As [`run_command`], but one that cannot be run gets a message and the status that a shell would give.
+/// As [`run_command`], but a command that cannot be run gets a message and the status that a shell would give.
 pub fn wrap_command(command: Command) -> ExitStatus {
     wrap(command, run_command)
 }
@@ -87,8 +84,9 @@ pub(super) fn wrap(
 /// the blocked and ignored signals that this process was given. SIGPIPE is the exception:
 /// Rust's runtime overwrites its state before `main`, so the command gets the default.
 pub fn run_command(command: Command) -> io::Result<ExitStatus> {
-    let (mut child, mut signals) = start(command, &PASSED_ON)?;
-    let mut witness = Witness::start(&PASSED_ON);
+    let passed_on = signal::fatal();
+    let (mut child, mut signals) = start(command, &passed_on)?;
+    let mut witness = Witness::start(&passed_on);
     let pid = Pid::from_child(&child);
     loop {
         if let Some(status) = ended(&mut child)? {
@@ -102,23 +100,23 @@ pub fn run_command(command: Command) -> io::Result<ExitStatus> {
         let to_all = witness.signals();
         received.extend(signals.pending());
         let in_our_group = getpgid(Some(pid)) == Ok(getpgrp());
-        for number in PASSED_ON {
+        for &number in &passed_on {
             // Ctrl-C and Ctrl-\ are known to go to the whole job.
-            let typed =
-                |info: &libc::siginfo_t| info.si_code == libc::SI_KERNEL && number != SIGHUP;
-            let has_it = |info| in_our_group && (to_all.contains(&number) || typed(info));
-            if received
-                .iter()
-                .any(|info| info.si_signo == number && !has_it(info))
-            {
+            let was_typed = |info: &siginfo_t| {
+                info.si_code == libc::SI_KERNEL && [SIGINT, SIGQUIT].contains(&number)
+            };
+            let command_has_it =
+                |info| in_our_group && (to_all.contains(&number) || was_typed(info));
+            let mut arrivals = received.iter().filter(|info| info.si_signo == number);
+            if arrivals.any(|info| !command_has_it(info) && !signal::is_from_own_write(info)) {
                 // The child is not reaped yet, so the pid is still its own.
-                Signal::from_named_raw(number).map(|signal| kill_process(pid, signal));
+                signal::send(pid, number);
             }
         }
     }
 }
 
-/// Gives the `wanted` signals too, less those that are ignored, and SIGCHLD.
+/// Starts `command`, and begins to catch SIGCHLD and those of the `wanted` signals that are not ignored.
 pub(super) fn start(
     mut command: Command,
     wanted: &[c_int],
@@ -148,6 +146,7 @@ pub(super) fn start(
     Ok((command.spawn()?, signals))
 }
 
+/// The child's status, if it has ended. Adopted orphans are reaped on the way.
 pub(super) fn ended(child: &mut Child) -> io::Result<Option<ExitStatus>> {
     if !ADOPTS.load(Ordering::Relaxed) {
         return child.try_wait();

@@ -4,6 +4,7 @@ mod apart;
 mod calendar;
 mod child;
 mod complaints;
+mod lender;
 mod memory;
 mod process;
 mod signal;

@@ -26,6 +26,7 @@ pub fn main(name: &'static str, run: fn() -> Result<()>) -> ! {
         exit(0);
     }
     NAME.get_or_init(|| name);
+    signal::survive_file_size_limit();
     let mut status = Status::Done;
     if let Err(error) = run() {
         warn(&error);
@@ -43,7 +44,7 @@ pub fn main(name: &'static str, run: fn() -> Result<()>) -> ! {
 /// Ends this process the way that a command ended.
 pub fn exit_like(status: ExitStatus) -> ! {
     if let Some(signal) = status.signal() {
-        // One of ours would only overwrite the command's.
+        // A core dump of this process would overwrite the command's.
         let none = Rlimit {
             current: Some(0),
             maximum: Some(0),
@@ -79,7 +80,7 @@ pub fn warn(message: impl Display) {
     }
 }
 
-/// While one lives, the last twenty messages wait for its end.
+/// While this value lives, messages are held back. The last twenty are printed when it is dropped.
 pub struct HeldMessages(());
 
 impl HeldMessages {

@@ -1,4 +1,4 @@
-//! SIGINT, SIGTERM and SIGHUP: noted, acted on, and then died of.
+//! Signals. A tool notes SIGINT, SIGTERM and SIGHUP, finishes its output, and then dies of the signal.
 //!
 //! Dispositions and masks go through libc, as rustix leaves those to the C library.
 
@@ -8,7 +8,8 @@ use std::os::unix::net::UnixStream;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicI32, Ordering};
 
-use libc::{SIGALRM, SIGHUP, SIGINT, SIGTERM, c_int};
+use libc::{SIGALRM, SIGHUP, SIGINT, SIGTERM, SIGXFSZ, c_int};
+use rustix::process::Pid;
 use signal_hook::low_level;
 
 use crate::{Error, Result};
@@ -21,8 +22,8 @@ static PENDING: AtomicI32 = AtomicI32::new(0);
 /// Becomes readable at the first signal, and stays so.
 static WAKEUP: OnceLock<UnixStream> = OnceLock::new();
 
-/// From here on a signal only ends [`wait`](super::wait). The tool writes what
-/// it owes and returns, and [`main`](super::main) dies of the signal.
+/// From here on a signal only ends [`wait`](super::wait). The tool writes its
+/// last records and returns, and [`main`](super::main) dies of the signal.
 pub fn catch_signals() -> Result<()> {
     if WAKEUP.get().is_some() {
         return Ok(());
@@ -50,6 +51,46 @@ fn install() -> io::Result<()> {
     Ok(())
 }
 
+/// The signals that end a process by default and can be caught, less those that report a fault in its own code.
+pub(super) fn fatal() -> Vec<c_int> {
+    use libc::*;
+    #[rustfmt::skip]
+    let named = [
+        SIGHUP, SIGINT, SIGQUIT, SIGABRT, SIGUSR1, SIGUSR2, SIGALRM, SIGTERM, SIGSTKFLT,
+        SIGXCPU, SIGXFSZ, SIGVTALRM, SIGPROF, SIGIO, SIGPWR,
+    ];
+    named.into_iter().chain(SIGRTMIN()..=SIGRTMAX()).collect()
+}
+
+/// Makes a write beyond `ulimit -f` an error like a full disk. Unlike an ignored signal, a handler is not inherited by a command.
+pub(super) fn survive_file_size_limit() {
+    if heeded(&SIGXFSZ) {
+        // SAFETY: the action does nothing.
+        drop(unsafe { low_level::register(SIGXFSZ, || ()) });
+    }
+}
+
+/// Whether Linux sent the signal because this process wrote beyond `ulimit -f`.
+pub(super) fn is_from_own_write(info: &libc::siginfo_t) -> bool {
+    // SAFETY: the siginfo of a SIGXFSZ has a sender.
+    info.si_signo == SIGXFSZ && unsafe { info.si_pid() } as u32 == std::process::id()
+}
+
+/// Sends any signal, also a real-time one, for which rustix has no name.
+pub(super) fn send(pid: Pid, signal: c_int) {
+    // SAFETY: kill takes no pointer.
+    unsafe { libc::kill(pid.as_raw_pid(), signal) };
+}
+
+/// Runs `act` while this thread blocks `signal`.
+pub(super) fn with_blocked<T>(signal: c_int, act: impl FnOnce() -> T) -> T {
+    let before = change_mask(libc::SIG_BLOCK, [signal]);
+    let result = act();
+    // SAFETY: the mask is a valid set, and the old one is not asked for.
+    unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &before, std::ptr::null_mut()) };
+    result
+}
+
 /// False for a signal that was ignored at start, as SIGHUP is under nohup.
 pub(super) fn heeded(signal: &c_int) -> bool {
     // SAFETY: all zeros is a valid sigaction, and a null new action only reads.
@@ -62,13 +103,17 @@ pub(super) fn heeded(signal: &c_int) -> bool {
 
 /// Lets these signals reach this thread, and gives the mask that it had.
 pub(super) fn unblock(signals: impl Iterator<Item = c_int>) -> libc::sigset_t {
+    change_mask(libc::SIG_UNBLOCK, signals)
+}
+
+fn change_mask(how: c_int, signals: impl IntoIterator<Item = c_int>) -> libc::sigset_t {
     // SAFETY: all zeros is an empty set, and the pointers are to live ones.
     unsafe {
         let (mut set, mut before) = (std::mem::zeroed(), std::mem::zeroed());
         for signal in signals {
             libc::sigaddset(&mut set, signal);
         }
-        libc::pthread_sigmask(libc::SIG_UNBLOCK, &set, &mut before);
+        libc::pthread_sigmask(how, &set, &mut before);
         before
     }
 }

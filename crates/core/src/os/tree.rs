@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fs;
 
-/// Only a loop is deeper.
+/// No real chain of parents is longer. A reused pid could make a loop of one.
 const MOST_ANCESTORS: usize = 1000;
 
 pub struct Stat {
@@ -11,6 +11,8 @@ pub struct Stat {
     pub parent: u32,
     /// In clock ticks since boot. With the pid, it names one process for good.
     pub start: u64,
+    /// The clock ticks that its threads have run for.
+    pub cpu: u64,
 }
 
 pub fn read(pid: u32, file: &str) -> Option<String> {
@@ -22,12 +24,26 @@ pub fn stat(pid: u32) -> Option<Stat> {
     let text = read(pid, "stat")?;
     // The name may hold anything.
     let (name, rest) = text.split_once('(')?.1.rsplit_once(") ")?;
-    let mut numbers = rest.split(' ');
+    // proc(5) numbers the fields from 1, and the third comes after the name.
+    let field = |number: usize| rest.split(' ').nth(number - 3)?.parse::<u64>().ok();
     Some(Stat {
         name: name.into(),
-        parent: numbers.nth(1)?.parse().ok()?,
-        start: numbers.nth(17)?.parse().ok()?,
+        parent: field(4)?.try_into().ok()?,
+        start: field(22)?,
+        cpu: field(14)?.saturating_add(field(15)?),
     })
+}
+
+/// Whether the process catches or ignores `signal`.
+pub fn handles(pid: u32, signal: i32) -> bool {
+    let status = read(pid, "status").unwrap_or_default();
+    let masks = status.lines().filter_map(|line| {
+        line.strip_prefix("SigCgt:")
+            .or(line.strip_prefix("SigIgn:"))
+    });
+    masks
+        .filter_map(|mask| u128::from_str_radix(mask.trim(), 16).ok())
+        .any(|mask| mask >> (signal - 1) & 1 == 1)
 }
 
 /// `first`, its parent, and so on.

@@ -39,7 +39,7 @@ impl Witness {
         output.is_some_and(|output| readable_within(output.as_fd(), Duration::ZERO))
     }
 
-    /// Those that it has had since it was last asked.
+    /// The signals that the shell has had since it was last asked.
     pub(super) fn signals(&mut self) -> Vec<c_int> {
         let mut text = Vec::new();
         if self

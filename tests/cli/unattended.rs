@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use crate::support::{Live, Machine, field};
+use crate::support::{Live, Machine, eventually, field};
 
 /// Preloads libfaketime without its wrapper, so that the tool keeps the shell's process id.
 const FAKETIME: &str = "LD_PRELOAD=$(faketime -m -f +0 printenv LD_PRELOAD)";
@@ -23,9 +23,40 @@ fn fifty_runs_append_only_whole_lines() {
 fn a_line_that_does_not_fit_on_the_disk_is_taken_back() {
     let machine = Machine::new("h100").file("log", "#".repeat(999) + "\n");
     machine
-        .run("trap '' XFSZ; ulimit -f 1; sm-active -d 100ms -c 1 >>log")
+        .run("ulimit -f 1; sm-active -d 100ms -c 1 >>log")
         .fails(1, "cannot write the output");
     assert_eq!(machine.read("log").len(), 1000);
+}
+
+#[test]
+fn a_log_goes_on_when_there_is_room_again_and_has_its_header_after_truncation() {
+    let machine = Machine::new("h100").file("log", "#".repeat(1019) + "\n");
+    let live =
+        machine.start("ulimit -f 1; exec sm-active -d 100ms -f csv -o gpu,sms --log log 2>&1");
+    assert!(live.line().contains("cannot write the output"));
+    for _ in 0..2 {
+        fs::write(machine.path("log"), "").unwrap();
+        eventually("a header and rows", || {
+            machine
+                .read("log")
+                .contains("gpu,sms\n0,132\n0,132\n0,132\n")
+        });
+        assert_eq!(machine.read("log").matches("gpu").count(), 1);
+    }
+    live.signal("TERM");
+    assert_eq!(live.wait().dies_of(15).stdout, "");
+}
+
+#[test]
+fn a_log_named_by_a_dash_is_standard_output() {
+    let machine = Machine::new("h100");
+    machine
+        .run("sm-active -d 100ms -o sms --log - | head -1")
+        .gives("132");
+    machine
+        .run("sm-time -o sms --report - gpu-allocate 0 2M -- sleep 0.5 2>/dev/null")
+        .gives("132");
+    assert!(!machine.path("-").exists());
 }
 
 #[test]

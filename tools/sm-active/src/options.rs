@@ -6,7 +6,7 @@ use std::time::Duration;
 use gputools_core::activity::{Extra, Plan, Source, WithoutSource, parse_window};
 use gputools_core::cli::{Args, Common, Tool, one_of};
 use gputools_core::os::Process;
-use gputools_core::record::Field;
+use gputools_core::record::{Field, LogFile};
 use gputools_core::units::{FOREVER, parse_count};
 use gputools_core::{Error, Result};
 
@@ -94,6 +94,7 @@ impl Options {
             }
         }
         let common = args.finish();
+        let log = log.filter(|path: &PathBuf| !LogFile::is_stdout(path));
         if log.is_some() && common.is_human() {
             return Err(Error::usage(
                 "--human does not go with --log: no tool could read that log",

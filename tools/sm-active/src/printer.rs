@@ -1,9 +1,9 @@
 //! Writes rows as records, to standard output or to a log.
 
-use gputools_core::Result;
 use gputools_core::activity::Row;
 use gputools_core::record::{LogFile, Output, Writer, record};
 use gputools_core::units::FOREVER;
+use gputools_core::{Result, Status, os};
 
 use crate::fields::INTERVAL;
 use crate::options::Options;
@@ -12,6 +12,9 @@ pub struct Printer<'a> {
     options: &'a Options,
     log: Option<LogFile>,
     writer: Writer,
+    /// Whether the writer's header has reached the log.
+    has_header: bool,
+    is_failing: bool,
 }
 
 impl<'a> Printer<'a> {
@@ -22,12 +25,39 @@ impl<'a> Printer<'a> {
         };
         Ok(Self {
             writer: options.common.writer(output),
+            has_header: false,
+            is_failing: false,
             options,
             log,
         })
     }
 
+    /// A log that cannot be written gets one message for each outage, and is tried again with the next rows.
     pub fn print(&mut self, rows: Vec<&Row>) -> Result<()> {
+        // A new writer, so that each file has its header.
+        if let Some(output) = self.log.as_mut().and_then(LogFile::reopened) {
+            (self.writer, self.has_header) = (self.options.common.writer(output), false);
+        }
+        match (self.write(rows), &mut self.log) {
+            // The error whose status is `Done` is that of a FIFO whose reader has gone.
+            (Err(error), Some(log)) if error.status() != Status::Done => {
+                if !self.is_failing {
+                    os::report(&error);
+                }
+                if !self.has_header {
+                    log.start_over();
+                }
+                self.is_failing = true;
+                Ok(())
+            }
+            (result, _) => {
+                (self.has_header, self.is_failing) = (true, false);
+                result
+            }
+        }
+    }
+
+    fn write(&mut self, rows: Vec<&Row>) -> Result<()> {
         let Options {
             common,
             fields,
@@ -36,10 +66,6 @@ impl<'a> Printer<'a> {
             cuts,
             ..
         } = self.options;
-        // A new writer, so that each file has its header.
-        if let Some(output) = self.log.as_mut().and_then(LogFile::reopened) {
-            self.writer = common.writer(output);
-        }
         for row in rows {
             let mut record = record(fields, row);
             for (_, value) in record.iter_mut().filter(|(key, _)| *key == INTERVAL) {

@@ -27,11 +27,11 @@ pub fn run() -> Result<()> {
         command,
         common,
     } = Options::read()?;
-    let output = report.map_or_else(Output::stderr, |path| Ok(LogFile::open(path)?.1))?;
-    let log = log.map(LogFile::open).transpose()?;
+    let output = report.map_or_else(Output::stderr, LogFile::output)?;
+    let log = log.map(LogFile::output).transpose()?;
     os::adopt_orphans();
     let start = Instant::now();
-    let measurement = Measurement::start(settings, log.map(|(_, output)| Writer::logfmt(output)));
+    let measurement = Measurement::start(settings, log.map(Writer::logfmt));
     let status = os::wrap_command(command);
     let elapsed = start.elapsed();
     let cpu = os::children_cpu().as_secs_f64() / elapsed.as_secs_f64();

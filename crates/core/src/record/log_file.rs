@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::os::unix::fs::MetadataExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::Output;
 use crate::{Error, Result, os};
@@ -11,6 +11,8 @@ pub struct LogFile {
     path: PathBuf,
     /// The device and inode of the file that is open.
     opened: Option<(u64, u64)>,
+    /// The length of that file when it was last looked at.
+    length: u64,
     failing: bool,
 }
 
@@ -20,17 +22,40 @@ impl LogFile {
         let mut log = Self {
             path,
             opened: None,
+            length: 0,
             failing: false,
         };
         let output = log.append()?;
         Ok((log, output))
     }
 
-    /// The new file, once the path no longer names the old one. If that cannot be
-    /// opened there is one message, and the old one goes on serving.
+    /// Whether a log's name stands for standard output.
+    pub fn is_stdout(path: &Path) -> bool {
+        path.as_os_str() == "-"
+    }
+
+    /// For a log that is not followed through rotations.
+    pub fn output(path: PathBuf) -> Result<Output> {
+        match Self::is_stdout(&path) {
+            true => Output::stdout(),
+            false => Ok(Self::open(path)?.1),
+        }
+    }
+
+    /// Has the next call of [`reopened`](Self::reopened) open the file anew.
+    pub fn start_over(&mut self) {
+        self.opened = None;
+    }
+
+    /// A new output, once the path names another file, or the file has been truncated. If the
+    /// file cannot be opened there is one message, and the old output stays in use.
     pub fn reopened(&mut self) -> Option<Output> {
-        let named = fs::metadata(&self.path).ok().as_ref().map(identity);
-        if named == self.opened {
+        let named = fs::metadata(&self.path).ok();
+        let is_intact = |file: &fs::Metadata| !file.is_file() || file.len() >= self.length.max(1);
+        if let Some(file) =
+            named.filter(|file| Some(identity(file)) == self.opened && is_intact(file))
+        {
+            self.length = file.len();
             return None;
         }
         let output = self.append();
@@ -48,7 +73,7 @@ impl LogFile {
                 .map_err(|error| {
                     Error::io(format_args!("cannot open {}", self.path.display()), &error)
                 })?;
-        self.opened = Some(identity(&metadata));
+        (self.opened, self.length) = (Some(identity(&metadata)), metadata.len());
         Ok(Output::to_file(file))
     }
 }

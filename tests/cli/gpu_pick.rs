@@ -156,3 +156,108 @@ fn exclusive_mode_binds_an_mps_server_and_not_its_clients() {
         .run(&format!("{inside} gpu-pick --shared -o gpu,processes"))
         .gives("0\t1");
 }
+
+/// Two idle H100s.
+fn two_cards() -> Machine {
+    machine("h100")
+        .with("0 active=0")
+        .with("1 cc=9.0 sms=132 mig=0 active=0 name=NVIDIA H100 80GB HBM3")
+}
+
+#[test]
+fn memory_of_no_listed_process_holds_a_gpu_if_it_is_much_or_the_gpu_is_busy() {
+    for (keys, is_held) in [
+        ("used_mib=70000 busy=0", true),
+        ("used_mib=600 busy=0.9", true),
+        ("used_mib=42000 busy=0 processes=5000000:g100", true),
+        ("used_mib=40000 busy=0.4", false),
+        ("used_mib=500 busy=1", false),
+        ("used_mib=70000 busy=1 processes=5000000:g69900", false),
+        ("used_mib=70000 busy=1 processes=5000000:gNA", false),
+    ] {
+        let machine = two_cards().with(&format!("0 {keys}"));
+        let picked = machine.run("gpu-pick -i 0,1 -o gpu").ok();
+        assert_eq!(picked, if is_held { "1\n" } else { "0\n" }, "{keys}");
+        let listing = machine.run("gpu-ps");
+        match is_held {
+            true => listing.says(0, "GPU 0: no listed process accounts for"),
+            false => listing.ok(),
+        };
+    }
+    let machine = two_cards().with("0 used_mib=70000 busy=1");
+    machine.run("gpu-pick -i 0").fails(4, "see gpu-ps");
+    machine.run("sm-try -i 0 true").fails(4, "see gpu-ps");
+    machine
+        .run("gpu-pick -i 0 --shared -o gpu,processes")
+        .gives("0\tNA");
+}
+
+#[test]
+fn a_desktops_gpu_comes_last_unless_an_order_is_given() {
+    let machine = two_cards().with("0 used_mib=1500 processes=5000000:g1500");
+    machine.run("gpu-pick --count 2 -o gpu").gives("1\n0");
+    machine.run("gpu-pick -i 0,1 -o gpu").gives("0");
+    machine.set("1 processes=5000001:c1");
+    machine.run("gpu-pick --shared -o gpu").gives("0");
+}
+
+#[test]
+fn twelve_jobs_of_30_gb_at_once_start_two_on_each_card() {
+    // None ends before all twelve have been answered.
+    let job = "echo $CUDA_VISIBLE_DEVICES >>answers; until [ $(wc -l <answers) = 12 ]; do sleep 0.05; done";
+    let script = "for _ in {1..12}; do gpu-pick --shared --memory 30G -- sh job 2>>said || echo $? >>answers & done
+        wait; sort answers | uniq -c | awk '{ print $1 }'; grep -c 'have claimed memory' said";
+    two_cards().file("job", job).run(script).gives("8\n2\n2\n8");
+}
+
+#[test]
+fn reserved_memory_counts_once_when_the_command_has_allocated_it() {
+    let machine = machine("h100");
+    let mut first = machine
+        .start("gpu-pick --memory 50G -- sh -c 'echo started; read x; gpu-allocate 0 40G inf'");
+    first.line();
+    let fits = |size: &str| {
+        let script = format!("gpu-pick --shared --memory {size} -- true");
+        machine.run(&script).status.success()
+    };
+    assert!(fits("29G") && !fits("30G"));
+    first.write("\n");
+    first.line();
+    // The fake driver shows a process's memory as used only to that process.
+    machine.set(&format!("0 used_mib={}", 40 * 1024 + 262));
+    assert!(fits("29G") && !fits("30G"));
+    drop(first);
+    machine
+        .run("gpu-pick --shared --memory 38G --wait 1m -o gpu")
+        .gives("0");
+}
+
+#[test]
+fn a_claim_has_the_name_that_release_0_2_0_takes_and_looks_for() {
+    let machine = machine("h100").file(
+        "bind",
+        r#"use Socket; socket S, AF_UNIX, SOCK_DGRAM, 0; $uuid = shift;
+           bind S, pack("S", AF_UNIX) . "\0gpu-pick/$uuid/0" or die "taken\n"; exit system(@ARGV) >> 8"#,
+    );
+    let bind = "perl bind $(gpu-info -o uuid)";
+    machine
+        .run(&format!("{bind} gpu-pick --memory 1G"))
+        .fails(4, "another gpu-pick has claimed");
+    let outcome = machine.run(&format!("gpu-pick --shared --memory 1G -- {bind} true"));
+    assert_eq!(outcome.stderr, "taken\n");
+}
+
+#[test]
+fn numbers_name_the_same_gpus_although_cuda_has_another_order() {
+    let show = "sh -c 'echo $CUDA_VISIBLE_DEVICES $CUDA_DEVICE_ORDER; gpu-info -o gpu'";
+    let mixed = machine("mixed").with("0 processes=5000000:c1");
+    mixed
+        .run(&format!("gpu-pick --numbers --count 2 -- {show}"))
+        .gives("1,2 PCI_BUS_ID\n1\n2");
+    mixed.run("gpu-pick --numbers").fails(2, "needs a COMMAND");
+    let mig = machine("mig");
+    mig.run("gpu-pick --numbers -i 0 true")
+        .fails(2, "a MIG device has no number");
+    mig.run("gpu-pick --numbers printenv CUDA_VISIBLE_DEVICES")
+        .gives("2");
+}

@@ -91,7 +91,9 @@ pub fn visible() -> Vec<Subject> {
     let with_parts = |gpu: &Subject| [vec![gpu.clone()], gpu.mig_devices()].concat();
     let mut all = gpus();
     all.retain(|gpu| gpu.or("cuda", 0) >= 0);
-    all.sort_by_key(|gpu| gpu.or("cuda", 0));
+    if env::var("CUDA_DEVICE_ORDER").as_deref() != Ok("PCI_BUS_ID") {
+        all.sort_by_key(|gpu| gpu.or("cuda", 0));
+    }
     // An MPS client numbers only the GPUs that its daemon was given.
     all.retain(|gpu| !under_mps() || gpu.or("in_mps", true));
     let named = |name: &str| match name.parse::<usize>() {

@@ -9,21 +9,34 @@ use std::time::{Duration, Instant};
 
 use gputools_core::gpu::{self, Faults};
 use gputools_core::record::{Output, record};
-use gputools_core::share::Offer;
+use gputools_core::share::{self, Offer};
 use gputools_core::{Result, os};
 
 use fields::FIELDS;
 use options::Options;
 
 const LOOK_EVERY: Duration = Duration::from_millis(200);
-/// MIG devices are made, and failed GPUs come back.
+/// How often a waiting picker looks for new MIG devices, and for failed GPUs that have come back.
 const SURVEY_EVERY: Duration = Duration::from_secs(10);
+/// A GPU that takes this long to answer is taken to hang.
 const HUNG: Duration = Duration::from_secs(5);
+
+/// Leaves out the MIG devices, and refuses if there is nothing else.
+fn with_numbers(offers: Vec<Offer>) -> Result<Vec<Offer>> {
+    let (numbered, others): (Vec<_>, Vec<_>) = offers
+        .into_iter()
+        .partition(|offer| share::shown([&offer.gpu], true).is_ok());
+    if numbered.is_empty() {
+        share::shown(others.iter().map(|offer| &offer.gpu), true)?;
+    }
+    Ok(numbered)
+}
 
 pub fn run() -> Result<()> {
     let Options {
         wish,
         wait,
+        by_number,
         command,
         common,
     } = Options::read()?;
@@ -34,9 +47,15 @@ pub fn run() -> Result<()> {
     let (chosen, claims) = loop {
         let found = faults.on_healthy(&gpus, common.timeout, offer);
         faults.settle(!found.is_empty())?;
-        // One that has failed is not asked again before the next survey.
-        let offers: Vec<Offer>;
+        // A GPU that has failed is not asked again before the next survey.
+        let mut offers: Vec<Offer>;
         (gpus, offers) = found.into_iter().unzip();
+        if by_number {
+            offers = with_numbers(offers)?;
+        }
+        if common.gpus.is_all() {
+            offers.sort_by_key(Offer::has_memory_in_use);
+        }
         wish.check_possible(&offers)?;
         // Each call to a GPU that hangs would leave a thread behind.
         surveyed.take_if(|_| round.elapsed() >= common.timeout.min(HUNG));
@@ -73,8 +92,9 @@ pub fn run() -> Result<()> {
         output.flush()?;
     }
     // A GPU that has failed has had its message, and is no reason to do without the others.
+    let variables = share::shown(chosen.iter().map(|offer| &offer.gpu), by_number)?;
     let status = command.map_or(ExitStatus::default(), |mut command| {
-        command.env("CUDA_VISIBLE_DEVICES", uuids.join(","));
+        command.envs(variables);
         os::wrap_command(command)
     });
     drop(claims);

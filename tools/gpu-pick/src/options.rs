@@ -21,6 +21,7 @@ With no COMMAND, only print its UUID.
       --memory SIZE     each must have this much free
       --shared          if too few are free, take the least busy of the others
       --wait TIME       wait this long for them, or inf
+      --numbers         name the GPUs to COMMAND by number, not by UUID
 ",
     example: "gpu-pick --wait 1h -- python3 train.py",
     own_formats: &[],
@@ -30,6 +31,7 @@ With no COMMAND, only print its UUID.
 pub struct Options {
     pub wish: Wish,
     pub wait: Duration,
+    pub by_number: bool,
     pub command: Option<Command>,
     pub common: Common,
 }
@@ -45,16 +47,22 @@ impl Options {
             },
             Duration::ZERO,
         );
+        let mut by_number = false;
         while let Some(option) = args.read_before(&mut words)? {
             match option.as_str() {
                 "--count" => wish.count = args.value(parse_count)? as usize,
                 "--memory" => wish.memory = Some(args.value(str::parse)?),
                 "--shared" => wish.shared = true,
                 "--wait" => wait = args.value(parse_duration)?,
+                "--numbers" => by_number = true,
                 _ => return Err(args.unknown_option()),
             }
         }
+        if by_number && words.is_empty() {
+            return Err(args.misuse("--numbers needs a COMMAND, as it also sets CUDA_DEVICE_ORDER"));
+        }
         Ok(Self {
+            by_number,
             wish,
             wait,
             command: os::command(&words),

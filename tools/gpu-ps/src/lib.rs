@@ -3,10 +3,10 @@
 mod fields;
 
 use gputools_core::cli::{Args, Tool};
-use gputools_core::client::Lister;
+use gputools_core::client::{Lister, hidden_holders_memory};
 use gputools_core::gpu::{self, Faults, Gpu};
 use gputools_core::record::{Output, record};
-use gputools_core::{Error, Result};
+use gputools_core::{Error, Result, os};
 
 use fields::{FIELDS, Row};
 
@@ -35,7 +35,9 @@ pub fn run() -> Result<()> {
         let clients = Lister::new(&gpu).all()?;
         let clients =
             clients.ok_or_else(|| Error::unavailable("the driver does not list its processes"))?;
-        Ok(Row::all(&gpu, clients, with_command))
+        // The list is worth printing even if the memory cannot be read.
+        let hidden = hidden_holders_memory(&gpu, &clients).unwrap_or_default();
+        Ok((Row::all(&gpu, clients, with_command), hidden))
     };
     // Nothing runs on a GPU in MIG mode that has no device.
     let usable: Vec<_> = gpus.iter().filter(|gpu| gpu.is_usable()).cloned().collect();
@@ -43,8 +45,17 @@ pub fn run() -> Result<()> {
     faults.settle(!listed.is_empty() || usable.len() < gpus.len())?;
     let mut writer = common.writer(Output::stdout()?);
     writer.set_keys(fields.iter().map(|field| field.name))?;
-    for row in listed.iter().flat_map(|(_, rows)| rows) {
+    for row in listed.iter().flat_map(|(_, (rows, _))| rows) {
         writer.write(&record(&fields, row))?;
     }
-    writer.flush()
+    writer.flush()?;
+    for (gpu, (_, hidden)) in &listed {
+        if let Some(memory) = hidden {
+            os::warn(format_args!(
+                "GPU {}: no listed process accounts for {memory} of the memory in use; a process in another container may hold it",
+                gpu.label()
+            ));
+        }
+    }
+    Ok(())
 }

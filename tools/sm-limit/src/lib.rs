@@ -5,7 +5,7 @@ mod limit;
 mod options;
 
 use gputools_core::record::{Output, record};
-use gputools_core::share::Daemon;
+use gputools_core::share::{self, Daemon};
 use gputools_core::{Error, Result, Status, gpu, os, task};
 
 use guard::Guard;
@@ -16,6 +16,7 @@ pub fn run() -> Result<()> {
     let Options {
         amount,
         memory,
+        by_number,
         mut command,
         common,
     } = Options::read()?;
@@ -34,6 +35,9 @@ pub fn run() -> Result<()> {
         writer.flush()?;
     }
     command.envs(daemon.variables());
+    if by_number {
+        command.envs(share::shown_by_daemon());
+    }
     let guard = Guard::start(&limit.gpu, daemon.control.clone())?;
     let status = os::wrap_apart(command, || guard.end_clients());
     let is_unbroken = guard.finish();

@@ -16,6 +16,7 @@ Run COMMAND on at most SMS of one GPU's SMs, with no root and no MIG.
 SMS is a number (8 or more from Hopper on), a percentage, or a MIG profile.
 
       --memory SIZE     also limit its GPU memory; a profile does so too
+      --numbers         name the GPU to COMMAND by number, not by UUID
 ",
     example: "sm-limit 0 1g.10gb -- python3 serve.py",
     own_formats: &[],
@@ -25,6 +26,7 @@ SMS is a number (8 or more from Hopper on), a percentage, or a MIG profile.
 pub struct Options {
     pub amount: Amount,
     pub memory: Option<Bytes>,
+    pub by_number: bool,
     pub command: Command,
     pub common: Common,
 }
@@ -33,11 +35,13 @@ impl Options {
     pub fn read() -> Result<Self> {
         let mut args = Args::new(&TOOL, FIELDS);
         let (mut operands, mut words, mut memory) = (Vec::new(), Vec::new(), None);
+        let mut by_number = false;
         while let Some(arg) = args.read()? {
             match arg {
                 Arg::Option(option) if option == "--memory" => {
                     memory = Some(args.value(str::parse)?)
                 }
+                Arg::Option(option) if option == "--numbers" => by_number = true,
                 Arg::Option(_) => return Err(args.unknown_option()),
                 Arg::Operand(operand) if operands.len() < 2 => operands.push(operand),
                 Arg::Operand(_) => return Err(args.misuse("put -- before the command")),
@@ -52,6 +56,7 @@ impl Options {
         Ok(Self {
             amount,
             memory,
+            by_number,
             command,
             common,
         })

@@ -45,7 +45,7 @@ impl<'a> Rig<'a> {
         let (offer, claims) = share::take_alone(&options.common.gpus, timeout)?;
         let (gpu, label) = (offer.gpu.clone(), offer.gpu.label());
         let about = |error: Error| error.about(format_args!("GPU {label}"));
-        share::shown(&gpu, options.by_number).map_err(about)?;
+        share::shown([&gpu], options.by_number).map_err(about)?;
         let (sms, least_mps_sms) =
             task::within(timeout, move || Ok((gpu.sms()?, gpu.least_mps_sms()?))).map_err(about)?;
         let list = label.to_string().parse().map_err(Error::failed)?;
@@ -185,7 +185,7 @@ impl<'a> Rig<'a> {
         if !setup.way.needs_mps() {
             return Ok((
                 None,
-                [share::outside_mps(), share::shown(&self.gpu, by_number)?].concat(),
+                [share::outside_mps(), share::shown([&self.gpu], by_number)?].concat(),
             ));
         }
         let daemon = self.start_mps(setup)?;

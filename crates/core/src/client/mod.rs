@@ -3,6 +3,7 @@
 mod allocation;
 mod cgroup;
 mod process;
+mod unlisted;
 mod users;
 mod watch;
 
@@ -13,6 +14,7 @@ use std::time::Duration;
 pub use allocation::Allocation;
 pub(crate) use allocation::JobFolder;
 pub use process::Process;
+pub use unlisted::hidden_holders_memory;
 pub use users::user_name;
 pub use watch::{Holders, Watcher};
 pub(crate) use watch::{Sighting, joined};
@@ -85,12 +87,12 @@ impl Lister {
         }
     }
 
-    /// By pid. `None` if the driver does not tell.
+    /// The clients, sorted by pid. `None` if the driver does not list them.
     pub fn all(&mut self) -> Result<Option<Vec<Client>>> {
         self.list(true)
     }
 
-    /// The same, of holders alone.
+    /// As [`all`](Self::all), but only the clients that hold the GPU.
     pub fn holders(&mut self) -> Result<Option<Vec<Client>>> {
         Ok(self
             .list(false)?
@@ -108,7 +110,7 @@ impl Lister {
             true => device.processes(list).map(Option::unwrap_or_default),
             false => Ok(Vec::new()),
         };
-        // An MPS server is itself a compute process, so these are none of its doing.
+        // An MPS server is itself a compute process. If each of those is known to be no server, there are no MPS clients to ask for.
         let is_plain = |&(pid, _): &(u32, _)| {
             let known = self.last.iter().find(|client| client.pid == pid);
             known.is_some_and(|client| client.kind == Kind::Compute && client.process.is_some())

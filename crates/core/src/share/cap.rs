@@ -26,26 +26,31 @@ impl EvenShare {
     }
 }
 
-fn numbered(number: u32) -> Variables {
+fn numbered(numbers: String) -> Variables {
     vec![
-        (VISIBLE_DEVICES, number.to_string().into()),
+        (VISIBLE_DEVICES, numbers.into()),
         ("CUDA_DEVICE_ORDER", "PCI_BUS_ID".into()),
     ]
 }
 
 /// The variables that name the GPU of a [`Daemon`] by number. A daemon numbers its GPUs anew.
 pub fn shown_by_daemon() -> Variables {
-    numbered(0)
+    numbered("0".into())
 }
 
-/// The variables that show CUDA only this GPU: by its UUID, or by nvidia-smi's number.
-pub fn shown(gpu: &Gpu, by_number: bool) -> Result<Variables> {
-    match (gpu.label(), gpu.uuid()) {
-        (Label::Whole(number), _) if by_number => Ok(numbered(number)),
+/// The variables that show CUDA only these GPUs: by their UUIDs, or by nvidia-smi's numbers.
+pub fn shown<'a>(gpus: impl IntoIterator<Item = &'a Gpu>, by_number: bool) -> Result<Variables> {
+    let name = |gpu: &Gpu| match (gpu.label(), gpu.uuid()) {
+        (Label::Whole(number), _) if by_number => Ok(number.to_string()),
         _ if by_number => Err(Error::usage("--numbers: a MIG device has no number")),
-        (_, Some(uuid)) => Ok(vec![(VISIBLE_DEVICES, uuid.to_string().into())]),
+        (_, Some(uuid)) => Ok(uuid.to_string()),
         (_, None) => Err(Error::unavailable("it has no UUID to name it by")),
-    }
+    };
+    let names = gpus.into_iter().map(name).collect::<Result<Vec<_>>>()?;
+    Ok(match by_number {
+        true => numbered(names.join(",")),
+        false => vec![(VISIBLE_DEVICES, names.join(",").into())],
+    })
 }
 
 /// The variables that keep a process away from any MPS daemon of this machine.
@@ -64,7 +69,7 @@ pub struct Cap {
 impl Cap {
     pub fn new(gpu: &Gpu, all_sms: u32, asked_sms: u32, memory: Option<Bytes>) -> Result<Self> {
         Ok(Self {
-            shown: shown(gpu, false)?,
+            shown: shown([gpu], false)?,
             memory: memory.map(|memory| Bytes(memory.0 >> 20 << 20)),
             all_sms,
             asked_sms,
@@ -76,7 +81,7 @@ impl Cap {
         if sms < all_sms { sms / 2 * 2 } else { all_sms }
     }
 
-    /// The daemon gets them too, so that they hold for a process that has dropped its own.
+    /// The variables that set the cap. The daemon gets them too, so that the cap holds for a process that has dropped its own.
     pub(super) fn variables(&self) -> Variables {
         // The half SM keeps MPS from rounding down once too often.
         let sms = f64::from(Self::rounded(self.asked_sms, self.all_sms)) + 0.5;

@@ -1,14 +1,16 @@
-//! What each GPU offers, and which are taken.
+//! What each GPU offers to a new command, and which GPUs the command gets.
 
 use std::cmp::Reverse;
 use std::time::Duration;
 
 use super::claim::{self, Claim};
-use crate::client::{Kind, Lister};
+use super::reservation;
+use crate::client::{Client, Kind, Lister, hidden_holders_memory};
 use crate::gpu::{self, Faults, Gpu, GpuList, Label, Memory};
 use crate::units::Bytes;
 use crate::{Error, Result};
 
+/// What a command asks for.
 #[derive(Clone, Copy)]
 pub struct Wish {
     pub count: usize,
@@ -16,15 +18,20 @@ pub struct Wish {
     pub shared: bool,
 }
 
+/// The state of one GPU, as far as it matters to a [`Wish`].
 pub struct Offer {
     pub gpu: Gpu,
     pub uuid: String,
     pub holders: usize,
+    /// Whether it has a holder that the driver does not list. `holders` is then only the least number.
+    pub has_hidden_holder: bool,
     /// How many holders it can have.
     pub room: usize,
     pub memory: Memory,
     /// In percent, and only of a GPU that may be shared.
     busy: Option<u32>,
+    /// They were listed before `memory` was read, so a job that grows in between is not undercounted.
+    clients: Vec<Client>,
 }
 
 impl Offer {
@@ -46,11 +53,12 @@ impl Offer {
             .ok_or_else(|| Error::unavailable("the driver does not tell whether it is free"))?;
         // In exclusive mode, even an idle MPS server keeps out all but its own clients.
         let is_locked = clients.iter().any(|client| client.kind == Kind::MpsServer);
+        let has_hidden_holder = gpu.is_usable() && hidden_holders_memory(&gpu, &clients)?.is_some();
         let holders = clients
             .iter()
             .filter(|client| client.is_holder())
             .count()
-            .max(is_locked.into());
+            .max((is_locked || has_hidden_holder).into());
         // A process can use only one MIG device.
         let is_usable =
             gpu.is_usable() && (wish.count == 1 || matches!(gpu.label(), Label::Whole(_)));
@@ -67,8 +75,21 @@ impl Offer {
             memory: gpu.memory()?,
             busy: busy.unwrap_or(Some(0.0)).map(|busy| (busy * 100.0) as u32),
             holders,
+            has_hidden_holder,
+            clients,
             gpu,
         })
+    }
+
+    /// Whether over 1 GiB is in use, as by a desktop. Of the free GPUs, such a one is the last choice.
+    pub fn has_memory_in_use(&self) -> bool {
+        self.memory.used > Some(Bytes(1 << 30))
+    }
+
+    /// The free memory less the reservations. `None` if they exceed it, or it is not known.
+    fn unreserved_memory(&self) -> Option<Bytes> {
+        let reserved = reservation::outstanding(&self.uuid, &self.clients);
+        self.memory.free?.0.checked_sub(reserved.0).map(Bytes)
     }
 }
 
@@ -92,7 +113,7 @@ impl Wish {
         })
     }
 
-    /// Waiting would not help.
+    /// Fails if the wish could not be met even on an empty machine.
     pub fn check_possible(&self, offers: &[Offer]) -> Result<()> {
         match offers
             .iter()
@@ -104,7 +125,21 @@ impl Wish {
         }
     }
 
-    /// The free ones in their order, and then the least busy.
+    /// The claims on one GPU, or `None` if another picker has been quicker.
+    fn claim(&self, offer: &Offer) -> Result<Option<Vec<Claim>>> {
+        let Some(slot) = claim::claim(&offer.uuid, self.shared)? else {
+            return Ok(None);
+        };
+        let Some(memory) = self.memory else {
+            return Ok(Some(vec![slot]));
+        };
+        let reserved = reservation::reserve(&offer.uuid, memory)?;
+        // A picker that did not wait for its turn may have reserved the same memory.
+        let fits = offer.unreserved_memory().is_some();
+        Ok(fits.then(|| reserved.into_iter().chain([slot]).collect()))
+    }
+
+    /// Takes the free GPUs in the order of `offers`, and then the least busy.
     pub fn choose(
         &self,
         offers: Vec<Offer>,
@@ -112,35 +147,44 @@ impl Wish {
         waits: bool,
     ) -> Result<(Vec<Offer>, Vec<Claim>)> {
         let _turn = to_claim.then(claim::turn).transpose()?;
-        let (mut open, mut is_any_claimed) = (Vec::new(), false);
+        let (mut open, mut why) = (Vec::new(), "see gpu-ps");
         for offer in offers
             .into_iter()
             .filter(|offer| offer.memory.free >= self.memory)
         {
             let claims = claim::count(&offer.uuid)?;
-            if offer.holders.max(claims) < offer.room.min(if self.shared { usize::MAX } else { 1 })
-            {
-                let busy = offer.busy.unwrap_or(u32::MAX);
-                let load = || {
-                    claim::count_new(&offer.uuid)
-                        .map(|new| (new, busy, claims, Reverse(offer.memory.free)))
-                };
-                open.push((
-                    (offer.holders.max(claims) > 0).then(load).transpose()?,
-                    offer,
-                ));
-            } else {
-                is_any_claimed |= offer.holders == 0 && claims > 0;
+            let users = offer.holders.max(claims);
+            if users >= offer.room.min(if self.shared { usize::MAX } else { 1 }) {
+                if offer.holders == 0 && claims > 0 {
+                    why = "another gpu-pick has claimed a GPU that gpu-ps shows no holder of";
+                }
+                continue;
             }
+            if users == 0 {
+                open.push((None, offer));
+                continue;
+            }
+            let memory = offer.unreserved_memory();
+            if memory < self.memory {
+                why = "other gpu-picks have claimed memory that their commands have not allocated yet";
+                continue;
+            }
+            let (new_claims, busy) = (
+                claim::count_new(&offer.uuid)?,
+                offer.busy.unwrap_or(u32::MAX),
+            );
+            open.push((Some((new_claims, busy, claims, Reverse(memory))), offer));
         }
         open.sort_by_key(|&(load, _)| load);
         let (mut chosen, mut claims) = (Vec::new(), Vec::new());
         for (_, offer) in open {
-            let claim = to_claim
-                .then(|| claim::claim(&offer.uuid, self.shared))
-                .transpose()?;
-            if !matches!(claim, Some(None)) {
-                claims.extend(claim.flatten());
+            let own = if to_claim {
+                self.claim(&offer)?
+            } else {
+                Some(Vec::new())
+            };
+            if let Some(own) = own {
+                claims.extend(own);
                 chosen.push(offer);
             }
             if chosen.len() == self.count {
@@ -151,10 +195,6 @@ impl Wish {
                 return Ok((chosen, claims));
             }
         }
-        let why = match is_any_claimed {
-            true => "another gpu-pick has claimed a GPU that gpu-ps shows no holder of",
-            false => "see gpu-ps",
-        };
         let advice = if waits { "" } else { "; to queue, give --wait" };
         Err(self.refusal(chosen.len(), &format!("is free; {why}{advice}")))
     }
@@ -179,7 +219,12 @@ pub fn take_alone(list: &GpuList, timeout: Duration) -> Result<(Offer, Vec<Claim
     let mut free: Vec<_> = free
         .map(|offer| (claim::inherited(&offer.uuid), offer))
         .collect();
-    free.sort_by_key(|(inherited, _)| inherited.is_empty());
+    free.sort_by_key(|(inherited, offer)| {
+        (
+            inherited.is_empty(),
+            list.is_all() && offer.has_memory_in_use(),
+        )
+    });
     let _turn = claim::turn()?;
     for (inherited, offer) in free {
         if let Some(claims) = claim::claim_all(&offer.uuid, &inherited)? {

@@ -5,6 +5,7 @@ mod choice;
 mod claim;
 mod crew;
 mod mps;
+mod reservation;
 mod slowdown;
 
 pub use cap::{Cap, EvenShare, MOST_COPIES, outside_mps, shown, shown_by_daemon};
@@ -14,7 +15,7 @@ pub use crew::Crew;
 pub use mps::{Control, Daemon};
 pub use slowdown::Slowdown;
 
-/// A job whose `busy` is under this has its pace set by the host.
+/// If a job's `busy` is under this, the job mostly waits for the CPU and not for the GPU.
 pub const HOST_BOUND: f64 = 0.5;
 
 /// Environment variables, with their values.

@@ -1,6 +1,6 @@
 //! sm-top, in a real terminal.
 
-use crate::support::{Machine, Terminal};
+use crate::support::{Machine, Terminal, eventually};
 
 /// 500 GPUs, of which node7's GPU 3 is held idle.
 fn fleet() -> String {
@@ -142,5 +142,108 @@ fn input_with_no_reading_and_a_machine_with_no_source_end_it() {
         let terminal = Terminal::open(Machine::without_driver(), command);
         terminal.shows(words);
         terminal.is_given_back(status);
+    }
+}
+
+#[test]
+#[ignore = "needs tmux"]
+fn it_lists_processes_and_shows_the_model_the_temperature_and_throttling() {
+    let machine = Machine::new("mixed")
+        .with("1 celsius=88 throttle=64")
+        .with("6 throttle=2 processes=5000000:c700");
+    let user = machine.run("id -un").ok();
+    let holder =
+        machine.start("exec gpu-allocate 2 1G -- sh -c 'echo \"\u{1b}]2;own\u{7}\"; read x'");
+    holder.line();
+    let terminal = Terminal::open(machine, "sm-top");
+    terminal.shows(&format!("2 {} {} 1286 0%", holder.pid(), user.trim()));
+    terminal.shows("6 5000000 NA NA 700 NA NA NA");
+    let screen = terminal.shows("s gpu-allocate 2 1G -- sh -c echo");
+    let row = |gpu: usize| screen.lines().nth(2 + gpu).unwrap();
+    for (gpu, words) in [
+        (1, "H100"),
+        (1, "thin!"),
+        (1, "88C"),
+        (3, "RTX 5090"),
+        (6, "works "),
+    ] {
+        assert!(row(gpu).contains(words), "{words} in\n{screen}");
+    }
+    assert!(screen.contains("1 throttled"), "{screen}");
+    assert_ne!(terminal.tmux("display -p '#{pane_title}'"), "own\n");
+    terminal.tmux("send / a l l o c Enter");
+    assert!(!terminal.shows("1 GPU:").contains("5000000"));
+    terminal.tmux("send Escape");
+    terminal.shows("8 GPUs");
+    drop(holder);
+    let lacks = |word| eventually(word, || !terminal.tmux("capture-pane -p").contains(word));
+    lacks("gpu-allocate");
+    terminal.tmux("send p");
+    lacks("COMMAND");
+}
+
+#[test]
+#[ignore = "needs tmux"]
+fn a_busy_process_shows_its_cpu_and_a_long_list_scrolls() {
+    let others: Vec<_> = (0..40).map(|n| format!("{}:c1", 5_000_000 + n)).collect();
+    let machine = Machine::new("h100");
+    let busy = machine.start("exec 9>nvidia-uvm; while :; do :; done");
+    machine.set(&format!(
+        "0 processes={}:c1,{}",
+        busy.pid(),
+        others.join(",")
+    ));
+    let terminal = Terminal::open(machine, "sm-top -d 500ms");
+    terminal.shows("COMMAND 1-18 of 41");
+    eventually("its CPU", || {
+        let screen = terminal.tmux("capture-pane -p");
+        let mut words = screen.lines().nth(5).unwrap().split(' ');
+        let percent = words.find_map(|word| word.strip_suffix('%')?.parse::<u32>().ok());
+        percent.is_some_and(|percent| (1..=105).contains(&percent))
+    });
+    drop(busy);
+    terminal.tmux("send End");
+    terminal.shows("0 5000039 NA");
+}
+
+#[test]
+#[ignore = "needs tmux"]
+fn a_log_gives_the_model_and_throttling_and_an_allocation_holds_a_gpu() {
+    let log = "gpu=0 window=1 sms=108 active=1 name=\"NVIDIA A100-SXM4-80GB\" temperature=71 throttle=gpu_idle,sw_power_cap\n";
+    Terminal::open(
+        Machine::without_driver().file("log", log),
+        "sm-top -o name,state,temperature log",
+    )
+    .shows("A100-SXM4 works! 71C");
+    let machine = Machine::new("h100").with("0 active=0");
+    machine
+        .run("mkdir jobs; echo gpus=0 job=12 user=user1 account=chem >jobs/12")
+        .ok();
+    Terminal::open(machine, "sm-top --jobs jobs -o state,user,job,account")
+        .shows("HELD user1 12 chem");
+}
+
+#[test]
+#[ignore = "needs tmux"]
+fn it_ends_when_its_terminal_closes_also_if_sighup_is_ignored() {
+    for trap in [":", "trap \"\" HUP"] {
+        let command = format!("sh -c '{trap}; echo pid=$$ >&2; read x; exec sm-top'");
+        let terminal = Terminal::open(Machine::new("h100"), &command);
+        let mut pid = 0u32;
+        eventually("its pid", || {
+            let screen = terminal.tmux("capture-pane -p");
+            let number = screen
+                .lines()
+                .find_map(|line| line.strip_prefix("pid=")?.parse().ok());
+            pid = number.unwrap_or(0);
+            pid > 0
+        });
+        terminal.tmux("send Enter");
+        terminal.shows("33/132");
+        terminal.tmux("kill-server");
+        eventually("its end", || {
+            std::fs::read_to_string(format!("/proc/{pid}/stat"))
+                .map_or(true, |stat| stat.contains(") Z "))
+        });
     }
 }

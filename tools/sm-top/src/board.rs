@@ -4,8 +4,11 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use gputools_core::activity::Throttle;
 use gputools_core::{Error, Result};
 use gputools_stats::{Groups, Key, Status};
+
+use crate::processes::Holder;
 
 pub const MOST_HISTORY: usize = 60;
 
@@ -51,28 +54,46 @@ impl State {
     }
 }
 
+#[derive(Clone, Copy, Default)]
+pub struct Thermals {
+    pub celsius: Option<f64>,
+    pub throttle: Option<Throttle>,
+}
+
+impl Thermals {
+    /// Whether power, heat or the like has slowed the GPU. Idleness and an admin's clock settings do not count.
+    pub fn is_throttled(self) -> bool {
+        self.throttle
+            .is_some_and(|reasons| reasons.slowing(None).is_some())
+    }
+}
+
 #[derive(Clone, Default)]
 pub struct Gpu {
+    pub thermals: Thermals,
     pub status: Status,
     pub state: State,
-    /// Of `active`, the latest last.
+    /// The recent values of `active`, from the oldest on.
     pub history: VecDeque<Option<f32>>,
 }
 
-pub type Row = (Arc<Key>, Gpu);
+pub type GpuRow = (Arc<Key>, Gpu);
 
 pub struct Picture {
-    /// By name.
-    pub rows: Vec<Row>,
+    /// Sorted by name.
+    pub rows: Vec<GpuRow>,
+    pub holders: Option<Vec<Holder>>,
     pub has_ended: bool,
 }
 
 pub struct Board {
     gpus: Groups<Gpu>,
+    /// `None` unless this machine is sampled, as a log names no processes.
+    pub holders: Option<Vec<Holder>>,
     start: Instant,
     /// When the input ended. Nothing goes stale after that.
     ended: Option<Duration>,
-    /// It grows with each change.
+    /// Counts the changes.
     pub news: u64,
     pub failure: Option<Error>,
 }
@@ -81,6 +102,7 @@ impl Board {
     pub fn new() -> Self {
         Self {
             gpus: Groups::default(),
+            holders: None,
             start: Instant::now(),
             ended: None,
             news: 0,
@@ -89,8 +111,9 @@ impl Board {
     }
 
     /// `names` are those under which the GPU first appeared.
-    pub fn put(&mut self, names: &[&str], status: Status) -> Result<()> {
+    pub fn put(&mut self, names: &[&str], status: Status, thermals: Thermals) -> Result<()> {
         let gpu = self.gpus.entry(names, None)?;
+        gpu.thermals = thermals;
         gpu.history
             .drain(..gpu.history.len().saturating_sub(MOST_HISTORY - 1));
         gpu.history
@@ -138,20 +161,23 @@ impl Board {
             let mut gpu = gpu.clone();
             let names = gpu.status.names.take().unwrap_or_else(|| key.clone());
             if gpu.status.is_stale(now) || gpu.status.is_stale_at(end) {
+                gpu.thermals = Thermals::default();
                 (gpu.state, gpu.status) = (
                     State::Stale,
                     Status {
                         sms: gpu.status.sms,
+                        model: gpu.status.model,
                         ..Status::default()
                     },
                 );
             }
             (names, gpu)
         };
-        let mut rows: Vec<Row> = gpus.into_iter().map(row).collect();
+        let mut rows: Vec<GpuRow> = gpus.into_iter().map(row).collect();
         rows.sort_unstable_by(|a, b| a.0.cmp(&b.0));
         Picture {
             rows,
+            holders: self.holders.clone(),
             has_ended: self.ended.is_some(),
         }
     }

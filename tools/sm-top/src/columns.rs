@@ -1,25 +1,25 @@
-//! The columns of the table.
+//! The columns of the table of GPUs.
 
 use gputools_core::record::{Field, Unit, printable};
 use gputools_stats::Status;
 use ratatui::layout::HorizontalAlignment::{self as Alignment, Left, Right};
 
-use crate::board::{Gpu, MOST_HISTORY, Row, State};
+use crate::board::{Gpu, GpuRow, MOST_HISTORY, State};
 
 pub struct Column {
     pub title: &'static str,
     pub align: Alignment,
     pub width: Width,
-    /// For a cell of this width.
-    pub text: fn(&Row, usize) -> String,
+    /// Gives the text for a cell of the given width.
+    pub text: fn(&GpuRow, usize) -> String,
 }
 
 #[derive(Clone, Copy)]
 pub enum Width {
     Fixed(usize),
-    /// That of its longest text, up to this.
+    /// The width of the longest text, but no more than this.
     Text(usize),
-    /// From and up to, with what is left.
+    /// The least and the greatest width. The column grows into the room that the others leave.
     Spare(usize, usize),
 }
 
@@ -27,7 +27,7 @@ const fn column(
     title: &'static str,
     align: Alignment,
     width: Width,
-    text: fn(&Row, usize) -> String,
+    text: fn(&GpuRow, usize) -> String,
 ) -> Column {
     Column {
         title,
@@ -41,7 +41,8 @@ const fn column(
 pub const COLUMNS: &[Field<Column>] = &[
     Field::shown("host", Unit::Text, "the machine's name, if there are several", column("HOST", Left, Width::Text(24), |(key, _), _| printable(short(key.name(0))).into())),
     Field::shown("gpu", Unit::Text, "the GPU's number", column("GPU", Right, Width::Text(12), |(key, _), _| printable(key.names().skip(1).find(|name| !name.is_empty()).unwrap_or("")).into())),
-    Field::shown("state", Unit::Text, "works, thin, busy, HELD, idle, down or stale", column("STATE", Left, Width::Fixed(5), |(_, gpu), _| gpu.state.word().into())),
+    Field::shown("name", Unit::Text, "the GPU's model", column("MODEL", Left, Width::Text(12), |(_, gpu), width| model(&gpu.status.model, width))),
+    Field::shown("state", Unit::Text, "works, thin, busy, HELD, idle, down or stale, with ! if throttled", column("STATE", Left, Width::Text(6), |(_, gpu), _| state(gpu))),
     Field::shown("bar", Unit::Ratio, "the busy SMs, out of all; or ~ for utilization", column("", Left, Width::Spare(6, 33), |(_, gpu), width| bar(&gpu.status, width))),
     Field::shown("effective", Unit::Sms, "the same in figures", column("SMs", Right, Width::Fixed(7), |(_, gpu), _| out_of(gpu.status.effective(), gpu.status.sms.map(f64::from)))),
     Field::shown("busy", Unit::Ratio, "what nvidia-smi calls utilization", column("SMI", Right, Width::Fixed(4), |(_, gpu), _| percent(gpu.status.busy))),
@@ -50,12 +51,33 @@ pub const COLUMNS: &[Field<Column>] = &[
     Field::shown("dram", Unit::Ratio, "the share of the memory bandwidth in use", column("DRAM", Right, Width::Fixed(4), |(_, gpu), _| percent(gpu.status.dram))),
     Field::shown("memory", Unit::Bytes, "the GiB in use, out of all", column("GiB", Right, Width::Fixed(7), |(_, gpu), _| out_of(gibibytes(gpu.status.memory_used), gibibytes(gpu.status.memory_total)))),
     Field::shown("power", Unit::Watts, "the mean power draw", column("WATT", Right, Width::Fixed(4), |(_, gpu), _| whole(gpu.status.power))),
+    Field::shown("temperature", Unit::Celsius, "the GPU's temperature", column("TEMP", Right, Width::Fixed(4), |(_, gpu), _| gpu.thermals.celsius.map_or("NA".into(), |celsius| format!("{celsius:.0}C")))),
     Field::shown("user", Unit::Text, "who holds it", column("USER", Left, Width::Text(24), |(_, gpu), _| user(gpu))),
     Field::shown("job", Unit::Text, "their jobs, if there is room", column("JOB", Left, Width::Text(16), |(_, gpu), _| printable(&gpu.status.job).into())),
     Field::on_request("account", Unit::Text, "the accounts of the jobs that it is allocated to", column("ACCOUNT", Left, Width::Text(16), |(_, gpu), _| printable(&gpu.status.account).into())),
+    Field::on_request("throttle", Unit::Text, "the reasons for which the clock was held down", column("THROTTLE", Left, Width::Text(40), |(_, gpu), _| gpu.thermals.throttle.map_or("NA".into(), |reasons| reasons.to_string()))),
 ];
 
-/// Without its domain.
+fn state(gpu: &Gpu) -> String {
+    let mark = if gpu.thermals.is_throttled() { "!" } else { "" };
+    format!("{}{mark}", gpu.state.word())
+}
+
+/// A model's name without its brands, and without the last words if they do not fit, as H100 for NVIDIA H100 80GB HBM3.
+fn model(name: &str, width: usize) -> String {
+    let mut name = ["NVIDIA ", "Tesla ", "GeForce ", "Quadro "]
+        .into_iter()
+        .fold(name, |name, brand| name.strip_prefix(brand).unwrap_or(name));
+    while name.chars().count() > width
+        && let Some((start, _)) = name.rsplit_once([' ', '-'])
+        && start.contains(|letter: char| letter.is_ascii_digit())
+    {
+        name = start;
+    }
+    printable(if name.is_empty() { "NA" } else { name }).into()
+}
+
+/// A host's name without its domain.
 fn short(host: &str) -> &str {
     host.split('.')
         .next()

@@ -4,20 +4,22 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use gputools_core::activity::{Extra, LEAST_INTERVAL, Monitor, Plan, Row, WithoutSource};
+use gputools_core::activity::{Extra, LEAST_INTERVAL, Monitor, Plan, Row, Throttle, WithoutSource};
 use gputools_core::cli::Common;
 use gputools_core::gpu::{Gpu, LocalCounts};
 use gputools_core::os::{self, Complaints, Wake};
 use gputools_core::{Error, Result, task};
-use gputools_log::{Pause, Problem, Reading, Rejection, Sink};
+use gputools_log::{Finder, Pause, Problem, Reading, Rejection, Sink};
 use gputools_stats::{Latest, Sample, Status};
 
-use crate::board::Board;
+use crate::board::{Board, Thermals};
 use crate::options::Source;
+use crate::processes::Processes;
 
 #[rustfmt::skip]
 const EXTRAS: &[Extra] = &[
     Extra::Sms, Extra::Busy, Extra::Tensor, Extra::Dram, Extra::MemoryUsed, Extra::MemoryTotal, Extra::Power, Extra::Holders,
+    Extra::Name, Extra::Temperature, Extra::Throttle,
 ];
 
 type Work = Box<dyn FnOnce(&Feed) -> Result<()> + Send>;
@@ -49,6 +51,8 @@ impl Feed {
                 let mut reader = Reader {
                     feed,
                     latest: Latest::default(),
+                    temperature: Finder::new("temperature"),
+                    throttle: Finder::new("throttle"),
                     complaints: Complaints::default(),
                 };
                 let tally = logs.read(&gpus, &|device| local.find(device), &mut reader)?;
@@ -99,9 +103,12 @@ impl Feed {
         {
             self.board().announce(&[host, &label.to_string()], status)?;
         }
-        let mut told = Vec::new();
+        let (mut told, mut processes) = (Vec::new(), Processes::default());
         while monitor.wait(due, &[])? == Wake::Time {
-            for row in monitor.read(due) {
+            let rows = monitor.read(due);
+            let holders = processes.look(&rows);
+            self.board().holders = Some(holders);
+            for row in rows {
                 if let Some(lack) = row.lack.as_ref().filter(|&lack| !told.contains(lack)) {
                     os::warn(format_args!(
                         "GPU {} shows only utilization: {lack}",
@@ -109,8 +116,15 @@ impl Feed {
                     ));
                     told.push(lack.clone());
                 }
-                self.board()
-                    .put(&[host, &row.gpu.label().to_string()], status(row, interval))?;
+                let thermals = Thermals {
+                    celsius: row.reading.temperature.map(f64::from),
+                    throttle: row.reading.throttle,
+                };
+                self.board().put(
+                    &[host, &row.gpu.label().to_string()],
+                    status(row, interval),
+                    thermals,
+                )?;
             }
             due = monitor
                 .mark()
@@ -124,6 +138,7 @@ impl Feed {
 fn status(row: &Row, interval: Duration) -> Status {
     let mut status = Status {
         window: Some(interval.max(Duration::from_secs(1)).as_secs_f64()),
+        model: row.name.clone().unwrap_or_default(),
         user: row.users().unwrap_or_default(),
         job: row.jobs().unwrap_or_default(),
         account: row.of_allocations(|job| &job.account).unwrap_or_default(),
@@ -141,6 +156,8 @@ fn status(row: &Row, interval: Duration) -> Status {
 struct Reader<'a> {
     feed: &'a Feed,
     latest: Latest,
+    temperature: Finder,
+    throttle: Finder,
     complaints: Complaints,
 }
 
@@ -152,7 +169,11 @@ impl Sink for Reader<'_> {
                 .iter()
                 .flat_map(|key| key.names())
                 .collect();
-            self.feed.board().put(&names, status.clone())?;
+            let thermals = Thermals {
+                celsius: self.temperature.number(reading),
+                throttle: self.throttle.text(reading).map(Throttle::from_names),
+            };
+            self.feed.board().put(&names, status.clone(), thermals)?;
         }
         Ok(())
     }

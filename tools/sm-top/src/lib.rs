@@ -4,7 +4,10 @@ mod board;
 mod columns;
 mod feed;
 mod options;
+mod process_list;
+mod processes;
 mod screen;
+mod table;
 mod view;
 
 use std::io::{self, IsTerminal};
@@ -18,11 +21,11 @@ use options::Options;
 use screen::Screen;
 use view::View;
 
-/// A fleet's lines may come all the time.
+/// The least time between two pictures, as a fleet's lines may come without a break.
 const LEAST_PAUSE: Duration = Duration::from_millis(250);
-/// For so long at the start, news is shown at once.
+/// For this long after the start, each change is drawn at once.
 const EAGER: Duration = Duration::from_millis(300);
-/// With no news, a row may still have gone stale.
+/// The longest time between two pictures, as a row can go stale with no new reading.
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 
 pub fn run() -> Result<()> {

@@ -2,15 +2,20 @@
 
 use std::io::{self, Stdout};
 use std::mem::ManuallyDrop;
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
+use std::thread;
 use std::time::Duration;
 
+use gputools_core::os;
 use ratatui::backend::CrosstermBackend;
 use ratatui::crossterm::event::{self, Event, KeyCode, KeyModifiers};
 use ratatui::crossterm::terminal::{self, EnterAlternateScreen, LeaveAlternateScreen};
 use ratatui::crossterm::{cursor, execute};
 use ratatui::{Frame, Terminal};
+use rustix::event::{PollFd, PollFlags, poll};
 use rustix::termios::{self, LocalModes, OptionalActions};
-use signal_hook::consts::{SIGCONT, SIGQUIT, SIGTSTP};
+use signal_hook::consts::{SIGCONT, SIGHUP, SIGQUIT, SIGTSTP};
 use signal_hook::iterator::Signals;
 use signal_hook::low_level::emulate_default_handler;
 
@@ -34,8 +39,20 @@ fn give_back() {
     drop(terminal::disable_raw_mode());
 }
 
+/// Dies of SIGHUP when the terminal closes, also if that signal is ignored. The main thread
+/// cannot do so, as crossterm reads a closed terminal in a loop that never returns.
+fn end_with_terminal() {
+    let stdout = io::stdout();
+    // A hang-up is reported without being asked for.
+    while poll(&mut [PollFd::new(&stdout, PollFlags::empty())], None)
+        == Err(rustix::io::Errno::INTR)
+    {}
+    os::exit_like(ExitStatus::from_raw(SIGHUP))
+}
+
 impl Screen {
     pub fn open() -> io::Result<Self> {
+        thread::Builder::new().spawn(end_with_terminal)?;
         let screen = Self {
             terminal: ManuallyDrop::new(Terminal::new(CrosstermBackend::new(io::stdout()))?),
             signals: Signals::new([SIGTSTP, SIGCONT, SIGQUIT])?,
@@ -47,7 +64,7 @@ impl Screen {
         self.terminal.draw(draw).map(drop)
     }
 
-    /// After any, the picture must be drawn again.
+    /// Waits for a key or a change of the terminal. After any event, the picture must be drawn again.
     pub fn event(&mut self, patience: Duration) -> io::Result<Option<Event>> {
         let mut event = event::poll(patience)?.then(event::read).transpose()?;
         let mut is_spoilt = matches!(event, Some(Event::Key(key)) if key.code == KeyCode::Char('l') && key.modifiers == KeyModifiers::CONTROL);

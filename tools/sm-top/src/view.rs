@@ -13,12 +13,14 @@ use ratatui::layout::Rect;
 use ratatui::style::{Color, Style};
 use ratatui::text::{Line, Span};
 
-use crate::board::{Picture, Row, State};
-use crate::columns::{COLUMNS, Column, Width};
+use crate::board::{GpuRow, Picture, State};
+use crate::columns::{COLUMNS, Column};
+use crate::processes::Holder;
+use crate::{process_list, table};
 
-type Order = fn(&Row, &Row) -> Ordering;
+type Order = fn(&GpuRow, &GpuRow) -> Ordering;
 
-fn most_first(a: &Row, b: &Row, get: fn(&Status) -> Option<f64>) -> Ordering {
+fn most_first(a: &GpuRow, b: &GpuRow, get: fn(&Status) -> Option<f64>) -> Ordering {
     get(&b.1.status)
         .unwrap_or(-1.0)
         .total_cmp(&get(&a.1.status).unwrap_or(-1.0))
@@ -35,7 +37,7 @@ const ORDERS: [(&str, Order); 5] = [
 
 pub struct View {
     columns: Vec<&'static Field<Column>>,
-    /// They stay, whether they tell anything or not.
+    /// The columns that `-o` names. They are shown even if they tell nothing.
     named: Vec<String>,
     has_header: bool,
     has_colour: bool,
@@ -43,6 +45,7 @@ pub struct View {
     is_reversed: bool,
     filter: String,
     is_typing: bool,
+    shows_processes: bool,
     /// The first row that is shown, and how many fit.
     top: usize,
     page: usize,
@@ -59,12 +62,13 @@ impl View {
             is_reversed: false,
             filter: String::new(),
             is_typing: false,
+            shows_processes: true,
             top: 0,
             page: 1,
         })
     }
 
-    /// False to quit.
+    /// Acts on a key. False if the user wants to quit.
     pub fn obey(&mut self, event: &Event) -> bool {
         let Event::Key(key) = event else {
             return true;
@@ -83,6 +87,7 @@ impl View {
             (KeyCode::Char('s'), _) => {
                 (self.order, self.top) = ((self.order + 1) % ORDERS.len(), 0)
             }
+            (KeyCode::Char('p'), _) => self.shows_processes = !self.shows_processes,
             (KeyCode::Char('r'), _) => (self.is_reversed, self.top) = (!self.is_reversed, 0),
             (KeyCode::Down | KeyCode::Char('j'), _) => self.top = self.top.saturating_add(1),
             (KeyCode::Up | KeyCode::Char('k'), _) => self.top = self.top.saturating_sub(1),
@@ -118,7 +123,7 @@ impl View {
         }
     }
 
-    fn summary(&self, rows: &[Row]) -> Line<'static> {
+    fn summary(&self, rows: &[GpuRow]) -> Line<'static> {
         let count = |&(state, _, words): &(State, _, &str)| {
             let count = rows.iter().filter(|(_, gpu)| gpu.state == state).count();
             (count > 0).then(|| Span::styled(format!("  {count} {words}"), self.style(state)))
@@ -128,142 +133,132 @@ impl View {
             1 => "1 GPU:".into(),
             count => format!("{count} GPUs:"),
         };
+        let throttled = rows
+            .iter()
+            .filter(|(_, gpu)| gpu.thermals.is_throttled())
+            .count();
         [Span::styled(all, Style::new().bold())]
             .into_iter()
             .chain(State::ALL.iter().filter_map(count))
+            .chain((throttled > 0).then(|| format!("  {throttled} throttled (!)").into()))
             .collect()
     }
 
-    /// Those that tell something, each with its width.
-    fn fitted(&self, rows: &[Row], width: usize) -> Vec<(&'static Field<Column>, usize)> {
-        let tells = |field: &Field<Column>| match field.name {
-            "host" => rows
-                .windows(2)
-                .any(|pair| matches!(pair, [a, b] if a.0.name(0) != b.0.name(0))),
-            "job" => width >= 100 && rows.iter().any(|(_, gpu)| !gpu.status.job.is_empty()),
-            _ => true,
-        };
-        let least = |column: &Column| match column.width {
-            Width::Fixed(width) | Width::Spare(width, _) => width,
-            Width::Text(most) => {
-                let longest = rows
-                    .iter()
-                    .map(|row| Span::raw((column.text)(row, most)).width())
-                    .max();
-                longest.unwrap_or(0).clamp(column.title.len(), most)
-            }
-        };
-        let shown = self
-            .columns
-            .iter()
-            .filter(|field| tells(field) || self.named.iter().any(|name| name == field.name));
-        let mut fitted: Vec<_> = shown.map(|&field| (field, least(&field.get))).collect();
-        let used = |fitted: &[(_, usize)]| {
-            fitted
-                .iter()
-                .map(|(_, width)| width + 1)
-                .sum::<usize>()
-                .saturating_sub(1)
-        };
-        // The longest name gives way first, and then the columns that matter least.
-        while used(&fitted) > width {
-            let names = fitted
-                .iter_mut()
-                .filter(|(field, width)| matches!(field.get.width, Width::Text(_)) && *width > 8);
-            if let Some((_, width)) = names.max_by_key(|(_, width)| *width) {
-                *width -= 1;
-                continue;
-            }
-            let place = |name: &str| fitted.iter().position(|(field, _)| field.name == name);
-            let least = ["job", "power", "dram", "tensor", "history", "memory", "bar"]
-                .into_iter()
-                .find_map(place);
-            fitted.remove(least.unwrap_or(fitted.len() - 1));
-        }
-        for _ in 0..width - used(&fitted) {
-            let growing = fitted.iter_mut().filter(
-                |(field, width)| matches!(field.get.width, Width::Spare(_, most) if *width < most),
-            );
-            growing
-                .min_by_key(|(_, width)| *width)
-                .into_iter()
-                .for_each(|(_, width)| *width += 1);
-        }
-        fitted
+    fn passes_filter(&self, text: &str) -> bool {
+        let (text, wanted) = (text.to_lowercase(), self.filter.to_lowercase());
+        wanted.split(' ').all(|word| text.contains(word))
     }
 
-    pub fn draw(
-        &mut self,
-        frame: &mut Frame<'_>,
-        Picture {
+    /// Filters and sorts the GPUs, and gives the holders that go with them. A GPU also passes the filter through one of its holders.
+    fn choose<'a>(&self, rows: &mut Vec<GpuRow>, holders: &'a [Holder]) -> Vec<&'a Holder> {
+        let (_, compare) = self.order();
+        rows.sort_by(compare);
+        if self.is_reversed {
+            rows.reverse();
+        }
+        let mut chosen = Vec::new();
+        rows.retain(|(key, gpu)| {
+            let (status, earlier) = (&gpu.status, chosen.len());
+            let throttled = if gpu.thermals.is_throttled() {
+                "throttled"
+            } else {
+                ""
+            };
+            let words = [key.name(0), key.name(1), gpu.state.word(), throttled].join(" ");
+            let own = holders.iter().filter(|holder| holder.gpu == key.name(1));
+            chosen.extend(own.filter(|holder| {
+                self.filter.is_empty()
+                    || self.passes_filter(&format!("{words} {}", process_list::words(holder)))
+            }));
+            chosen.len() > earlier
+                || self.passes_filter(&format!("{words} {} {}", status.user, status.job))
+        });
+        chosen
+    }
+
+    fn order(&self) -> (&'static str, Order) {
+        ORDERS.get(self.order).copied().unwrap_or(ORDERS[0])
+    }
+
+    fn keys(&self, has_processes: bool) -> String {
+        let (filter, (order, _)) = (printable(&self.filter), self.order());
+        if self.is_typing {
+            return format!("filter: {filter}_   Enter keep  Esc clear");
+        }
+        let processes = if has_processes { "p processes  " } else { "" };
+        let colon = if filter.is_empty() { "" } else { ": " };
+        format!(
+            "q quit  \u{2191}\u{2193} scroll  s sort: {order}  r reverse  {processes}/ filter{colon}{filter}"
+        )
+    }
+
+    pub fn draw(&mut self, frame: &mut Frame<'_>, picture: Picture, message: Option<String>) {
+        let Picture {
             mut rows,
+            holders,
             has_ended,
-        }: Picture,
-        message: Option<String>,
-    ) {
-        let note = message
-            .map(|message| printable(&message).into())
+        } = picture;
+        let ended = has_ended.then(|| "the input has ended".into());
+        let message = message.map(|message| printable(&message).into());
+        let note = ended
             .into_iter()
-            .chain(has_ended.then(|| "the input has ended".into()));
-        let note = note.rev().collect::<Vec<String>>().join("; ");
+            .chain(message)
+            .collect::<Vec<String>>()
+            .join("; ");
         // ratatui's Layout and Table solve for their sizes, which takes most of a picture's time.
         let (area, mut lines) = (frame.area(), frame.area().rows());
         let (head, foot) = (lines.next(), lines.next_back());
         let above_foot = (!note.is_empty()).then(|| lines.next_back()).flatten();
         let titles = self.has_header.then(|| lines.next()).flatten();
-        let body: Vec<Rect> = lines.collect();
-        let (columns, wanted) = (
-            self.fitted(&rows, area.width.into()),
-            self.filter.to_lowercase(),
-        );
-        rows.retain(|(key, gpu)| {
-            let text = [
-                key.name(0),
-                key.name(1),
-                gpu.state.word(),
-                &gpu.status.user,
-                &gpu.status.job,
-            ]
-            .join(" ")
-            .to_lowercase();
-            wanted.split(' ').all(|word| text.contains(word))
-        });
-        let (order, compare) = ORDERS.get(self.order).copied().unwrap_or(ORDERS[0]);
-        rows.sort_by(compare);
-        if self.is_reversed {
-            rows.reverse();
+        let columns = table::fitted(&self.columns, &self.named, &rows, area.width.into());
+        let listed = holders.as_deref().filter(|_| self.shows_processes);
+        let listed = self.choose(&mut rows, listed.unwrap_or_default());
+
+        let mut body: Vec<Rect> = lines.collect();
+        let mut list = body
+            .split_off(lines_for_gpus(body.len(), rows.len(), listed.len()))
+            .into_iter();
+        let (_gap, list_titles) = (list.next(), list.next());
+        // Scrolling goes through the GPUs first, and then through the processes.
+        let hidden_gpus = rows.len().saturating_sub(body.len());
+        let hidden_holders = list_titles.map_or(0, |_| listed.len().saturating_sub(list.len()));
+        self.page = if hidden_gpus > 0 {
+            body.len()
+        } else {
+            list.len()
         }
-        self.page = body.len().max(1);
-        self.top = self.top.min(rows.len().saturating_sub(self.page));
+        .max(1);
+        self.top = self.top.min(hidden_gpus + hidden_holders);
+        let (first_gpu, first_holder) = (
+            self.top.min(hidden_gpus),
+            self.top.saturating_sub(hidden_gpus),
+        );
+        let keys = match self.is_typing {
+            true => self.keys(false),
+            false => self.keys(holders.is_some()) + &place(first_gpu, body.len(), rows.len()),
+        };
+
         if let Some(line) = titles {
             frame.buffer_mut().set_style(line, Style::new().reversed());
-            draw_cells(frame, line, &columns, |field, _| field.get.title.into());
+            table::draw_cells(frame, line, &columns, |field, _| field.get.title.into());
         }
-        for (row, line) in rows.iter().skip(self.top).zip(body) {
-            draw_cells(frame, line, &columns, |field, width| {
+        for (row, line) in rows.iter().skip(first_gpu).zip(body) {
+            table::draw_cells(frame, line, &columns, |field, width| {
                 let is_coloured =
                     ["state", "bar", "effective", "history", "user"].contains(&field.name);
                 let style = is_coloured.then(|| self.style(row.1.state));
-                let text = cut((field.get.text)(row, width), width);
+                let text = table::cut((field.get.text)(row, width), width);
                 Line::styled(text, style.unwrap_or_default())
             });
         }
-        let place = (rows.len() > self.page).then(|| {
-            format!(
-                "  {}-{} of {}",
-                self.top + 1,
-                self.top + self.page,
-                rows.len()
-            )
-        });
-        let keys = match (self.is_typing, printable(&self.filter)) {
-            (true, filter) => format!("filter: {filter}_   Enter keep  Esc clear"),
-            (false, filter) => format!(
-                "q quit  \u{2191}\u{2193} scroll  s sort: {order}  r reverse  / filter{}{filter}{}",
-                if filter.is_empty() { "" } else { ": " },
-                place.unwrap_or_default()
-            ),
-        };
+        if let Some(line) = list_titles {
+            let (titles, texts) = process_list::lines(&listed);
+            let titles = titles + &place(first_holder, list.len(), listed.len());
+            frame.render_widget(Line::styled(titles, Style::new().reversed()), line);
+            for (text, line) in texts.into_iter().skip(first_holder).zip(list) {
+                frame.render_widget(Line::raw(text), line);
+            }
+        }
         for (text, line) in [
             (self.summary(&rows), head),
             (Line::raw(note), above_foot),
@@ -274,30 +269,21 @@ impl View {
     }
 }
 
-fn draw_cells(
-    frame: &mut Frame<'_>,
-    line: Rect,
-    columns: &[(&Field<Column>, usize)],
-    text: impl Fn(&Field<Column>, usize) -> Line<'static>,
-) {
-    let mut x = line.x;
-    for &(field, width) in columns {
-        let cell = Rect::new(x, line.y, width as u16, 1);
-        frame.render_widget(text(field, width).alignment(field.get.align), cell);
-        x = cell.right().saturating_add(1);
+/// How many of the lines go to the GPUs. The processes get the rest, and at least a third if they need it.
+fn lines_for_gpus(lines: usize, gpus: usize, holders: usize) -> usize {
+    /// A blank line and the titles.
+    const ABOVE_HOLDERS: usize = 2;
+    let for_list = lines.saturating_sub(gpus).max(lines / 3);
+    match holders > 0 && for_list > ABOVE_HOLDERS {
+        true => gpus.min(lines - for_list.min(holders + ABOVE_HOLDERS)),
+        false => lines,
     }
 }
 
-/// The ends of a name tell more than its middle, as in gpu-rack3-node17.
-fn cut(text: String, width: usize) -> String {
-    let (count, head) = (text.chars().count(), width.saturating_sub(1) / 3);
-    match count > width {
-        true => text
-            .chars()
-            .take(head)
-            .chain(['\u{2026}'])
-            .chain(text.chars().skip(count + head + 1 - width))
-            .collect(),
-        false => text,
+/// Which of the rows are shown, unless all are.
+fn place(first: usize, shown: usize, all: usize) -> String {
+    match all > shown {
+        true => format!("  {}-{} of {all}", first + 1, first + shown),
+        false => String::new(),
     }
 }

@@ -104,7 +104,31 @@ pub type Outcome = (Reading, Option<Error>);
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Throttle(pub(super) u64);
 
+/// From the lowest bit up.
+const NAMES: [&str; 11] = [
+    "gpu_idle",
+    "applications_clocks_setting",
+    "sw_power_cap",
+    "hw_slowdown",
+    "sync_boost",
+    "sw_thermal_slowdown",
+    "hw_thermal_slowdown",
+    "hw_power_brake_slowdown",
+    "display_clock_setting",
+    "board_limit",
+    "reliability",
+];
+
 impl Throttle {
+    /// Reads the reasons as a log has them. Words that name none are passed over.
+    pub fn from_names(text: &str) -> Self {
+        let known = || NAMES.iter().chain(&["other"]);
+        let bits = text
+            .split(',')
+            .filter_map(|name| known().position(|&own| own == name));
+        Self(bits.fold(0, |all, bit| all | 1 << bit))
+    }
+
     /// Those of the reasons that slow a GPU at work, such as power and heat, together with those of `earlier`.
     pub fn slowing(self, earlier: Option<Self>) -> Option<Self> {
         /// Idleness, the clocks that an admin has set, and the display's.
@@ -116,20 +140,6 @@ impl Throttle {
 
 impl fmt::Display for Throttle {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        /// From the lowest bit up.
-        const NAMES: [&str; 11] = [
-            "gpu_idle",
-            "applications_clocks_setting",
-            "sw_power_cap",
-            "hw_slowdown",
-            "sync_boost",
-            "sw_thermal_slowdown",
-            "hw_thermal_slowdown",
-            "hw_power_brake_slowdown",
-            "display_clock_setting",
-            "board_limit",
-            "reliability",
-        ];
         let set = NAMES
             .iter()
             .enumerate()

@@ -13,7 +13,7 @@ use crate::units::Time;
 pub struct Process {
     pid: u32,
     stat: Stat,
-    /// The real one.
+    /// Its real user id.
     pub uid: u32,
     /// Its Slurm job or its pod. Empty if it has none, and `None` if that cannot be known.
     pub job: Option<String>,
@@ -96,7 +96,7 @@ impl Process {
         stat(self.pid).is_some_and(|now| now.start == self.stat.start)
     }
 
-    /// False also if that cannot be seen.
+    /// Whether it has CUDA's device open. False also if its files cannot be seen.
     pub(super) fn uses_cuda(&self) -> bool {
         let files = fs::read_dir(format!("/proc/{}/fd", self.pid))
             .into_iter()
@@ -112,7 +112,7 @@ impl Process {
         self.stat.name == "nvidia-cuda-mps"
     }
 
-    /// The value that it started with. A process that sets its title may lose that.
+    /// The value that an environment variable had when the process started. A process that sets its title may lose it.
     pub fn variable(&self, name: &str) -> Option<String> {
         variable(self.pid, name).filter(|_| self.runs())
     }
@@ -122,7 +122,7 @@ impl Process {
         ancestors(self.pid)
     }
 
-    /// It may hold secrets, and so belongs in no log.
+    /// The command line, which may hold secrets and so belongs in no log.
     pub fn command(&self) -> Option<String> {
         let line = read(self.pid, "cmdline").filter(|_| self.runs())?;
         Some(match line.trim_end_matches('\0') {
@@ -132,12 +132,27 @@ impl Process {
     }
 
     pub fn started(&self) -> Option<Time> {
-        let millis = self
-            .stat
-            .start
-            .checked_mul(1000)?
-            .checked_div(rustix::param::clock_ticks_per_second())?;
-        let since_boot = Duration::try_from(clock_gettime(ClockId::Boottime)).ok()?;
-        Time::now()?.before(since_boot.saturating_sub(Duration::from_millis(millis)))
+        Time::now()?.before(self.age()?)
     }
+
+    pub fn age(&self) -> Option<Duration> {
+        let since_boot = Duration::try_from(clock_gettime(ClockId::Boottime)).ok()?;
+        Some(since_boot.saturating_sub(from_ticks(self.stat.start)?))
+    }
+
+    /// The CPU time that its threads have used so far. `None` once it has ended.
+    pub fn cpu_time(&self) -> Option<Duration> {
+        from_ticks(
+            stat(self.pid)
+                .filter(|now| now.start == self.stat.start)?
+                .cpu,
+        )
+    }
+}
+
+fn from_ticks(ticks: u64) -> Option<Duration> {
+    let millis = ticks
+        .checked_mul(1000)?
+        .checked_div(rustix::param::clock_ticks_per_second())?;
+    Some(Duration::from_millis(millis))
 }

@@ -1,0 +1,105 @@
+//! Fits the table of GPUs to the width of the screen.
+
+use gputools_core::record::Field;
+use ratatui::Frame;
+use ratatui::layout::Rect;
+use ratatui::text::{Line, Span};
+
+use crate::board::GpuRow;
+use crate::columns::{Column, Width};
+
+#[rustfmt::skip]
+const DROPPED_FIRST: [&str; 9] = ["job", "dram", "tensor", "power", "history", "name", "temperature", "memory", "bar"];
+
+/// Columns, each with its width.
+pub type Fitted = Vec<(&'static Field<Column>, usize)>;
+
+/// The `columns` that fit a screen of this `width`. A column that would tell nothing is left out, unless the user has `named` it.
+pub fn fitted(
+    columns: &[&'static Field<Column>],
+    named: &[String],
+    rows: &[GpuRow],
+    width: usize,
+) -> Fitted {
+    let tells = |field: &Field<Column>| match field.name {
+        "host" => rows
+            .windows(2)
+            .any(|pair| matches!(pair, [a, b] if a.0.name(0) != b.0.name(0))),
+        "job" => width >= 100 && rows.iter().any(|(_, gpu)| !gpu.status.job.is_empty()),
+        "name" => rows.iter().any(|(_, gpu)| !gpu.status.model.is_empty()),
+        "temperature" => rows.iter().any(|(_, gpu)| gpu.thermals.celsius.is_some()),
+        _ => true,
+    };
+    let least = |column: &Column| match column.width {
+        Width::Fixed(width) | Width::Spare(width, _) => width,
+        Width::Text(most) => {
+            let longest = rows
+                .iter()
+                .map(|row| Span::raw((column.text)(row, most)).width())
+                .max();
+            longest.unwrap_or(0).clamp(column.title.len(), most)
+        }
+    };
+    let shown = columns
+        .iter()
+        .filter(|field| tells(field) || named.iter().any(|name| name == field.name));
+    let mut fitted: Vec<_> = shown.map(|&field| (field, least(&field.get))).collect();
+    let used = |fitted: &[(_, usize)]| {
+        fitted
+            .iter()
+            .map(|(_, width)| width + 1)
+            .sum::<usize>()
+            .saturating_sub(1)
+    };
+    // The longest name gives way first, and then the columns that matter least.
+    while used(&fitted) > width {
+        let names = fitted
+            .iter_mut()
+            .filter(|(field, width)| matches!(field.get.width, Width::Text(_)) && *width > 8);
+        if let Some((_, width)) = names.max_by_key(|(_, width)| *width) {
+            *width -= 1;
+            continue;
+        }
+        let place = |name: &str| fitted.iter().position(|(field, _)| field.name == name);
+        let least = DROPPED_FIRST.into_iter().find_map(place);
+        fitted.remove(least.unwrap_or(fitted.len() - 1));
+    }
+    for _ in 0..width - used(&fitted) {
+        let growing = fitted.iter_mut().filter(
+            |(field, width)| matches!(field.get.width, Width::Spare(_, most) if *width < most),
+        );
+        growing
+            .min_by_key(|(_, width)| *width)
+            .into_iter()
+            .for_each(|(_, width)| *width += 1);
+    }
+    fitted
+}
+
+pub fn draw_cells(
+    frame: &mut Frame<'_>,
+    line: Rect,
+    columns: &[(&Field<Column>, usize)],
+    text: impl Fn(&Field<Column>, usize) -> Line<'static>,
+) {
+    let mut x = line.x;
+    for &(field, width) in columns {
+        let cell = Rect::new(x, line.y, width as u16, 1);
+        frame.render_widget(text(field, width).alignment(field.get.align), cell);
+        x = cell.right().saturating_add(1);
+    }
+}
+
+/// Shortens a text to `width`. The ends of a name tell more than its middle, as in gpu-rack3-node17.
+pub fn cut(text: String, width: usize) -> String {
+    let (count, head) = (text.chars().count(), width.saturating_sub(1) / 3);
+    match count > width {
+        true => text
+            .chars()
+            .take(head)
+            .chain(['\u{2026}'])
+            .chain(text.chars().skip(count + head + 1 - width))
+            .collect(),
+        false => text,
+    }
+}

@@ -35,6 +35,19 @@ fn options_in_help(machine: &Machine, tool: &str) -> Vec<(Vec<String>, Words)> {
         .collect()
 }
 
+/// Each option's names, and its text.
+fn options_on_page(page: &str) -> Vec<(Vec<String>, &str)> {
+    let items = section(page, "DESCRIPTION").split(".It Fl ").skip(1);
+    let names = |item: &str| {
+        let heading = item.lines().next().unwrap().split(" Ar ").next().unwrap();
+        heading
+            .split(" , Fl ")
+            .map(|name| format!("-{name}"))
+            .collect()
+    };
+    items.map(|item| (names(item), item)).collect()
+}
+
 fn fields(machine: &Machine, tool: &str) -> Words {
     words(
         &machine
@@ -45,30 +58,16 @@ fn fields(machine: &Machine, tool: &str) -> Words {
 
 #[test]
 fn each_page_has_the_options_and_choices_of_the_help_and_the_tool_takes_them() {
-    let machine = Machine::without_driver();
+    let (machine, shared) = (Machine::without_driver(), manual("gputools.7"));
     for tool in TOOLS {
         let page = manual(&format!("{tool}.1"));
-        let items: Vec<&str> = section(&page, "DESCRIPTION")
-            .split(".It Fl ")
-            .skip(1)
-            .collect();
-        let options = options_in_help(&machine, tool);
-        assert_eq!(items.len(), options.len(), "{tool}");
-        for (item, (names, choices)) in items.iter().zip(options) {
-            let heading = item
-                .split(['\n'])
-                .next()
-                .unwrap()
-                .split(" Ar ")
-                .next()
-                .unwrap();
-            assert_eq!(
-                heading
-                    .split(" , Fl ")
-                    .map(|name| format!("-{name}"))
-                    .collect::<Vec<_>>(),
-                names
-            );
+        let mut own = options_on_page(&page).into_iter().peekable();
+        for (names, choices) in options_in_help(&machine, tool) {
+            let is_it = |(headed, _): &(Vec<String>, &str)| *headed == names;
+            let (_, item) = own
+                .next_if(is_it)
+                .or_else(|| options_on_page(&shared).into_iter().find(is_it))
+                .unwrap_or_else(|| panic!("{tool} {names:?} is on no page"));
             for choice in &choices {
                 assert!(
                     item.contains(&format!("Cm {choice}")),
@@ -86,6 +85,27 @@ fn each_page_has_the_options_and_choices_of_the_help_and_the_tool_takes_them() {
                         .contains("unknown option")
                 );
             }
+        }
+        assert_eq!(own.next(), None, "{tool}");
+    }
+}
+
+#[test]
+fn each_page_starts_with_an_example_and_spells_out_its_abbreviations() {
+    for entry in fs::read_dir(format!("{ROOT}/man")).unwrap() {
+        let name = entry.unwrap().file_name().into_string().unwrap();
+        let page = manual(&name);
+        let opening = section(&page, "DESCRIPTION").split(".Pp\n").next().unwrap();
+        assert!(opening.contains(".Bd -literal"), "{name}");
+        let words: Vec<&str> = page.split([' ', '\n', ',', '.']).collect();
+        for short in ["SM", "SMs", "MIG", "MPS", "GPM", "DCGM"] {
+            let bare = words.iter().position(|word| *word == short);
+            let start = format!("({}", short.trim_end_matches('s'));
+            let explained = words.iter().position(|word| word.starts_with(&start));
+            assert!(
+                bare.is_none() || explained.is_some_and(|at| Some(at) < bare),
+                "{short} in {name}"
+            );
         }
     }
 }
@@ -133,7 +153,7 @@ fn bash_completes_options_choices_and_fields() {
     }
     assert_eq!(
         complete("sm-active", "-o", "+uuid,t"),
-        words("+uuid,time +uuid,tensor +uuid,temperature +uuid,throttle")
+        words("+uuid,task +uuid,time +uuid,tensor +uuid,temperature +uuid,throttle")
     );
     assert_eq!(complete("sm-count", "-i", ""), words("all 0 1 2 3 4 5 6 7"));
     let of_mig = |line: &str, count: usize, arguments: &str| {

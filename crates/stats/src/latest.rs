@@ -1,7 +1,6 @@
 //! How each GPU is now.
 
 use std::collections::HashMap;
-use std::sync::Arc;
 use std::time::Duration;
 
 use gputools_core::Result;
@@ -19,6 +18,9 @@ const KEYS: [&str; 9] = ["user", "job", "account", "partition", "name", "source"
 #[derive(Default)]
 struct Tracked {
     status: Status,
+    /// The latest reading and the placement that names its GPU, until they have been copied into `status`.
+    /// Most readings of a long log are replaced before anyone asks for the status.
+    uncopied: Option<(Packed, PlacementId)>,
     gaps: RecentGaps,
     /// The stream whose keys the status has.
     stream: Option<u32>,
@@ -50,6 +52,15 @@ impl Tracked {
         self.interval = interval
             .parse()
             .map_or(0, |seconds: f64| (seconds * 1e3) as u64);
+    }
+
+    fn update_status(&mut self, stage: &Stage) -> &Status {
+        if let Some((packed, named)) = self.uncopied.take() {
+            self.status.set(&stage.sample(&packed));
+            self.status.names = Some(stage.gpus[named].key.clone());
+            self.status.first_names = Some(stage.gpus[stage.gpus[named].gpu].key.clone());
+        }
+        &self.status
     }
 
     /// The milliseconds until the reading after this one is due. A window that was cut short does not tell that.
@@ -92,7 +103,7 @@ impl Default for Latest {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn add_to_totals(gpus: &mut Gpus, entry: &Entry<'_>) -> Result<()> {
     let has_length = matches!(entry.extent, Extent::Dated(_) | Extent::Undated(_));
     if let Some(millis) = entry.extent.millis().filter(|_| has_length)
@@ -120,15 +131,15 @@ fn enter(
     now: Duration,
     packed: Packed,
 ) -> Result<Option<PlacementId>> {
-    let (named, sample) = stage.identify(&packed);
+    let named = stage.named(&packed);
     let (id, time) = (
         stage.gpus[named].gpu,
         packed.time().and_then(Time::from_millis),
     );
     let gpu = gpus.entry(id).or_default();
-    let status = &gpu.status;
-    let mut is_latest = time.is_none() || time > status.time;
+    let mut is_latest = time.is_none() || time > gpu.status.time;
     if !is_latest {
+        let status = gpu.update_status(stage);
         // A live reading is the latest even if the clock has been set back.
         let is_live = time < status.time && time.is_some_and(Time::is_recent);
         let starts_over =
@@ -146,28 +157,26 @@ fn enter(
         let (millis, status) = (gpu.usual_gap(&packed), &mut gpu.status);
         status.window = millis.map(|millis| millis as f64 / 1e3).or(status.window);
         (status.time, status.arrived) = (time, now);
-        status.set(&sample);
-        let names = &stage.gpus[named].key;
-        if !status
-            .names
-            .as_ref()
-            .is_some_and(|own| Arc::ptr_eq(own, names))
-        {
-            status.names = Some(names.clone());
-            status.first_names = Some(stage.gpus[id].key.clone());
-        }
+        gpu.uncopied = Some((packed, named));
     }
     stage.put(packed, &mut |entry| add_to_totals(gpus, entry))?;
     Ok(is_latest.then_some(id))
 }
 
 impl Latest {
-    /// Gives the GPU's status, unless that is of a later reading than this.
     #[inline]
+    pub fn add(&mut self, reading: &Reading<'_>) -> Result<(), Rejection> {
+        let packed = self.stage.pack(reading)?;
+        Ok(enter(&mut self.stage, &mut self.gpus, self.now, packed).map(drop)?)
+    }
+
+    /// As [`add`](Self::add), and gives the GPU's status, unless that is of a later reading than this.
     pub fn put(&mut self, reading: &Reading<'_>) -> Result<Option<&Status>, Rejection> {
         let packed = self.stage.pack(reading)?;
         let id = enter(&mut self.stage, &mut self.gpus, self.now, packed)?;
-        Ok(id.and_then(|id| self.gpus.get(id)).map(|gpu| &gpu.status))
+        Ok(id
+            .and_then(|id| self.gpus.get_mut(id))
+            .map(|gpu| gpu.update_status(&self.stage)))
     }
 
     /// An empty batch, for another thread to fill.
@@ -184,6 +193,9 @@ impl Latest {
 
     /// Brings the totals up to date. Readings with no window wait for this, to be sorted.
     pub fn flush(&mut self) {
+        for gpu in self.gpus.values_mut() {
+            gpu.update_status(&self.stage);
+        }
         // The only error would be that of `add_to_totals`, which has none.
         drop(
             self.stage

@@ -38,7 +38,7 @@ fn at_hash(line: &str) -> Option<usize> {
 }
 
 /// Tries each layout. `is_row` says that the line is a bad row under some header.
-#[inline]
+#[inline(always)]
 pub(crate) fn read<'a>(
     line: &'a str,
     is_row: bool,

@@ -84,7 +84,7 @@ impl Packed {
         values.is_some_and(|(own, other)| own != other)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn unpack(&self) -> Sample {
         Sample {
             active: self.active.get(),
@@ -109,6 +109,9 @@ struct Present {
     /// The positions of those among the selection's keys.
     keys: Vec<usize>,
     has_holders: bool,
+    has_card_power: bool,
+    /// Whether they have a model or a `slurmjobid`, which may be part of a GPU's name.
+    has_more_names: bool,
 }
 
 /// What is known of a stream, to find it again with no hash.
@@ -202,7 +205,7 @@ impl Batch {
         if reading.may_have_metrics() {
             self.pack_metrics(reading, &mut packed);
         }
-        if self.wants_means && packed.power == Fixed::NONE {
+        if self.wants_means && self.present.has_card_power && packed.power == Fixed::NONE {
             packed.power = Fixed::new(self.card_power.number(reading));
         }
         if self.present.has_holders {
@@ -244,6 +247,8 @@ impl Batch {
             keys: keys
                 .filter_map(|(position, key)| key.is_in(reading).then_some(position))
                 .collect(),
+            has_card_power: self.card_power.is_in(reading),
+            has_more_names: self.model.is_in(reading) || self.numbering_job.is_in(reading),
             has_holders: (self.holder_names.iter_mut().chain(counts)).any(|key| key.is_in(reading)),
         };
     }
@@ -251,11 +256,9 @@ impl Batch {
     #[inline]
     fn stream_of(&mut self, reading: &Reading<'_>) -> Result<u32> {
         let device = &reading.device;
-        let job = device
-            .uuid
-            .is_empty()
-            .then(|| self.numbering_job.text(reading));
-        let model = device.is_mig().then(|| self.model.text(reading));
+        let has_more = self.present.has_more_names;
+        let job = (has_more && device.uuid.is_empty()).then(|| self.numbering_job.text(reading));
+        let model = (has_more && device.is_mig()).then(|| self.model.text(reading));
         let [job, model] = [job, model].map(|name| name.flatten().unwrap_or_default());
         let first = [
             device.host,

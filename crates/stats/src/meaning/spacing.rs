@@ -77,9 +77,11 @@ impl Spacing {
     /// Takes the waiting readings out. Unless this `is_last`, they go on waiting while no gap is known.
     pub fn take(&mut self, is_last: bool) -> Spaced {
         self.waiting.sort_by_key(Packed::time);
-        let groups = self.waiting.chunk_by(|a, b| a.time() == b.time());
-        let groups = groups.filter_map(|group| Some((group.first()?.time()?, group)));
-        let times = || groups.clone().map(|(time, _)| time);
+        let groups = || {
+            let groups = self.waiting.chunk_by(|a, b| a.time() == b.time());
+            groups.filter_map(|group| Some((group.first()?.time()?, group)))
+        };
+        let times = || groups().map(|(time, _)| time);
         let mut previous = self.last.filter(|&last| times().next() > Some(last));
         let (mut gaps, mut index) = (self.gaps.0.clone(), self.gaps.0.len());
         let all_times = || previous.into_iter().chain(times());
@@ -92,7 +94,7 @@ impl Spacing {
         if self.waiting.is_empty() || gaps.is_empty() && !is_last {
             return spaced;
         }
-        for (time, group) in groups {
+        for (time, group) in groups() {
             let near = around(&gaps, index);
             let length = match previous.map(|previous| time - previous) {
                 Some(gap) if !is_outage(gap, near.clone()) => gap,

@@ -125,14 +125,11 @@ impl Stage {
         Ok(())
     }
 
-    /// The placement that names a reading's GPU best, and the reading's sample.
+    /// The placement that names a reading's GPU best.
     #[inline]
-    pub(crate) fn identify(&self, packed: &Packed) -> (PlacementId, Sample) {
-        (
-            self.gpus
-                .named(self.stream(packed).placement, packed.time()),
-            self.sample(packed),
-        )
+    pub(crate) fn named(&self, packed: &Packed) -> PlacementId {
+        self.gpus
+            .named(self.stream(packed).placement, packed.time())
     }
 
     /// The values of the selection's keys in a reading.
@@ -189,8 +186,8 @@ impl Stage {
         &self.streams[Idx::from_raw(packed.stream.into())]
     }
 
-    #[inline]
-    fn sample(&self, packed: &Packed) -> Sample {
+    #[inline(always)]
+    pub(crate) fn sample(&self, packed: &Packed) -> Sample {
         let (mut sample, stream) = (packed.unpack(), self.stream(packed));
         (sample.sms, sample.share) = (stream.key.sms, stream.share);
         if stream.is_mig {
@@ -317,16 +314,26 @@ impl Stage {
             None if packed.window > 0 => Extent::Undated(packed.window),
             None => Extent::Unknown,
         };
-        match extent {
-            Extent::Dated(span) if self.gpus.extend(id, span) => {
-                self.hand_over(packed, &sample, extent, take)
-            }
-            Extent::Outside | Extent::Outage => self.hand_over(packed, &sample, extent, take),
-            _ => self
-                .new_parts(id, &sample, extent)
-                .into_iter()
-                .try_for_each(|part| self.hand_over(packed, &sample, part, take)),
+        let is_all_new = match extent {
+            Extent::Dated(span) => self.gpus.extend(id, span),
+            _ => matches!(extent, Extent::Outside | Extent::Outage),
+        };
+        match is_all_new {
+            true => self.hand_over(packed, &sample, extent, take),
+            false => self.hand_over_new_parts(packed, extent, take),
         }
+    }
+
+    #[inline(never)]
+    fn hand_over_new_parts(
+        &mut self,
+        packed: &Packed,
+        extent: Extent,
+        take: &mut impl Take,
+    ) -> Result<()> {
+        let (id, sample) = (self.stream(packed).placement, self.sample(packed));
+        let mut parts = self.new_parts(id, &sample, extent).into_iter();
+        parts.try_for_each(|part| self.hand_over(packed, &sample, part, take))
     }
 
     /// The parts of `extent` that no earlier reading covers, or else `Repeat`.
@@ -358,7 +365,7 @@ impl Stage {
         vec![Extent::Repeat]
     }
 
-    #[inline]
+    #[inline(always)]
     fn hand_over(
         &mut self,
         packed: &Packed,

@@ -97,7 +97,7 @@ impl Sink for Outputs<'_> {
                 Ok(chart.draw(reading.time, names, reading.effective(), reading.sms)?)
             }
             Printer::Summary(periods) => periods.put(reading),
-            Printer::Prometheus(latest, _) => latest.put(reading).map(drop),
+            Printer::Prometheus(latest, _) => latest.add(reading),
         }
     }
 

@@ -74,7 +74,7 @@ impl Textfile {
 
     pub fn put(&mut self, reading: &Reading<'_>) -> Result<(), Rejection> {
         self.changed = true;
-        self.latest.put(reading).map(drop)
+        self.latest.add(reading)
     }
 
     pub fn pause(&mut self, pause: Pause<'_>) {

@@ -6,7 +6,7 @@ use gputools_core::record::Pair;
 use gputools_stats::fleet::{Account, Row};
 use maud::{Markup, html};
 
-use super::words::{amount, name, number, percent};
+use super::words::{name, number, percent};
 use crate::columns::Columns;
 use crate::fields::FIELDS;
 
@@ -52,7 +52,7 @@ pub struct Waste {
     pub cost: fn(&Account) -> Option<f64>,
 }
 
-/// Those with the most of `waste`.
+/// A table of the contenders with the most of `waste`.
 pub fn ranking(contenders: &Contenders, waste: &Waste, decimals: u8) -> Markup {
     let wasted = contenders.accounts.iter().filter_map(|(label, account)| {
         let hours = (waste.hours)(account).filter(|&hours| hours > 0.0)?;
@@ -61,22 +61,26 @@ pub fn ranking(contenders: &Contenders, waste: &Waste, decimals: u8) -> Markup {
     let mut wasted: Vec<_> = wasted.collect();
     wasted.sort_by(|a, b| b.2.total_cmp(&a.2));
     wasted.truncate(MOST_RANKED);
-    let has_costs = wasted
+    let costs = wasted
         .iter()
-        .any(|(_, account, _)| (waste.cost)(account).is_some());
+        .filter_map(|(_, account, _)| (waste.cost)(account));
+    let greatest_cost = costs.reduce(f64::max);
+    let cost_decimals = if greatest_cost >= Some(100.0) { 0 } else { 2 };
+    let cost =
+        |account| (waste.cost)(account).map_or("NA".into(), |cost| number(cost, cost_decimals));
     html! {
         @if let Some(&(.., most)) = wasted.first() {
             table class=(format!("ranking {}", waste.class)) {
                 tr {
                     th { (contenders.title) } th.figure { "GPU-hours" } th.figure { "of its time" }
-                    @if has_costs { th.figure { "cost" } }
+                    @if greatest_cost.is_some() { th.figure { "cost" } }
                 }
                 @for (label, account, hours) in wasted {
                     tr {
                         td { (name(label, 40)) i style=(format!("width:{:.0}%", 100.0 * hours / most)) {} }
                         td.figure { (number(hours, decimals)) }
                         td.figure { (percent(account.gpu_hours().map(|all| hours / all))) }
-                        @if has_costs { td.figure { (amount((waste.cost)(account), 2)) } }
+                        @if greatest_cost.is_some() { td.figure { (cost(account)) } }
                     }
                 }
             }

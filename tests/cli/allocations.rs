@@ -71,18 +71,18 @@ fn a_bad_file_costs_one_message_and_no_reading() {
 
 #[test]
 fn a_cut_gives_each_job_its_own_windows_and_leaves_no_gap() {
-    let machine = machine().with("0 active=0");
+    let machine = machine().with("0 active=0\nmachine tally=true");
     let sampler = machine.start("sm-active -i 0 -d 1h --cut --jobs jobs --log log");
     let has = |count: usize| eventually("a cut", || machine.read("log").lines().count() >= count);
     eventually("the start", || {
         machine.read("calls").contains("nvmlGpmSampleGet")
     });
     machine
-        .run("sleep 0.5; echo gpus=0 job=1 >draft; mv draft jobs/a")
+        .run("await +3 ^sample calls; echo gpus=0 job=1 >draft; mv draft jobs/a")
         .ok();
     has(1);
     machine
-        .run("sleep 0.3; echo gpus=0 job=2 >draft; mv draft jobs/a")
+        .run("await +3 ^sample calls; echo gpus=0 job=2 >draft; mv draft jobs/a")
         .ok();
     has(2);
     machine.run("rm jobs/a").ok();
@@ -104,12 +104,14 @@ fn a_cut_gives_each_job_its_own_windows_and_leaves_no_gap() {
 
 #[test]
 fn a_new_user_cuts_a_window_with_no_scheduler_too() {
-    let machine = machine().with("0 active=kernels");
+    let machine = machine().with("0 active=kernels\nmachine tally=true");
     let sampler = machine.start("sm-active -i 0 -d 1h --cut --log log");
     eventually("the start", || {
         machine.read("calls").contains("nvmlGpmSampleGet")
     });
-    machine.run("sleep 1; sm-load 0 66 2s >/dev/null").ok();
+    machine
+        .run("await +5 ^sample calls; sm-load 0 66 2s >/dev/null")
+        .ok();
     eventually("two cuts", || machine.read("log").lines().count() >= 2);
     drop(sampler);
     let hours = machine

@@ -197,9 +197,9 @@ fn a_gpu_that_returns_to_the_engine_late_is_watched_again() {
 
 #[test]
 fn a_restart_within_a_long_window_is_reported_and_costs_only_its_own_time() {
-    let machine = Machine::new("mixed");
+    let machine = Machine::new("mixed").with("machine tally=true");
     let live = machine.start("sm-active -i 2 -d 10s -c 1 -o active");
-    std::thread::sleep(std::time::Duration::from_secs(4));
+    machine.run("await 3 ^fetch calls").ok();
     machine.set("machine engine=2");
     assert_eq!(live.finish().says(1, "no connection"), "0.50000\n");
 }

@@ -140,7 +140,7 @@ fn wait_knows_that_a_context_needs_room() {
     });
     // Another context, while no more is free, would now end the run.
     machine.set("0 fail=cuDevicePrimaryCtxRetain:999");
-    std::thread::sleep(std::time::Duration::from_millis(1100));
+    machine.run("await +3 ^memory calls").ok();
     machine.set("0 fail= used_mib=0");
     live.finish().gives("held\nreleased");
 }
@@ -162,9 +162,11 @@ fn wait_outlasts_a_rival_that_takes_the_memory_after_the_look() {
 #[test]
 fn a_small_rival_is_not_taken_for_the_contexts_own_size() {
     for (used, size) in [(0, "79500M"), (1000, "78500M")] {
-        let machine = Machine::new("h100").with(&format!("0 used_mib={used} rival_mib=5000"));
-        let live = machine.start(&format!("gpu-allocate --wait 8s 0 {size} 1ms -o event"));
-        std::thread::sleep(std::time::Duration::from_secs(2));
+        let machine = Machine::new("h100").with(&format!(
+            "0 used_mib={used} rival_mib=5000\nmachine tally=true"
+        ));
+        let live = machine.start(&format!("gpu-allocate --wait 1m 0 {size} 1ms -o event"));
+        machine.run("await 2 ^release calls").ok();
         machine.set("0 rival_mib=0");
         live.finish().gives("held\nreleased");
     }

@@ -127,7 +127,7 @@ fn a_claim_dies_with_its_holder() {
 fn twenty_at_once_run_eight_at_a_time_and_never_two_on_one_gpu() {
     // None ends before eight have begun.
     let job = r#"mkdir $CUDA_VISIBLE_DEVICES || exit; echo $CUDA_VISIBLE_DEVICES >>begun
-        until [ $(wc -l <begun) -ge 8 ]; do sleep 0.05; done; sleep 0.1; rmdir $CUDA_VISIBLE_DEVICES"#;
+        await 8 . begun; sleep 0.1; rmdir $CUDA_VISIBLE_DEVICES"#;
     let script = "for _ in {1..20}; do gpu-pick --wait 2m -- sh job & done; wait; wc -l <begun; head -8 begun | sort -u | wc -l";
     machine("mixed").file("job", job).run(script).gives("20\n8");
 }
@@ -204,7 +204,7 @@ fn a_desktops_gpu_comes_last_unless_an_order_is_given() {
 #[test]
 fn twelve_jobs_of_30_gb_at_once_start_two_on_each_card() {
     // None ends before all twelve have been answered.
-    let job = "echo $CUDA_VISIBLE_DEVICES >>answers; until [ $(wc -l <answers) = 12 ]; do sleep 0.05; done";
+    let job = "echo $CUDA_VISIBLE_DEVICES >>answers; await 12 . answers";
     let script = "for _ in {1..12}; do gpu-pick --shared --memory 30G -- sh job 2>>said || echo $? >>answers & done
         wait; sort answers | uniq -c | awk '{ print $1 }'; grep -c 'have claimed memory' said";
     two_cards().file("job", job).run(script).gives("8\n2\n2\n8");

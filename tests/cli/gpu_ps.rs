@@ -78,8 +78,9 @@ fn graphics_and_the_mps_server_are_listed_but_hold_nothing() {
 
 #[test]
 fn a_window_has_whoever_held_the_gpu_at_any_time_in_it() {
-    let machine = Machine::new("h100");
-    let script = "sm-active -d inf -o processes >out & sleep 0.5; for _ in 1 2; do gpu-allocate 0 2M 1s >/dev/null; done; sleep 0.5; kill $!; wait; cat out";
+    let machine = Machine::new("h100").with("machine tally=true");
+    let script = "sm-active -d inf -o processes >out & look='await +3 ^list calls'
+        $look; for _ in 1 2; do gpu-allocate 0 2M -- $look; done; $look; kill $!; wait; cat out";
     machine.run(script).gives("2");
     machine.calls();
     machine.run("sm-active -d 100ms -c 1").ok();

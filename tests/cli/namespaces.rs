@@ -29,7 +29,8 @@ fn a_slurm_job_is_known_by_its_cgroup_its_step_daemon_or_its_environment() {
         read -r third < <(exec -a 'slurmstepd: [13.0]' bash -c 'SLURM_JOB_ID=99 sleep 600 & echo $!; wait')
         in_cgroup $first job_11; in_cgroup $second sAAAA; in_cgroup $third sBBBB
         echo 0 processes=$third:c1,$second:c1,$first:c1 >>profile
-        sleep 0.3; gpu-ps -o job | sort | xargs; sm-active -o job; kill $first $second $third"#;
+        for pid in $first $second $third; do await 1 ^sleep /proc/$pid/comm; done
+        gpu-ps -o job | sort | xargs; sm-active -o job; kill $first $second $third"#;
     contained("", script).gives("11 12 13\n11,12,13\n");
 }
 

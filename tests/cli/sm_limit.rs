@@ -119,7 +119,7 @@ fn a_limit_that_is_lost_turns_success_into_failure() {
 #[test]
 fn a_process_that_starts_cuda_and_makes_no_context_holds_nothing() {
     // sm-time is one: it has CUDA read CUDA_VISIBLE_DEVICES.
-    let listed = "sh -c 'sleep 2; gpu-ps -o kind,memory | sort -u; sm-active -o processes'";
+    let listed = "sh -c 'until [ $(gpu-ps | wc -l) = 2 ]; do sleep 0.05; done; gpu-ps -o kind,memory | sort -u; sm-active -o processes'";
     let script = format!("sm-limit 0 32 -- sm-time -o others gpu-allocate 0 2M -- {listed} 2>&1");
     // Two are listed, one holds the GPU, and none is foreign to the command.
     machine().run(&script).gives("mps\t0\nmps\t276824064\n1\n0");
@@ -132,7 +132,7 @@ fn what_it_cannot_vouch_for_is_said() {
         .fails(1, "has left running");
     machine()
         .with("0 fail=nvmlDeviceGetCompute:3")
-        .run("sm-limit 0 32 -- sleep 3")
+        .run("sm-limit 0 32 -- await 1 unnoticed said 2>said && cat said >&2")
         .says(0, "would go unnoticed");
 }
 

@@ -1,5 +1,9 @@
 use crate::support::{Machine, field, keys};
 
+/// Commands that wait until sm-time measures, and until it has logged a reading.
+const MEASURING: &str = "await 1 nvmlGpmMetricsGet calls";
+const LOGGED: &str = "await 1 . log";
+
 fn machine() -> Machine {
     Machine::new("h100").with("0 active=kernels")
 }
@@ -11,7 +15,8 @@ fn number(line: &str, key: &str) -> f64 {
 #[test]
 fn the_figures_cover_only_the_time_in_which_the_gpu_was_held() {
     let machine = machine();
-    machine.run("sm-time --report report --log log -- sh -c 'sleep 1; sm-load 0 33 3s >/dev/null; sleep 1'").gives("");
+    // The two seconds without the GPU must not count.
+    machine.run(&format!("sm-time --report report --log log -- sh -c '{MEASURING}; sleep 1; sm-load 0 33 3s >/dev/null; sleep 1'")).gives("");
     let report = machine.read("report");
     assert_eq!(
         keys(&report),
@@ -51,9 +56,9 @@ fn the_figures_cover_only_the_time_in_which_the_gpu_was_held() {
 #[test]
 fn workers_count_as_the_command_also_when_their_parent_has_gone() {
     let machine = Machine::new("mixed").with("1 used_mib=9000");
-    let hold = "gpu-allocate 1 1G 2s >/dev/null";
+    let hold = "gpu-allocate 1 1G 2s >>events";
     machine
-        .run(&format!("sm-time -i 1,6 -o gpu,others --report report --log log sh -c 'sleep 1; ({hold} &); {hold}; sleep 0.5' && cat report"))
+        .run(&format!("sm-time -i 1,6 -o gpu,others --report report --log log sh -c '{MEASURING}; ({hold} &); {hold}; await 2 released events' && cat report"))
         .gives("1\t0");
     machine
         .run("sm-effective --summary -o gpu,memory_peak log")
@@ -66,7 +71,7 @@ fn another_holder_is_counted_and_warned_of() {
     let other = machine.start("gpu-allocate 0 1G inf");
     other.line();
     let output = machine
-        .run("sm-time --report report -o others sh -c 'sleep 1; gpu-allocate 0 2M 1s' >/dev/null; cat report");
+        .run(&format!("sm-time --report report --log log -o others sh -c '{MEASURING}; gpu-allocate 0 2M -- {LOGGED}'; cat report"));
     assert_eq!(output.says(0, "include the work of 1 other process"), "1\n");
 }
 
@@ -91,7 +96,7 @@ fn a_command_that_holds_no_gpu_keeps_its_streams_and_status() {
 fn a_failure_to_measure_is_a_message_and_na() {
     let run = |machine: Machine, command: &str, words| {
         let script = format!(
-            "sm-time --timeout 1 --report report -o gpu,mean,others sh -c '{command}; exit 5'"
+            "sm-time --timeout 1 --log log --report report -o gpu,mean,others sh -c '{command}; exit 5'"
         );
         machine.run(&script).says(5, words);
         machine.read("report")
@@ -106,12 +111,16 @@ fn a_failure_to_measure_is_a_message_and_na() {
     );
     let old = machine().with("0 cc=8.0").with("machine engine=0");
     assert_eq!(
-        run(old, "sleep 1; gpu-allocate 0 2M 1s", "DCGM"),
+        run(
+            old,
+            &format!("await 1 Processes calls; gpu-allocate 0 2M -- {LOGGED}"),
+            "DCGM"
+        ),
         "0\tNA\t0\n"
     );
     let silent = Machine::new("h100").with("0 fail=nvmlDeviceGetCompute:3");
     assert_eq!(
-        run(silent, "sleep 1", "cannot tell which processes"),
+        run(silent, LOGGED, "cannot tell which processes"),
         "0\t33.00\tNA\n"
     );
 }
@@ -143,9 +152,12 @@ fn a_fault_in_mid_run_keeps_what_was_measured_and_no_sum_that_it_spoils() {
         ),
         ("hang=nvmlGpm", "max,sm_hours", "no answer"),
     ] {
-        let script =
-            format!("sleep 1; gpu-allocate 0 2M 4s & sleep 2.5; echo 0 {fault} >>profile; wait");
-        let run = format!("sm-time --report report -o {fields} sh script >/dev/null; cat report");
+        let script = format!(
+            "{MEASURING}; gpu-allocate 0 2M 4s & await 2 . log; echo 0 {fault} >>profile; wait"
+        );
+        let run = format!(
+            "sm-time --log log --report report -o {fields} sh script >/dev/null; cat report"
+        );
         let outcome = Machine::new("h100").file("script", script).run(&run);
         assert_eq!(outcome.says(0, words), "33.00\tNA\n");
     }
@@ -154,9 +166,9 @@ fn a_fault_in_mid_run_keeps_what_was_measured_and_no_sum_that_it_spoils() {
 #[test]
 fn a_signal_reaches_the_command_once_and_the_result_is_still_printed() {
     let machine = machine();
-    let live = machine.start("sm-time -o gpu --report report sm-load 0 33 inf");
+    let live = machine.start("sm-time -o gpu --log log --report report sm-load 0 33 inf");
     live.line();
-    std::thread::sleep(std::time::Duration::from_secs(1));
+    machine.run(LOGGED).ok();
     live.signal("TERM");
     assert!(live.wait().dies_of(15).stdout.contains("reason=signal"));
     assert_eq!(machine.read("report"), "0\n");

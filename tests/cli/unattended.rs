@@ -54,7 +54,7 @@ fn a_log_named_by_a_dash_is_standard_output() {
         .run("sm-active -d 100ms -o sms --log - | head -1")
         .gives("132");
     machine
-        .run("sm-time -o sms --report - gpu-allocate 0 2M -- sleep 0.5 2>/dev/null")
+        .run("sm-time -o sms --report - --log log gpu-allocate 0 2M -- await 1 . log 2>/dev/null")
         .gives("132");
     assert!(!machine.path("-").exists());
 }

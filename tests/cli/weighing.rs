@@ -118,7 +118,8 @@ fn a_stall_with_nothing_before_it_is_not_taken_for_steady() {
     reader.signal("STOP");
     machine.run("sm-load 0 all 0.5s; sleep 2").ok();
     reader.signal("CONT");
-    std::thread::sleep(std::time::Duration::from_millis(300));
+    machine.set("machine tally=true");
+    machine.run("await 2 ^sample calls").ok();
     reader.signal("TERM");
     assert_eq!(reader.finish().stdout, "NA\n");
 }

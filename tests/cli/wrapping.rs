@@ -3,7 +3,7 @@
 use crate::support::{Live, Machine, eventually, side_by_side};
 
 /// Prints each signal that it gets, until its input ends.
-const COUNTER: &str = r#"perl -e '$| = 1; $SIG{$_} = sub { print "@_\n" } for qw(HUP INT QUIT TERM USR1 USR2);
+const COUNTER: &str = r#"perl -e '$| = 1; $SIG{$_} = sub { print "@_\n" } for qw(HUP INT QUIT TERM USR1 USR2 PWR);
     print "ready\n"; 1 until defined sysread STDIN, $_, 1'"#;
 
 /// gpu-allocate's children: its command, and the witness of signals.
@@ -13,8 +13,9 @@ fn children(live: &Live) -> Vec<String> {
     children.split_whitespace().map(String::from).collect()
 }
 
-/// Does something, and waits until a signal that is passed on in error would have come.
-fn and_settle(live: &Live, act: impl FnOnce()) {
+/// Does something, and gives the signals that the command has had for it. SIGPWR is
+/// passed on after all earlier ones, so it also follows any that is passed on in error.
+fn signals_after(live: &Live, act: impl FnOnce()) -> String {
     let has_traps = |pid: &String| {
         let status = std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
         let caught = status
@@ -24,7 +25,10 @@ fn and_settle(live: &Live, act: impl FnOnce()) {
     };
     eventually("a witness", || children(live).get(1).is_some_and(has_traps));
     act();
-    std::thread::sleep(std::time::Duration::from_millis(500));
+    live.signal("PWR");
+    let mut names = live.until("PWR");
+    names.pop();
+    names.join(" ")
 }
 
 #[test]
@@ -34,30 +38,22 @@ fn each_signal_reaches_it_once_however_it_was_sent() {
     live.until("ready");
     for name in ["HUP", "INT", "QUIT", "TERM", "USR1", "USR2"] {
         for send in [Live::signal_all, Live::signal] {
-            and_settle(&live, || send(&live, name));
-            assert_eq!(live.line(), name);
+            assert_eq!(signals_after(&live, || send(&live, name)), name);
         }
     }
+    let after = |script: String| signals_after(&live, || drop(machine.run(&script).ok()));
+    let (own, children) = (live.pid(), children(&live));
     // As systemd does.
-    and_settle(&live, || {
-        let all = children(&live).join(" ");
-        machine.run(&format!("kill {} {all}", live.pid())).ok();
-    });
+    assert_eq!(after(format!("kill {own} {}", children.join(" "))), "TERM");
     // Two at once, as with its SendSIGHUP.
-    and_settle(&live, || {
-        let group = live.pid();
-        machine
-            .run(&format!(
-                "kill -HUP -{group}; sleep 0.02; kill -USR2 -{group}"
-            ))
-            .ok();
-    });
+    assert_eq!(
+        after(format!("kill -HUP -{own}; sleep 0.02; kill -USR2 -{own}")),
+        "HUP USR2"
+    );
     // A signal to the witness alone must not pass for a later one.
-    and_settle(&live, || {
-        drop(machine.run(&format!("kill -USR1 {}", children(&live)[1])))
-    });
-    and_settle(&live, || live.signal("USR1"));
-    live.finish().gives("TERM\nHUP\nUSR2\nUSR1");
+    assert_eq!(after(format!("kill -USR1 {}", children[1])), "");
+    assert_eq!(after(format!("kill -USR1 {own}")), "USR1");
+    live.finish().gives("");
 }
 
 #[test]
@@ -65,8 +61,7 @@ fn one_in_a_group_of_its_own_gets_the_groups_signal() {
     let machine = Machine::new("h100");
     let live = machine.start(&format!("exec gpu-allocate 0 1G -- setsid {COUNTER}"));
     live.until("ready");
-    and_settle(&live, || live.signal_all("TERM"));
-    assert_eq!(live.line(), "TERM");
+    assert_eq!(signals_after(&live, || live.signal_all("TERM")), "TERM");
     live.finish().gives("");
 }
 
@@ -125,7 +120,7 @@ const WRAPPERS: [&str; 4] = [
 #[test]
 fn every_signal_that_would_kill_a_wrapper_reaches_the_command() {
     let names = "ALRM XCPU XFSZ VTALRM PROF IO PWR STKFLT ABRT RTMIN RTMAX";
-    let counter = COUNTER.replace("HUP INT QUIT TERM USR1 USR2", names);
+    let counter = COUNTER.replace("HUP INT QUIT TERM USR1 USR2 PWR", names);
     side_by_side(WRAPPERS, |wrapper| {
         let machine = Machine::new("h100").with_mps().with_jobs();
         let live = machine.start(&format!("exec {wrapper} {counter}"));
@@ -146,9 +141,10 @@ fn every_signal_that_would_kill_a_wrapper_reaches_the_command() {
 
 #[test]
 fn a_log_that_reaches_the_file_size_limit_does_not_cost_the_command() {
-    let machine = Machine::new("h100").file("log", "#".repeat(999_999) + "\n");
-    let command =
-        "gpu-allocate 0 2M -- sh -c 'until [ -s said ]; do sleep 0.05; done; sleep 0.2; echo done'";
+    let machine = Machine::new("h100")
+        .with("machine tally=true")
+        .file("log", "#".repeat(999_999) + "\n");
+    let command = "gpu-allocate 0 2M -- sh -c 'await 1 . said; await +3 ^sample calls; echo done'";
     machine
         .run(&format!(
             "ulimit -f 977; printf %0440d 0 >>log; sm-time -d 100ms --log log {command} 2>said"

@@ -147,7 +147,7 @@ fn the_metrics_have_what_the_records_have() {
         "sm_seconds_total{gpu=\"0\"} 25.000\nsampled_seconds_total{gpu=\"0\"} 3.000\nbusy_ratio{gpu=\"0\"} 1.00000\n\
          tensor_ratio{gpu=\"0\"} 0.10000\nmemory_used_bytes{gpu=\"0\"} 5\nmemory_total_bytes{gpu=\"0\"} 9\n\
          power_watts{gpu=\"0\"} 70.5\nbusy_seconds_total{gpu=\"0\"} 1.000\nbusy_sampled_seconds_total{gpu=\"0\"} 1.000\n\
-         holder_info{gpu=\"0\",user=\"a,b\",gpu_job=\"7\"} 1",
+         processes{gpu=\"0\"} 2\nprocesses{gpu=\"1\"} 0\nholder_info{gpu=\"0\",user=\"a,b\",gpu_job=\"7\"} 1",
     );
 }
 

@@ -38,6 +38,11 @@ impl Machine {
         for library in LIBRARIES {
             symlink(fake_library(), machine.path(library)).unwrap();
         }
+        symlink(
+            format!("{ROOT}/tests/cli/support/await"),
+            machine.path("await"),
+        )
+        .unwrap();
         machine.without("libdcgm.so.3").without("libdcgm.so.2")
     }
 

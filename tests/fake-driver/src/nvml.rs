@@ -33,6 +33,7 @@ fn mig(handle: usize) -> Result<Subject, i32> {
 
 /// Total, reserved and used.
 fn memory(handle: usize) -> Result<(u64, u64, u64), i32> {
+    tally("memory");
     let gpu = device(handle)?;
     match gpu.or("nvml_memory", true) {
         true => Ok((

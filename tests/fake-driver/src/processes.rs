@@ -4,7 +4,7 @@ use std::fs::{self, File};
 
 use nvml_wrapper_sys::bindings::nvmlProcessInfo_t as Info;
 
-use crate::profile::{Subject, folder};
+use crate::profile::{Subject, folder, tally};
 
 pub fn hold(gpu: &Subject, bytes: Option<u64>, kind: char) {
     let path = folder().join(format!("holder {} {}", gpu.name, std::process::id()));
@@ -53,6 +53,7 @@ pub unsafe fn list(gpu: &Subject, kinds: &str, count: *mut u32, out: *mut Info) 
             computeInstanceId: u32::MAX,
         })
     };
+    tally(&format!("list {kinds}"));
     let listed: Vec<Info> = all(gpu).iter().filter_map(info).collect();
     unsafe {
         if (count.replace(listed.len() as u32) as usize) < listed.len() {

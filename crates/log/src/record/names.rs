@@ -237,11 +237,16 @@ impl Names {
             .find_map(|start| whole.strip_prefix(start))
             .unwrap_or(whole);
         let of_time = without(name, &["ms", "us", "ns", "s", "sec", "unix", "iso"]);
+        let initials = [name, whole].map(|name| name.bytes().next().unwrap_or(0));
         TABLE
             .iter()
             .filter(|&&(role, ..)| !self.maps(role))
             .find_map(|&(role, _, others)| {
                 let fits = |other: &&str| {
+                    // Each cell of an unknown line is tried as a name, so most must fail quickly.
+                    if !matches!(*other.as_bytes(), [first, ..] if first == initials[0] || first == initials[1]) {
+                        return false;
+                    }
                     let bare = other.trim_end_matches(['%', 'M', 'W', 'R', '?']);
                     (bare == name || bare == whole) && (in_percent || !other.ends_with('?'))
                         || role == Role::Time && of_time == Some(other)

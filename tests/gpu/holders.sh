@@ -50,6 +50,31 @@ check_gpu_pick_selects_the_gpu_for_pytorch() {
     same "with --shared" "$(gpu-pick -i "$GPU" --shared)" "$uuid"
 }
 
+check_pytorch_finds_its_card_under_numbers() {
+    need_module torch
+    need nvidia-cuda-mps-control
+    local script='import os, torch
+torch.ones(1, device="cuda").item()
+print(int(os.environ["CUDA_VISIBLE_DEVICES"]), "GPU-%s" % torch.cuda.get_device_properties(0).uuid)'
+    same "from gpu-pick" "$(gpu-pick -i "$GPU" --numbers -- python3 -c "$script")" "$GPU $(smi --query-gpu=uuid)"
+    same "from sm-limit" "$(sm-limit --numbers "$GPU" 32 -- python3 -c "$script")" "0 $(smi --query-gpu=uuid)"
+}
+
+check_reserved_memory_counts_once_and_listed_memory_is_not_called_hidden() {
+    local third
+    third=$(($(gpu-info -i "$GPU" -o memory_free) / 3))
+    start ready gpu-pick -i "$GPU" --memory $((2 * third)) -- \
+        sh -c "echo ready; until [ -e go ]; do sleep 0.05; done; exec gpu-allocate $GPU $third inf"
+    for state in reserved allocated; do
+        gpu-pick -i "$GPU" --shared --memory $((third * 9 / 10)) -- true || fail "no room beside $state memory"
+        ends_with 4 gpu-pick -i "$GPU" --shared --memory $((third * 11 / 10)) -- true
+        touch go
+        until grep -q held out; do sleep 0.05; done
+    done
+    load 1
+    same "gpu-ps's messages" "none$(gpu-ps -i "$GPU" 2>&1 >/dev/null)" none
+}
+
 check_sm_top_shows_the_busy_sms_beside_the_utilization() {
     need tmux
     need_activity
@@ -59,4 +84,6 @@ check_sm_top_shows_the_busy_sms_beside_the_utilization() {
     tmux -S socket capture-pane -p >screen
     tmux -S socket kill-server
     grep -E "thin .* $(quarter)/$(sms) +100% .* $(id -un)" screen || fail "$(cat screen)"
+    grep -E " $job +$(id -un) .* sm-load $GPU" screen || fail "$(cat screen)"
+    grep -Eo '[0-9]+C' screen | tr -d C | near degrees "$(smi --query-gpu=temperature.gpu)" 3
 }

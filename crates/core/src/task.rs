@@ -40,12 +40,12 @@ impl Patience {
         Self::with_grace(timeout, Duration::from_secs(5))
     }
 
-    /// A healthy GPU now waits for the others.
+    /// Notes that one GPU has answered. From now on, the others get only the grace period.
     pub(crate) fn one_answered(&mut self) {
         self.grace_left = self.grace;
     }
 
-    /// `None` once it is used up.
+    /// Waits for the next answer. `None` once the patience is used up.
     pub(crate) fn receive<T>(&mut self, answers: &Receiver<T>) -> Option<T> {
         // Counted in slices, not against the clock: time spent under SIGSTOP is
         // not the driver's fault.
@@ -129,8 +129,8 @@ pub(crate) fn each_with<I: Send + 'static, T: Send + 'static>(
     results.into_iter().map(or_hung).collect()
 }
 
-/// Work that has failed, and is done again now and then without anybody waiting for it.
-/// While one try hangs there is no other, so threads do not pile up.
+/// Work that has failed, and is tried again at intervals without anybody waiting for it. No new try
+/// starts while one hangs, so threads do not pile up.
 pub(crate) struct Retry<T> {
     running: Option<Receiver<T>>,
     due: Instant,

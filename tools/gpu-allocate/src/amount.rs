@@ -7,7 +7,7 @@ use gputools_core::units::{Bytes, Ratio};
 #[derive(Clone, Copy)]
 pub enum Amount {
     Exactly(Bytes),
-    /// Of the GPU's total.
+    /// A share of the GPU's total memory.
     Share(Ratio),
     /// All that is free, less this much.
     AllBut(Bytes),

@@ -10,7 +10,7 @@ use gputools_core::units::show_duration;
 
 const ERASE_LINE: &str = "\r\x1b[K";
 
-/// Without a terminal it does not wake before the end.
+/// Waits for `duration`. If there is no terminal to show the time on, it sleeps until the end.
 pub fn wait(duration: Duration) -> Result<Wake> {
     let end = Instant::now().checked_add(duration);
     let Some(end) = end.filter(|_| io::stderr().is_terminal()) else {
@@ -35,7 +35,7 @@ pub fn wait(duration: Duration) -> Result<Wake> {
 /// A job in the background must not write over the shell's prompt.
 fn show(text: &str) {
     if os::in_foreground(io::stderr().as_fd()) {
-        // The memory is held whether or not the terminal takes this.
+        // A failed write does not matter: the memory is held all the same.
         drop(io::stderr().write_all(text.as_bytes()));
     }
 }

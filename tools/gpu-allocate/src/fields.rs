@@ -4,7 +4,7 @@ use gputools_core::os::hostname;
 use gputools_core::record::{Field, Getter, Unit, Value};
 use gputools_core::units::Time;
 
-use crate::claim::Holding;
+use crate::request::Holding;
 
 #[derive(Clone, Copy)]
 pub enum Event {
@@ -12,12 +12,12 @@ pub enum Event {
     Released { reason: &'static str },
 }
 
-pub struct Row {
+pub struct EventRecord {
     pub holding: Holding,
     pub event: Event,
 }
 
-pub type Get = Getter<Row>;
+pub type Get = Getter<EventRecord>;
 
 #[rustfmt::skip]
 pub const FIELDS: &[Field<Get>] = &[
@@ -34,7 +34,7 @@ pub const FIELDS: &[Field<Get>] = &[
     Field::on_request("uuid", Unit::Text, "the GPU's UUID", |row| row.holding.gpu.uuid().into()),
 ];
 
-impl Row {
+impl EventRecord {
     /// A field that only `held` records have.
     fn held<'a, T: Into<Value<'a>>>(&self, value: impl Fn(Option<Time>) -> T) -> Value<'a> {
         match self.event {
@@ -44,14 +44,14 @@ impl Row {
     }
 }
 
-fn event(row: &Row) -> Value<'_> {
+fn event(row: &EventRecord) -> Value<'_> {
     match row.event {
         Event::Held { .. } => "held".into(),
         Event::Released { .. } => "released".into(),
     }
 }
 
-fn reason(row: &Row) -> Value<'_> {
+fn reason(row: &EventRecord) -> Value<'_> {
     match row.event {
         Event::Held { .. } => Value::Absent,
         Event::Released { reason } => reason.into(),

@@ -6,7 +6,7 @@ use gputools_core::gpu::{Context, Faults, Gpu};
 use gputools_core::{Result, Status, os, task};
 
 use crate::amount::Amount;
-use crate::claim::{Claim, Holding};
+use crate::request::{Holding, Request};
 
 const RETRY: Duration = Duration::from_millis(500);
 
@@ -21,16 +21,16 @@ impl Hold {
     pub fn take(gpus: &[Gpu], amount: Amount, wait: Duration, timeout: Duration) -> Result<Self> {
         let deadline = Instant::now().checked_add(wait);
         let mut faults = Faults::default();
-        let claims = faults.on_each(gpus, timeout, move |gpu| Claim::new(gpu, amount));
+        let requests = faults.on_each(gpus, timeout, move |gpu| Request::new(gpu, amount));
         faults.refuse()?;
-        let mut claims: Vec<Claim> = claims.into_iter().map(|(_, claim)| claim).collect();
+        let mut requests: Vec<Request> = requests.into_iter().map(|(_, request)| request).collect();
         loop {
             let is_last = deadline.is_some_and(|end| Instant::now() >= end);
-            if let Some(hold) = Self::try_once(&mut claims, is_last, timeout, &mut faults) {
+            if let Some(hold) = Self::try_once(&mut requests, is_last, timeout, &mut faults) {
                 return Ok(hold);
             }
             let may_come =
-                faults.are_all(Status::NoMemory) && !claims.iter().any(Claim::is_hopeless);
+                faults.are_all(Status::NoMemory) && !requests.iter().any(Request::is_hopeless);
             if !may_come || is_last {
                 faults.refuse()?;
             }
@@ -41,38 +41,44 @@ impl Hold {
     }
 
     fn try_once(
-        claims: &mut [Claim],
+        requests: &mut [Request],
         is_last: bool,
         timeout: Duration,
         faults: &mut Faults,
     ) -> Option<Self> {
-        // Looking first costs no context, which would crowd the job that has the memory.
-        let looks = task::each(claims.to_vec(), timeout, move |claim| claim.look(is_last));
-        let looks = claims.iter().zip(looks);
+        // The free memory is checked first, without a context. A context would take memory from the job
+        // that is running.
+        let looks = task::each(requests.to_vec(), timeout, move |request| {
+            request.look(is_last)
+        });
+        let looks = requests.iter().zip(looks);
         let frees: Vec<_> = looks
-            .filter_map(|(claim, look)| faults.check(claim.gpu.label(), look))
+            .filter_map(|(request, look)| faults.check(request.gpu.label(), look))
             .collect();
-        if frees.len() < claims.len() {
+        if frees.len() < requests.len() {
             return None;
         }
-        let tries = claims.iter().cloned().zip(frees);
-        let takes = task::each(tries, timeout, |(mut claim, free)| {
-            Ok((claim.take(free), claim))
+        let tries = requests.iter().cloned().zip(frees);
+        let takes = task::each(tries, timeout, |(mut request, free)| {
+            Ok((request.take(free), request))
         });
-        let taken = claims.iter_mut().zip(takes).filter_map(|(claim, answer)| {
-            let take = answer.and_then(|(take, after)| {
-                *claim = after;
-                take
+        let taken = requests
+            .iter_mut()
+            .zip(takes)
+            .filter_map(|(request, answer)| {
+                let take = answer.and_then(|(take, after)| {
+                    *request = after;
+                    take
+                });
+                faults.check(request.gpu.label(), take)
             });
-            faults.check(claim.gpu.label(), take)
-        });
         let (holdings, contexts) = taken.unzip();
         let hold = Self {
             holdings,
             contexts,
             timeout,
         };
-        if hold.holdings.len() < claims.len() {
+        if hold.holdings.len() < requests.len() {
             hold.release(faults);
             return None;
         }

@@ -1,11 +1,11 @@
 //! gpu-allocate: holds GPU memory for a time, or while a command runs.
 
 mod amount;
-mod claim;
 mod countdown;
 mod fields;
 mod hold;
 mod options;
+mod request;
 
 use std::io::{self, IsTerminal};
 use std::process::Command;
@@ -16,10 +16,10 @@ use gputools_core::os::{self, Wake};
 use gputools_core::record::{Field, Output, Writer, record};
 use gputools_core::units::Time;
 
-use claim::Holding;
-use fields::{Event, FIELDS, Get, Row};
+use fields::{Event, EventRecord, FIELDS, Get};
 use hold::Hold;
 use options::{Options, Term};
+use request::Holding;
 
 pub fn run() -> Result<()> {
     let Options {
@@ -83,7 +83,7 @@ impl Log {
             return Ok(());
         };
         for holding in holdings.iter().cloned() {
-            writer.write(&record(&self.fields, &Row { holding, event }))?;
+            writer.write(&record(&self.fields, &EventRecord { holding, event }))?;
         }
         writer.flush()
     }

@@ -16,7 +16,7 @@ const PAGE: u64 = 2 << 20;
 
 /// More than a context takes on any GPU.
 const MOST_OVERHEAD: u64 = 2 << 30;
-/// How often to try while no more is free than at a try that failed.
+/// The time between tries, once tries keep failing and no more memory has come free.
 const DOUBT_AFTER: Duration = Duration::from_secs(10);
 
 /// What is held on one GPU.
@@ -29,7 +29,7 @@ pub struct Holding {
 }
 
 #[derive(Clone)]
-pub struct Claim {
+pub struct Request {
     pub gpu: Gpu,
     want: Want,
     /// What is free when the GPU is empty.
@@ -37,8 +37,8 @@ pub struct Claim {
     refused: Option<Refusal>,
 }
 
-/// A try that failed although enough had been free. The context may have had no
-/// room, or another process may have been quicker.
+/// A try that failed although enough memory had been free. Either there was no room for the context, or
+/// another process was quicker.
 #[derive(Clone)]
 struct Refusal {
     free: Bytes,
@@ -48,7 +48,7 @@ struct Refusal {
     repeated: bool,
 }
 
-impl Claim {
+impl Request {
     /// Refuses what the GPU could not give even when empty: no wait would help.
     pub fn new(gpu: Gpu, amount: Amount) -> Result<Self> {
         let memory = gpu.memory()?;
@@ -74,10 +74,16 @@ impl Claim {
         })
     }
 
-    /// Notes how a try ended, for which `free` had been free, and `beside` with the context.
-    fn note(&mut self, free: Option<Bytes>, beside: Option<Bytes>, error: Option<&Error>) {
-        // More than a context's worth has gone to another process.
-        let least = beside
+    /// Records how a try ended. `free` was free before it, and `free_with_context` was free once the context had been made.
+    fn note(
+        &mut self,
+        free: Option<Bytes>,
+        free_with_context: Option<Bytes>,
+        error: Option<&Error>,
+    ) {
+        // If more than a context's size is missing, another process took it, and the failure says
+        // nothing about later tries.
+        let least = free_with_context
             .map_or(u64::MAX, |left| left.0)
             .min(self.want.least());
         let tight = |free: &Bytes| free.0.saturating_sub(least) < MOST_OVERHEAD;
@@ -100,11 +106,12 @@ impl Claim {
         refused.is_some_and(|refusal| refusal.repeated && self.is_empty(refusal.free))
     }
 
-    /// What is free, if that may be enough. It does not start CUDA.
+    /// The free memory, or an error if a try is pointless. This does not start CUDA.
     pub fn look(&self, last_chance: bool) -> Result<Option<Bytes>> {
         let free = self.gpu.memory()?.free;
         self.want.check(free)?;
-        // Each try takes a context's memory from the job that has the rest.
+        // Each try briefly takes a context's memory away from the job that is running, so hopeless
+        // tries are spaced out.
         let too_soon = |last: &&Refusal| {
             last.repeated
                 && !last_chance
@@ -116,16 +123,18 @@ impl Claim {
         last.map_or(Ok(free), |last| Err(last.error.clone()))
     }
 
-    /// `before` is what was free before CUDA started, which is part of the overhead.
+    /// `before` is the memory that was free before CUDA started. What CUDA's start takes counts as overhead.
     pub fn take(&mut self, before: Option<Bytes>) -> Result<(Holding, Context)> {
-        let mut beside = None;
-        let taken = self.want.take(self.gpu.clone(), before, &mut beside);
-        self.note(before, beside, taken.as_ref().err());
+        let mut free_with_context = None;
+        let taken = self
+            .want
+            .take(self.gpu.clone(), before, &mut free_with_context);
+        self.note(before, free_with_context, taken.as_ref().err());
         taken
     }
 }
 
-/// Such a machine has one GPU, so once is enough, however many tries it takes.
+/// Warns if the GPU shares the system's memory. Such a machine has one GPU, so the warning is printed only once.
 fn warn_if_integrated(gpu: &Gpu) -> Result<()> {
     static WARNED: Once = Once::new();
     if gpu
@@ -170,12 +179,12 @@ impl Want {
             .map_or(Ok(()), |free| Err(self.shortage(free)))
     }
 
-    /// Sets `beside` to what is free beside the context, if it gets that far.
+    /// Allocates the memory. If a context can be made, sets `free_with_context` to the memory that is then free.
     fn take(
         self,
         gpu: Gpu,
         before: Option<Bytes>,
-        beside: &mut Option<Bytes>,
+        free_with_context: &mut Option<Bytes>,
     ) -> Result<(Holding, Context)> {
         warn_if_integrated(&gpu)?;
         let explain = |free: Option<Bytes>, note: &str, error: Error| match free {
@@ -187,7 +196,7 @@ impl Want {
         let context = gpu.open_context();
         let context =
             context.map_err(|error| explain(before, "and no room for a CUDA context", error))?;
-        let free = *beside.insert(context.free_memory()?);
+        let free = *free_with_context.insert(context.free_memory()?);
         let bytes = self.check(Some(free)).and_then(|()| match self {
             Self::Exactly(bytes) => take_exactly(&context, bytes),
             Self::AllBut(left) => take_all_but(&context, free, left),

@@ -46,7 +46,8 @@ impl Kind {
 }
 
 impl Style {
-    /// With `ptx`, plain PTX too: that of an `a` or `f` target would not run on a later generation.
+    /// One target in this style. With `ptx`, plain PTX is added, because the PTX of an `a` or `f`
+    /// target would not run on a later generation.
     fn spell(self, capability: Capability, suffix: &str, ptx: bool) -> String {
         let digits = capability.digits();
         let target = match self {
@@ -61,7 +62,7 @@ impl Style {
             (Self::Nvcc, _) => {
                 format!("{target} -gencode arch=compute_{digits},code=compute_{digits}")
             }
-            // To CMake, a bare number means both.
+            // To CMake, a bare number means both machine code and PTX.
             (Self::Cmake, "") => target,
             (Self::Cmake, _) => format!("{target};{digits}-virtual"),
             (Self::Torch, "") => format!("{target}+PTX"),

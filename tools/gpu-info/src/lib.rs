@@ -82,7 +82,7 @@ fn describe(
         all_of_cuda,
     };
     let gpus = gpu::select(&common.gpus, needs, common.timeout, &mut faults)?;
-    // Its devices are those that CUDA lists in this very process.
+    // That format lists the devices that CUDA shows to this very process.
     if common.own_format == Some("devicequery") {
         gpu::confine(&gpus)?;
     }

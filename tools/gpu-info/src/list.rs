@@ -1,4 +1,4 @@
-//! The `list` format: one fact a line, in units for eyes.
+//! The `list` format: one fact on each line, in readable units.
 
 use gputools_core::Result;
 use gputools_core::record::{Field, Output, Unit, Value, printable};
@@ -17,7 +17,7 @@ pub fn print(fields: &[&Field<Get>], records: &[Described], output: &mut Output)
         .unwrap_or(0);
     for (label, (_, record)) in labels.zip(records) {
         for (field, (name, value)) in fields.iter().zip(record) {
-            // Every line begins with it.
+            // `gpu` gets no line of its own, as every line begins with it.
             if *name != "gpu" || fields.len() == 1 {
                 let value = readable(value, field.unit);
                 output.line(&format!(

@@ -8,17 +8,17 @@ use gputools_core::os::hostname;
 use gputools_core::record::{Field, Getter, Unit, Value};
 use gputools_core::task;
 
-/// For a name service, and for a process that is stuck in the kernel.
+/// How long to wait for a name service, or for a process that is stuck in the kernel.
 const PATIENCE: Duration = Duration::from_secs(2);
 
-pub struct Row {
+pub struct ProcessRow {
     gpu: Gpu,
     client: Client,
     user: Option<String>,
     command: Option<String>,
 }
 
-impl Row {
+impl ProcessRow {
     pub fn all(gpu: &Gpu, clients: Vec<Client>, with_command: bool) -> Vec<Self> {
         let processes = clients
             .iter()
@@ -49,7 +49,7 @@ impl Row {
 }
 
 #[rustfmt::skip]
-pub const FIELDS: &[Field<Getter<Row>>] = &[
+pub const FIELDS: &[Field<Getter<ProcessRow>>] = &[
     Field::shown("gpu", Unit::Text, "the GPU's number, as in nvidia-smi", |row| row.gpu.label().into()),
     Field::shown("pid", Unit::Count, "the process's id, as the driver gives it", |row| Some(row.client.pid).filter(|&pid| pid > 0).into()),
     Field::shown("user", Unit::Text, "its user's name, or else that user's number", |row| row.user.as_deref().into()),

@@ -8,7 +8,7 @@ use gputools_core::gpu::{self, Faults, Gpu};
 use gputools_core::record::{Output, record};
 use gputools_core::{Error, Result, os};
 
-use fields::{FIELDS, Row};
+use fields::{FIELDS, ProcessRow};
 
 const TOOL: Tool = Tool {
     name: "gpu-ps",
@@ -37,7 +37,7 @@ pub fn run() -> Result<()> {
             clients.ok_or_else(|| Error::unavailable("the driver does not list its processes"))?;
         // The list is worth printing even if the memory cannot be read.
         let hidden = hidden_holders_memory(&gpu, &clients).unwrap_or_default();
-        Ok((Row::all(&gpu, clients, with_command), hidden))
+        Ok((ProcessRow::all(&gpu, clients, with_command), hidden))
     };
     // Nothing runs on a GPU in MIG mode that has no device.
     let usable: Vec<_> = gpus.iter().filter(|gpu| gpu.is_usable()).cloned().collect();

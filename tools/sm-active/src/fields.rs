@@ -48,7 +48,7 @@ pub const FIELDS: &[Field<Get>] = &[
     Field::on_request(INTERVAL, Unit::Seconds, "with --cut: the length of a window that is not cut", |_| Value::Missing),
 ];
 
-/// Its value comes from the options, and not from the row.
+/// The name of the field whose value comes from the options, and not from the row.
 pub const INTERVAL: &str = "interval";
 
 /// Release 0.2.0 took these as the keys of tags, so a tag still takes the place of such a field.

@@ -50,7 +50,7 @@ pub struct Options {
 }
 
 fn parse_tag(text: &str, earlier: &[(String, String)]) -> Result<(String, String), String> {
-    /// sm-effective writes the first, and passes over a record with the second.
+    /// sm-effective writes `effective`, and skips a record that has `event`.
     const RESERVED: [&str; 2] = ["effective", "event"];
     let (key, value) = text.split_once('=').ok_or("not KEY=VALUE")?;
     let is_word = key.starts_with(|c: char| c.is_ascii_alphabetic())

@@ -42,7 +42,8 @@ impl Schedule {
         Some(point.max(earliest(mark)))
     }
 
-    /// The first that is half an interval away or more: points missed in a stall are skipped.
+    /// The first point of the grid that is at least half an interval after `mark`. Points that were
+    /// missed in a stall are skipped.
     fn grid_point(&self, mark: Instant) -> Option<Instant> {
         let interval = self.interval.as_nanos().max(1);
         let passed = mark.duration_since(self.start).as_nanos();

@@ -7,7 +7,7 @@ use gputools_core::units::{Ratio, Time};
 use gputools_log::Metric;
 use gputools_stats::{Figures, Key};
 
-/// They are only listed: a reading has the keys that it came with.
+/// These fields only fill `--list-fields`. A reading is printed with the keys that it came with.
 #[rustfmt::skip]
 pub const READING: &[Field<()>] = &[
     Field::shown("time", Unit::Time, "when the window ended", ()),
@@ -34,15 +34,15 @@ pub const VGPU: usize = 2;
 pub const UUID: usize = 3;
 
 /// One GPU over one period, or over the whole input.
-pub struct Line {
+pub struct SummaryRecord {
     pub key: std::sync::Arc<Key>,
-    /// Its start and its end.
+    /// The period's start and end.
     pub period: Option<(Option<Time>, Option<Time>)>,
     pub figures: Figures,
 }
 
 #[rustfmt::skip]
-pub const SUMMARY: &[Field<Getter<Line>>] = &[
+pub const SUMMARY: &[Field<Getter<SummaryRecord>>] = &[
     Field::shown("host", Unit::Text, "the machine's name", |line| line.name(HOST)),
     Field::shown("gpu", Unit::Text, "the GPU or MIG device", |line| line.name(GPU)),
     Field::on_request("uuid", Unit::Text, "the GPU's UUID", |line| line.name(UUID)),
@@ -76,7 +76,7 @@ pub fn metric(field: &str) -> Option<Metric> {
     }
 }
 
-impl Line {
+impl SummaryRecord {
     fn name(&self, place: usize) -> Value<'_> {
         Value::name(self.key.name(place))
     }

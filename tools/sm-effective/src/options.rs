@@ -32,9 +32,9 @@ other scripts' CSV or JSON, and bare ratios.
 
 pub struct Options {
     pub logs: Logs,
-    /// Also with `every`.
+    /// Whether summaries are printed. `--every` sets this too.
     pub summary: bool,
-    /// In milliseconds.
+    /// The length of a period, in milliseconds.
     pub every: Option<u64>,
     pub chart: bool,
     pub textfile: Option<PathBuf>,

@@ -56,7 +56,7 @@ impl Guard {
     }
 }
 
-/// Once the daemon has gone, whatever the command has left running would get the whole GPU.
+/// Whether the command has left no process running. Once the daemon has gone, such a process would get the whole GPU.
 pub fn is_alone() -> bool {
     let until = Instant::now() + GRACE;
     while os::reap_orphans() {
@@ -114,7 +114,8 @@ fn watch(
         }
         served.retain(|pid| ours.contains(pid));
         served.extend(clients.iter().map(|&(_, client)| client));
-        // Twice, since one that is ending leaves the daemon's list before NVML's.
+        // A process must be outside MPS in two checks, because one that is ending leaves the daemon's
+        // list before it leaves NVML's.
         let outside: BTreeSet<u32> = ours.difference(&served).copied().collect();
         if let Some(pid) = outside
             .intersection(&suspects)

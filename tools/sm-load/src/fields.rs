@@ -5,7 +5,7 @@ use gputools_core::os::hostname;
 use gputools_core::record::{Field, Getter, Unit, Value};
 use gputools_core::units::{Ratio, Time};
 
-pub struct Row {
+pub struct EventRecord {
     pub gpu: Gpu,
     pub sms: u32,
     pub duty: Ratio,
@@ -15,7 +15,7 @@ pub struct Row {
 }
 
 #[rustfmt::skip]
-pub const FIELDS: &[Field<Getter<Row>>] = &[
+pub const FIELDS: &[Field<Getter<EventRecord>>] = &[
     Field::shown("time", Unit::Time, "when it happened", |_| Time::now().into()),
     Field::shown("host", Unit::Text, "this machine's name", |_| hostname().into()),
     Field::shown("gpu", Unit::Text, "the GPU's number, as in nvidia-smi", |row| row.gpu.label().into()),
@@ -28,7 +28,7 @@ pub const FIELDS: &[Field<Getter<Row>>] = &[
     Field::on_request("uuid", Unit::Text, "the GPU's UUID", |row| row.gpu.uuid().into()),
 ];
 
-impl Row {
+impl EventRecord {
     /// A field that only the `started` record has.
     fn started<'a>(&self, value: impl Into<Value<'a>>) -> Value<'a> {
         self.reason.map_or(value.into(), |_| Value::Absent)

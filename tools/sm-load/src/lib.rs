@@ -12,7 +12,7 @@ use gputools_core::record::{Output, record};
 use gputools_core::units::Time;
 use gputools_core::{Error, Result, task};
 
-use fields::{FIELDS, Row};
+use fields::{EventRecord, FIELDS};
 use options::{Options, Sms};
 use pace::Pace;
 
@@ -25,7 +25,7 @@ pub fn run() -> Result<()> {
     } = Options::read()?;
     let fields = common.fields(FIELDS, &[])?;
     let mut writer = common.writer(Output::stdout()?);
-    let mut print = |row: &Row| {
+    let mut print = |row: &EventRecord| {
         writer
             .write(&record(&fields, row))
             .and_then(|()| writer.flush())
@@ -46,7 +46,7 @@ pub fn run() -> Result<()> {
     }
     os::catch_signals()?;
     let pace = Pace::start(spinner, duty, duration, common.timeout).map_err(about)?;
-    let mut row = Row {
+    let mut row = EventRecord {
         gpu,
         sms,
         duty,

@@ -11,13 +11,13 @@ use gputools_core::{Result, task};
 /// Without pauses, the slices are long and queued ahead: a late wake then leaves no gap.
 const STEADY_PERIOD: Duration = Duration::from_millis(50);
 const STEADY_LEAD: Duration = Duration::from_millis(100);
-/// With pauses, ten periods fit the shortest window that sm-active reads.
+/// With `--duty`, ten of these periods fit the shortest window that sm-active reads.
 const PULSED_PERIOD: Duration = Duration::from_millis(10);
 /// Slices that are later than this, as after SIGSTOP, are not made up for.
 const MOST_BACKLOG: Duration = Duration::from_millis(50);
 
 pub struct Pace {
-    /// `None` only while a driver call has it.
+    /// `None` only while a driver call on another thread owns it.
     spinner: Option<Spinner>,
     timeout: Duration,
     period: Duration,

@@ -66,7 +66,7 @@ impl<'a> Columns<'a> {
                 &**key,
                 match name {
                     _ if name == "NA" || self.unseen.contains(key) => Value::Missing,
-                    // A blank would shift the columns for awk.
+                    // An empty cell would shift the columns for awk.
                     "" if self.decimals.is_some() => "-".into(),
                     name => name.into(),
                 },

@@ -6,7 +6,7 @@ use gputools_stats::fleet::Row;
 
 pub type Get = Getter<Row>;
 
-/// The fields that take more reading.
+/// The fields for which more of each reading has to be parsed.
 pub const MEANS: [&str; 4] = ["busy", "tensor", "dram", "energy"];
 
 #[rustfmt::skip]

@@ -101,7 +101,7 @@ impl Split for Reader<'_> {
         Some(2 << 20)
     }
 
-    /// At 64 bytes each.
+    /// Each reading that waits takes 64 bytes.
     fn most_readings(&self) -> Option<u64> {
         Some(1_200_000)
     }

@@ -39,7 +39,8 @@ impl Means {
     }
 }
 
-/// The work may fill only a part of its first and last windows, so those are kept apart.
+/// The means over the time of the work. The work may fill only a part of its first and last windows, so
+/// those are kept apart.
 #[derive(Clone, Default)]
 pub struct Work {
     first: Option<Means>,
@@ -120,7 +121,7 @@ impl Work {
     pub fn verdict(&self, allowed: f64) -> Option<Verdict> {
         let all = self.all()?;
         let is_brief = self.is_brief();
-        // Unless the edges had work throughout, their idle parts would dilute the means.
+        // The first and last windows are left out if they are less busy, as their idle parts would dilute the means.
         let means = if all.busy.mean() >= self.between.busy.mean() {
             all
         } else {

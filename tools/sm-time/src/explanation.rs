@@ -1,14 +1,14 @@
 //! The bottleneck in words, for `--explain`.
 
 use crate::bottleneck::{Cause, Verdict};
-use crate::fields::Line;
+use crate::fields::UsageRecord;
 
 fn percent(ratio: f64) -> String {
     format!("{:.0}%", ratio * 100.0)
 }
 
 /// The figures with the likely cause, and what is worth trying.
-fn judged(line: &Line, verdict: &Verdict) -> (String, &'static str) {
+fn judged(line: &UsageRecord, verdict: &Verdict) -> (String, &'static str) {
     let usage = &line.usage;
     let allowed = usage.sm_limit().or(usage.sms).unwrap_or_default();
     let width = usage
@@ -51,7 +51,7 @@ fn judged(line: &Line, verdict: &Verdict) -> (String, &'static str) {
     }
 }
 
-pub fn explain(line: &Line) -> Option<String> {
+pub fn explain(line: &UsageRecord) -> Option<String> {
     let usage = &line.usage;
     let (finding, advice) = match usage.verdict() {
         Some(verdict) => judged(line, &verdict),

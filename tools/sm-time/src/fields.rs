@@ -11,7 +11,7 @@ use gputools_stats::Series;
 
 use crate::usage::Usage;
 
-pub struct Line {
+pub struct UsageRecord {
     pub usage: Usage,
     pub elapsed: Duration,
     /// The cores that the command used.
@@ -19,7 +19,7 @@ pub struct Line {
 }
 
 #[rustfmt::skip]
-pub const FIELDS: &[Field<Getter<Line>>] = &[
+pub const FIELDS: &[Field<Getter<UsageRecord>>] = &[
     Field::shown("gpu", Unit::Text, "the GPU's number, as in nvidia-smi", |line| line.usage.gpu.as_ref().map(Gpu::label).into()),
     Field::shown("elapsed", Unit::Seconds, "how long the command ran", |line| line.elapsed.into()),
     Field::shown("held", Unit::Seconds, "for how long it held the GPU", |line| line.usage.held().map(|held| held.min(line.elapsed)).into()),
@@ -52,10 +52,10 @@ pub const EXTRAS: &[Extra] = &[
     Extra::MemoryUsed, Extra::MemoryTotal, Extra::Power,
 ];
 
-/// What `bottleneck` and `--explain` need beside those.
+/// The further readings that `bottleneck` and `--explain` need.
 pub const EXTRAS_OF_CAUSES: &[Extra] = &[Extra::Fp16, Extra::Fp32, Extra::Fp64, Extra::Throttle];
 
-/// As sm-active writes it, but with the command's own `memory` where that is known.
+/// A record for the log, as sm-active writes it, but with the command's own `memory` if that is known.
 pub fn logged<'a>(
     row: &'a Row,
     memory: Option<Bytes>,

@@ -1,4 +1,4 @@
-//! Follows who holds the GPUs, and cuts the windows to the command's hold.
+//! Follows who holds the GPUs, and makes the windows begin and end with the command's use of them.
 
 use std::io::PipeReader;
 use std::os::fd::AsFd;
@@ -15,7 +15,7 @@ use gputools_core::units::{Bytes, Time};
 use crate::fields::logged;
 use crate::usage::{Hold, Usage};
 
-/// A context takes longer to make, so nothing is lost by a start that is no later.
+/// Nothing is missed if measuring starts within this time, because making a context takes longer.
 pub const PROMPT: Duration = Duration::from_millis(200);
 
 pub struct Settings {
@@ -33,15 +33,16 @@ pub struct Found {
     pub unwatched: Option<Duration>,
 }
 
-/// What had been found before the driver was last asked, and the time up to which that holds.
+/// The results from before the latest driver call, and the time up to which they hold. They are used if
+/// that call hangs.
 pub type SoFar = Arc<Mutex<Option<(Found, Instant)>>>;
 
 struct Watched {
     gpu: Gpu,
     usage: Usage,
-    /// When it was last seen to be held. While this is set, the open window counts.
+    /// When the command was last seen to hold the GPU. While this is set, the current window counts.
     seen: Option<Instant>,
-    /// The command's peak within the open window, and its latest figure.
+    /// The command's peak memory within the current window, and its latest figure.
     memory: (Option<Bytes>, Option<Bytes>),
 }
 
@@ -149,7 +150,7 @@ impl Follower {
             .map(|watched| watched.usage.hold)
             .chain(holds.iter().copied())
             .max();
-        // Where the driver stops telling for a while, things stay as they were.
+        // While the driver does not list the holders, the GPU counts as it did before.
         let counts = |watched: &Watched, hold| {
             hold == Hold::Yes
                 || hold == Hold::Perhaps && (surest == Some(hold) || watched.seen.is_some())
@@ -180,7 +181,7 @@ impl Follower {
         }
     }
 
-    /// Ends the open window, unless it is too short to have a reading.
+    /// Ends the current window, unless it is too short to have a reading.
     fn cut(&mut self, end: Instant) {
         if let Some((mark, mut so_far)) = self.meter.mark().zip(self.so_far.lock().ok()) {
             *so_far = Some((self.found(), mark));

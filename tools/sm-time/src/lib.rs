@@ -13,7 +13,7 @@ use std::time::Instant;
 use gputools_core::record::{LogFile, Output, Writer, record};
 use gputools_core::{Result, os};
 
-use fields::Line;
+use fields::UsageRecord;
 use measure::Measurement;
 use options::Options;
 
@@ -39,7 +39,7 @@ pub fn run() -> Result<()> {
     let lines: Vec<_> = measurement
         .finish()
         .into_iter()
-        .map(|usage| Line {
+        .map(|usage| UsageRecord {
             usage,
             elapsed,
             cpu,

@@ -14,7 +14,7 @@ use crate::usage::{Hold, Usage};
 /// How long the driver may take once the command has ended.
 const LAST_WAIT: Duration = Duration::from_secs(5);
 
-/// Closing the pipe ends it.
+/// The measuring thread ends when the pipe is closed.
 pub struct Measurement(Result<(PipeWriter, Receiver<Result<Found>>)>, SoFar);
 
 impl Measurement {
@@ -38,7 +38,8 @@ impl Measurement {
         )
     }
 
-    /// Says what is doubtful. With nothing known, it gives one of no GPU.
+    /// Gives the usage of each GPU, and warns of anything doubtful. If nothing is known, it gives one
+    /// usage with no GPU.
     pub fn finish(self) -> Vec<Usage> {
         let end = Instant::now();
         let result = self.0.and_then(|(running, results)| {
@@ -63,7 +64,7 @@ impl Measurement {
     }
 }
 
-/// Those that the command held, or else all if that cannot be known.
+/// The GPUs that the command held, or all GPUs if that cannot be known.
 fn chosen(
     Found {
         mut usages,

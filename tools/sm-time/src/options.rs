@@ -10,7 +10,7 @@ use gputools_core::record::{Field, Getter};
 use gputools_core::units::Time;
 use gputools_core::{Result, os};
 
-use crate::fields::{EXTRAS, EXTRAS_OF_CAUSES, FIELDS, Line};
+use crate::fields::{EXTRAS, EXTRAS_OF_CAUSES, FIELDS, UsageRecord};
 use crate::follower::Settings;
 
 const TOOL: Tool = Tool {
@@ -35,7 +35,7 @@ pub struct Options {
     pub log: Option<PathBuf>,
     pub report: Option<PathBuf>,
     pub explains: bool,
-    pub fields: Vec<&'static Field<Getter<Line>>>,
+    pub fields: Vec<&'static Field<Getter<UsageRecord>>>,
     pub command: Command,
     pub common: Common,
 }

@@ -21,7 +21,7 @@ const LEAST_COVER: f64 = 0.95;
 pub enum Hold {
     #[default]
     No,
-    /// The driver does not tell who does, or by pids that mean nothing here.
+    /// The driver does not list the holders, or lists pids of another namespace.
     Perhaps,
     Yes,
 }
@@ -39,7 +39,7 @@ impl Hold {
 #[derive(Clone, Default)]
 pub struct Usage {
     pub gpu: Option<Gpu>,
-    /// The surest that it has been.
+    /// The strongest evidence so far that the command has held the GPU.
     pub hold: Hold,
     held: Option<Duration>,
     /// The time in which it may have been held, and was not measured.
@@ -81,7 +81,7 @@ impl Usage {
         }
     }
 
-    /// The command has held it for a further `span`, with these.
+    /// Notes that the command has held the GPU for a further `span`, during which it had these `holders`.
     pub fn add_holders(&mut self, holders: &Holders, span: Duration) {
         *self.held.get_or_insert_default() += span;
         self.memory_peak = self.memory_peak.max(holders.own_memory());
@@ -117,7 +117,7 @@ impl Usage {
         Some(self.work.width()? * f64::from(self.sms?))
     }
 
-    /// The work of other processes is in the figures, and would be taken for the command's.
+    /// The bottleneck. `None` if other processes used the GPU, as their work would be taken for the command's.
     pub fn verdict(&self) -> Option<Verdict> {
         let allowed = self
             .sm_limit()
@@ -142,7 +142,7 @@ impl Usage {
         self.others.as_ref().map(|pids| pids.len() as u64)
     }
 
-    /// Its values times their hours, unless too much of the time has none.
+    /// The sum of a series' values times their hours. `None` if too much of the time has no value.
     pub fn total(&self, series: &Series) -> Option<f64> {
         let seconds = self.account.seconds() + self.missed.as_secs_f64();
         series

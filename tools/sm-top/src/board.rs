@@ -12,7 +12,7 @@ use crate::processes::Holder;
 
 pub const MOST_HISTORY: usize = 60;
 
-/// From the most waste down.
+/// The states are ordered from the most wasteful to the least.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum State {
     Held,
@@ -28,7 +28,7 @@ pub enum State {
 }
 
 impl State {
-    /// Each with its word in a row, and its words in the summary.
+    /// Each state, with its word in a row and its words in the summary.
     #[rustfmt::skip]
     pub const ALL: [(Self, &str, &str); 7] = [
         (Self::Works, "works", "working"), (Self::Thin, "thin", "thin (only look busy)"), (Self::Busy, "busy", "busy (SMs unknown)"),
@@ -129,7 +129,7 @@ impl Board {
         Ok(())
     }
 
-    /// A GPU whose first window is still open.
+    /// Adds a GPU whose first window has not ended yet.
     pub fn announce(&mut self, names: &[&str], status: Status) -> Result<()> {
         // A GPU that never gives a reading goes stale.
         let status = Status {
@@ -153,7 +153,8 @@ impl Board {
     pub fn picture(&mut self) -> Picture {
         let now = self.ended.unwrap_or(self.start.elapsed());
         let gpus: Vec<_> = self.gpus.iter_mut().collect();
-        // A file arrives all at once, so its own times must tell. Live, a host's clock may be off.
+        // A file arrives all at once, so staleness is judged by its own times. That is not done for
+        // live input, where a host's clock may be wrong.
         let end = self
             .ended
             .and_then(|_| gpus.iter().filter_map(|(_, gpu)| gpu.status.time).max());

@@ -80,7 +80,7 @@ impl Feed {
     }
 
     fn sample(&self, mut monitor: Monitor, interval: Duration) -> Result<()> {
-        // What NVML has at once is shown at once, and the first window is short.
+        // The readings that need no window are shown at once, and the first window is short.
         let mut due = Some(monitor.mark() + LEAST_INTERVAL);
         let (gpus, host) = (monitor.gpus(), os::hostname().unwrap_or_default());
         let glance = |gpu: Gpu| {

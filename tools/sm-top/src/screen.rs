@@ -20,7 +20,7 @@ use signal_hook::iterator::Signals;
 use signal_hook::low_level::emulate_default_handler;
 
 pub struct Screen {
-    /// Its own clean-up would panic if the terminal has gone.
+    /// It is never dropped, because ratatui's clean-up would panic if the terminal has gone.
     terminal: ManuallyDrop<Terminal<CrosstermBackend<Stdout>>>,
     signals: Signals,
 }

@@ -4,7 +4,7 @@ use crate::baseline::Baseline;
 use crate::setup::Way;
 use crate::trial::{Figures, Outcome, Trial};
 
-/// A card with this `busy` makes a request wait for its turn.
+/// From this `busy` on, a request has to wait for its turn on the card.
 const FULL: f64 = 0.7;
 
 /// The trial of a way in which the most copies fit.

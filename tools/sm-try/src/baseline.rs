@@ -10,9 +10,9 @@ use crate::setup::{Setup, Way};
 use crate::speed::{Gauge, Speed, TOO_SHORT};
 use crate::trace::{Failure, Trace};
 
-/// Speeds that differ by less may be the same.
+/// Speeds that differ by less than this share may be the same.
 const USUAL_NOISE: f64 = 0.1;
-/// The same, for a job whose pace the host sets.
+/// The same share, for a job that mostly waits for the CPU.
 const HOST_NOISE: f64 = 0.3;
 /// A stretch with a smaller share of the work may not stand for the rest.
 const LEAST_MEASURED: f64 = 2.0 / 3.0;
@@ -83,7 +83,7 @@ pub fn measure<'a>(rig: &mut Rig<'a>) -> Result<Baseline<'a>> {
         },
     )?;
     let work = |trace| first_gauge.work(trace).iter().sum::<f64>();
-    // Under --for, a first run that warms up for long does more work for that reason.
+    // Under --for, a first run that warms up for long runs for longer, and so does more work. That is no fault.
     if second.is_whole && first.flaw.is_none() && work(&second) < work(&first) / 2.0 {
         return Err(Error::failed(DID_LESS));
     }

@@ -38,7 +38,7 @@ Copies that write checkpoints overwrite them: have them write in $SM_TRY_DIR.
     gpu_option: true,
 };
 
-/// More copies than this are a slip of the keyboard.
+/// A larger number of copies is taken for a typing mistake.
 const MOST_COPIES: u32 = 256;
 
 /// How speed is measured.
@@ -69,7 +69,7 @@ impl Method {
 
 pub struct Options {
     pub ways: Option<Vec<Way>>,
-    /// From the least up.
+    /// The numbers of `--copies`, in ascending order.
     pub copies: Option<Vec<u32>>,
     pub slowdown: Slowdown,
     pub method: Method,

@@ -79,7 +79,7 @@ impl<'a> Rig<'a> {
         })
     }
 
-    /// The ways to try. One that the user has named must be possible here; one of the usual need not.
+    /// The ways to try. A way that the user has named must be possible here, while a default way is just left out.
     pub fn possible_ways(&self) -> Result<Vec<Way>> {
         let named = self.options.ways.as_deref();
         let (mut ways, mut mps) = (Vec::new(), None);

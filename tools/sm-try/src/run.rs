@@ -49,7 +49,7 @@ impl Run<'_> {
         progress.show(&format!("{}: starting", self.title));
         let (daemon, variables) = rig.prepare(setup)?;
         let mut crew = Crew::new(daemon)?;
-        // What came before this run is no part of it.
+        // Readings from before this run must not count in it.
         let end = rig.meter.tick(&[])?.end;
         rig.meter.cut(end);
         let (start, cpu_before) = (Instant::now(), os::children_cpu());
@@ -127,7 +127,8 @@ impl Run<'_> {
         Ok(follower)
     }
 
-    /// Copies that take turns have run up to 2.3 times slower than their number explains.
+    /// The time after which a copy is taken to hang. Copies that take turns have run up to 2.3 times
+    /// slower than their number explains.
     fn patience(self, setup: &Setup, all_sms: u32) -> Option<Duration> {
         let narrowing = all_sms.div_ceil(setup.sms.max(1));
         Some(self.earlier?.elapsed * 3 * setup.copies.max(narrowing) + Duration::from_secs(10))
@@ -200,7 +201,7 @@ impl Run<'_> {
                 trace.is_whole = true;
                 return Ok(None);
             };
-            // Finding the stretch takes the longer, the longer the run.
+            // The search for the stretch takes longer as the run grows, so it is done less and less often.
             if length >= next_look {
                 next_look = length + 2 + length / 500;
                 let gauge = self

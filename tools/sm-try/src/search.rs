@@ -4,10 +4,10 @@ use gputools_core::Result;
 
 use crate::setup::Setup;
 
-/// Finds the last of `setups` that fits. They go from the fewest copies up, and `fits` runs one.
+/// Finds the last of `setups` that fits. They are ordered from the fewest copies up, and `fits` runs one of them.
 ///
-/// The copies double until they do not fit, and the gap is then halved. A trial with no
-/// figure ends the search, as more copies would meet even less.
+/// The copies double until they do not fit, and the gap is then halved. A trial with no figure ends the
+/// search, because more copies would overlap in time even less.
 pub fn search(
     setups: Vec<Setup>,
     tries_all: bool,

@@ -26,7 +26,7 @@ const LEAST_COVER: f64 = 0.8;
 
 /// Making a context shows as work in fewer steps.
 const FEWEST_WORKING_STEPS: usize = 5;
-/// The steps for which a job must print numbers while no work shows, for that not to be its loading.
+/// If a job prints numbers for this many steps while no work shows, it is working lightly and not loading.
 const LONG_PRINTING: usize = 100;
 /// The share of the time from the first work to the last that may be due to a late start.
 const MOST_LAG: f64 = 0.2;
@@ -36,7 +36,7 @@ const NO_READINGS: &str = "the GPU gave too few readings";
 
 /// Speeds, in any unit in which more is faster.
 pub struct Speed {
-    /// That of the slowest copy, or of the mean copy where the method cannot tell them apart.
+    /// The speed of the slowest copy, or of the mean copy if the method cannot tell the copies apart.
     pub each: f64,
     pub all: Option<f64>,
     pub busy: Option<f64>,
@@ -78,7 +78,7 @@ fn median(mut values: Vec<f64>) -> Option<f64> {
 
 /// The median of what a copy printed in the stretch, or else after it.
 fn typical(printed: &[Printed], steps: &Range<usize>) -> Result<f64, &'static str> {
-    /// A second and a half.
+    /// This many steps are a second and a half.
     const SLACK: usize = 15;
     let values = |within: Range<usize>| {
         let chosen = printed
@@ -118,7 +118,7 @@ impl<'a> Gauge<'a> {
         gauge
     }
 
-    /// The gauge for copies of the command whose run alone this is.
+    /// The gauge for copies of the command, given the trace of its run alone.
     pub fn for_copies(self, alone: &Trace) -> Self {
         let Some(stretch) = self.stretch(alone) else {
             return self;
@@ -184,7 +184,7 @@ impl<'a> Gauge<'a> {
         )
     }
 
-    /// The share of a run's work that the figure is of.
+    /// The share of a run's work that lies within the measured stretch.
     pub fn measured_share(&self, trace: &Trace) -> Option<f64> {
         let (work, stretch) = (self.work(trace), self.stretch(trace)?);
         let share = work.get(stretch.steps)?.iter().sum::<f64>() / work.iter().sum::<f64>();
@@ -195,7 +195,7 @@ impl<'a> Gauge<'a> {
         })
     }
 
-    /// The error is why no figure can be trusted.
+    /// The speed of a trial, or the reason why no figure can be trusted.
     pub fn speed(&self, trace: &Trace) -> Result<Speed, &'static str> {
         if let Some(flaw) = trace.flaw {
             return Err(flaw);

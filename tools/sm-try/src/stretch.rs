@@ -9,7 +9,8 @@ use std::time::Duration;
 
 /// A shorter stretch has too few readings.
 pub const LEAST_STRETCH: Duration = Duration::from_secs(2);
-/// Under this share of the usual level, the GPU does not work yet. Within it, the level has settled.
+/// Under this share of the usual level of work, the GPU has not begun to work. Within this share of
+/// that level, the work has settled.
 const TENTH: f64 = 0.1;
 
 /// How long the command alone holds the GPU before its stretch, and after it.
@@ -32,7 +33,8 @@ fn part<'a>(work: &'a [f64], range: &Range<usize>) -> &'a [f64] {
     work.get(range.clone()).unwrap_or_default()
 }
 
-/// The steps of `range` between those by which the shares `from` and `to` of its work are done, and their mean.
+/// The part of `range` that starts when the share `from` of its work is done and ends when the share
+/// `to` is done, and the mean work in that part.
 fn between(work: &[f64], range: &Range<usize>, from: f64, to: f64) -> Option<(Range<usize>, f64)> {
     let total = Some(part(work, range).iter().sum::<f64>()).filter(|&total| total > 0.0)?;
     let place = |share: f64| {
@@ -48,7 +50,8 @@ fn between(work: &[f64], range: &Range<usize>, from: f64, to: f64) -> Option<(Ra
     Some((middle, level))
 }
 
-/// How many of `values` to drop. `gain` takes their sum and their count, and must exceed `least`.
+/// How many of the first `values` to drop: the count with the greatest `gain`, or 0 if no gain exceeds
+/// `least`. `gain` takes the sum and the count of the dropped values.
 fn to_drop<'a>(
     values: impl Iterator<Item = &'a f64>,
     least: f64,
@@ -65,7 +68,7 @@ fn to_drop<'a>(
     best.1
 }
 
-/// `range`, less the start and the end outside `middle` that it gains the most to drop.
+/// `range` without the start and the end whose removal has the greatest `gain`. Nothing within `middle` is removed.
 fn trimmed(
     work: &[f64],
     range: &Range<usize>,
@@ -126,7 +129,7 @@ pub fn find(
     alone: Margins,
     ready: usize,
 ) -> Option<Stretch> {
-    /// A copy that has shown nothing for so long will not.
+    /// A copy that has shown no sign of work for this many steps is not waited for.
     const PATIENCE: usize = 100;
     let sum = |range: &Range<usize>| part(work, range).iter().sum::<f64>();
     let all = holds(holding, copies).max_by(|a, b| sum(a).total_cmp(&sum(b)))?;

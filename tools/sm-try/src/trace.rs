@@ -24,9 +24,9 @@ pub struct Failure {
 
 #[derive(Default)]
 pub struct Trace {
-    /// One for each tenth of a second, as is the next.
+    /// One reading for each step of a tenth of a second.
     pub readings: Vec<Reading>,
-    /// How many copies held the GPU.
+    /// How many copies held the GPU in each step.
     pub holding: Vec<u32>,
     /// For each copy, the numbers that the regex captured.
     pub printed: Vec<Vec<Printed>>,

@@ -12,7 +12,7 @@ use crate::setup::{Setup, Way};
 use crate::speed::Speed;
 use crate::trace::{Failure, Trace};
 
-/// Copies that use this share of the host's CPUs wait for them.
+/// Copies that use this share of the host's CPUs are likely to wait for the CPUs.
 const FULL_CPUS: f64 = 0.85;
 
 pub struct Figures {

@@ -9,9 +9,9 @@ pub(super) struct Counter {
     /// `None` for `active`, which is always read.
     pub(super) extra: Option<Extra>,
     pub(super) gpm: u32,
-    /// From GPM's unit to ours, which is DCGM's too.
+    /// Converts GPM's unit to ours, which is also DCGM's.
     pub(super) gpm_scale: f64,
-    /// `None` where watching it would make an older card take turns between its counters.
+    /// DCGM's field. `None` where watching the field would make an older card multiplex its counters.
     pub(super) dcgm: Option<u16>,
     pub(super) set: fn(&mut Reading, f64),
 }
@@ -33,7 +33,7 @@ pub(super) const COUNTERS: &[Counter] = &[
     Counter { extra: Some(Extra::PcieRx), gpm: gpm::PCIE_RX, gpm_scale: MIB, dcgm: Some(dcgm::PCIE_RX), set: |to, mean| to.pcie_rx = Some(mean.round() as u64) },
 ];
 
-/// Those that `plan` asks for, with `active` first.
+/// The counters that `plan` asks for, with that of `active` first.
 pub(super) fn wanted(plan: &Plan) -> impl Iterator<Item = &'static Counter> {
     let wanted = |counter: &&Counter| counter.extra.is_none_or(|extra| plan.wants(extra));
     COUNTERS.iter().filter(wanted)

@@ -11,20 +11,19 @@ use crate::driver::dcgm::{self, Connection};
 use crate::task::RETRY_EVERY;
 use crate::{Error, Result};
 
-/// Each fetch is a round trip to the engine, so one is made when a value should
-/// have come, and others only this far apart.
+/// The least time between two fetches while a value is awaited. Each fetch is a round trip to the engine.
 const POLL: Duration = Duration::from_millis(100);
 /// How much later than its timestamp a value can be fetched.
 const LAG: Duration = Duration::from_millis(10);
-/// The engine keeps values only as long as its least patient client asks.
+/// The longest time between two fetches. The engine keeps values only for the shortest time that any client asks for.
 const FETCH_EVERY: Duration = Duration::from_millis(700);
 /// How long to wait for a fresh watch's first real value, and for one that is due.
 const WARM_UP: Duration = Duration::from_secs(3);
 const OVERDUE: Duration = Duration::from_secs(1);
-/// A refused connection costs all of its patience.
+/// How long the first connection may take. libdcgm retries a refused connection for all of this time.
 const FIRST_PATIENCE: Duration = Duration::from_secs(1);
 const LATER_PATIENCE: Duration = Duration::from_millis(100);
-/// For a GPU that has been watched before.
+/// How often to try again for a GPU that has been watched before.
 const MEND_EVERY: Duration = Duration::from_secs(1);
 /// With no value for this long, the connection is made anew.
 const SILENCE: Duration = Duration::from_secs(10);
@@ -35,11 +34,11 @@ pub(super) struct Dcgm {
     inbox: Inbox,
     targets: Vec<Target>,
     connection: Option<Connection>,
-    /// The first failure within the open window.
+    /// The first failure within the current window.
     fault: Option<Error>,
-    /// The last fetch, on the wall clock and on ours.
+    /// When the last fetch was, on the wall clock and on the monotonic clock.
     fetched: (i64, Instant),
-    /// When it last connected, or had a value.
+    /// When the engine was last connected to, or last gave a value.
     heard: Instant,
     mended: Instant,
 }
@@ -59,7 +58,7 @@ impl Dcgm {
         }
     }
 
-    /// Connects if it must, and watches what is not watched.
+    /// Connects if there is no connection, and starts watching the GPUs that are not watched yet.
     fn watch(&mut self, patience: Duration) -> Result<()> {
         self.mended = Instant::now();
         let connection = match &mut self.connection {
@@ -88,7 +87,7 @@ impl Dcgm {
                 "the clock was set back, and DCGM's values go by it",
             ));
         }
-        // A silent feed must not make every fetch read the engine's whole history.
+        // A feed that has gone silent must not make every fetch read the engine's whole history.
         let recent = now.saturating_sub(micros(OVERDUE));
         let wanted = |feed: &Feed| match feed.flowing {
             true => feed.wanted_from(),
@@ -133,7 +132,7 @@ impl Dcgm {
         self.fetch_while(OVERDUE, |feed| feed.awaits(end))
     }
 
-    /// Any failure costs the connection, and with it every watch.
+    /// Drops the connection after any failure, and with it every watch.
     fn check(&mut self, result: Result<()>) {
         if let Err(error) = result {
             self.connection = None;
@@ -176,7 +175,7 @@ fn no_value() -> Error {
 }
 
 impl Probe for Dcgm {
-    /// Returns once values flow.
+    /// Returns once the engine has begun to give values.
     fn open(&mut self) -> Vec<Report> {
         self.targets.extend(self.inbox.take());
         let cold = |feed: &Feed| feed.counter.dcgm == Some(dcgm::SM_ACTIVE) && !feed.flowing;

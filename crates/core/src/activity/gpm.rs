@@ -25,26 +25,26 @@ pub(super) struct Gpm {
     uuid: Option<Uuid>,
     tracks: Vec<(&'static Counter, Track)>,
     grid: Grid,
-    /// Where the open span began; `None` after a failure.
+    /// The sample at which the current span began; `None` after a failure.
     last: Option<Point>,
-    /// Where the spans began for which `busy` has not been worked out.
+    /// The sample since which `busy` has not been computed.
     stretch: Option<Point>,
-    /// In percent, over the span before the open one.
+    /// The activity of the previous span, in percent.
     active: Option<f64>,
-    /// Whether DRAM is NaN only between two refreshes. Some devices have no other value.
+    /// Whether the DRAM counter has ever had a value. On some devices it is always NaN.
     has_dram: bool,
     counts_busy: bool,
     due: Instant,
-    /// The point of the grid up to which it has tried.
+    /// The latest point of the grid at which a sample was attempted.
     tried: Instant,
     was_late: bool,
-    /// The first failure within the open window, or one that lasts.
+    /// The first failure within the current window, or a failure that has not ended.
     fault: Option<Error>,
 }
 
 struct Point {
     sample: Sample,
-    /// The moment that it stands for.
+    /// The moment that the sample stands for, which may differ from when it was `taken`.
     at: Instant,
     taken: Instant,
 }
@@ -136,8 +136,8 @@ impl Gpm {
         let taken = Instant::now();
         self.tried = self.grid.floor(taken);
         self.due = self.tried + SPAN;
-        // The driver holds a call up while a context is made or freed, which is just
-        // when the load changes. Such a sample is off the grid, so the next one serves.
+        // The driver delays calls while a context is made or freed, which is just when the load
+        // changes. A delayed sample is off the grid, so the next sample is used instead.
         let prompt = asked >= self.tried && taken - self.tried <= PROMPT;
         self.was_late = !prompt && !self.was_late;
         let (sample, at) = (sample?, if prompt { self.tried } else { taken });
@@ -147,7 +147,8 @@ impl Gpm {
         Ok(())
     }
 
-    /// False if the counters may not have been refreshed since the span began.
+    /// Adds the span that ends at `to` to the tracks. False if the counters may not have been refreshed
+    /// since the span began.
     fn end_span(&mut self, to: Point, asked: Instant) -> Result<bool> {
         let Some(from) = &self.last else {
             self.last = Some(to);
@@ -168,7 +169,7 @@ impl Gpm {
             return Ok(false);
         }
         let before = self.active.replace(active);
-        // Cycles stand for time only if the clock stayed as it was, or nothing ran.
+        // A share of cycles equals a share of time only if the clock did not change, or nothing ran.
         let is_true = to.taken.duration_since(asked) + passed <= LONGEST_SPAN
             || active == 0.0
             || before.is_some_and(|before| (active - before).abs() <= STEADY * before);
@@ -193,8 +194,8 @@ impl Gpm {
         Ok(true)
     }
 
-    /// Two samples between the same two refreshes give "success" and 0% on a busy
-    /// GPU. DRAM tells that from an idle one, with 0/0 against a few bytes.
+    /// Two samples that no refresh lies between give "success" and 0% even on a busy GPU. The DRAM
+    /// counter tells the cases apart: it is then NaN, while an idle GPU still moves a few bytes.
     fn is_refreshed(&mut self, active: f64, dram: Option<f64>, passed: Duration) -> Result<bool> {
         let (moved, undefined) = (dram > Some(0.0), dram.is_some_and(f64::is_nan));
         if moved || active > 0.0 {
@@ -208,9 +209,9 @@ impl Gpm {
         }
     }
 
-    /// `busy` costs the driver 2 ms, eight times as much as a sample. So it is worked
-    /// out for several spans at once, as long as all of them had work or none had:
-    /// the clock that it counts changes only between those two.
+    /// Computing `busy` costs the driver 2 ms, eight times as much as a sample. So it is computed for
+    /// several spans at once, as long as all of them had work or none had. The clock changes only
+    /// between those two states.
     fn end_stretch(&mut self) -> Result<()> {
         let mut tracks = self.tracks.iter_mut();
         if let Some(from) = self.stretch.take()

@@ -17,7 +17,7 @@ pub(super) struct Window {
 }
 
 impl Window {
-    /// What is left of it for a GPU whose own window was last cut at `cut`. That moves on to its end.
+    /// The part of this window after `cut`, where one GPU's own window last ended. Moves `cut` to this window's end.
     pub(super) fn since(self, cut: &mut Option<Instant>) -> Self {
         let start = cut
             .replace(self.end)
@@ -27,19 +27,19 @@ impl Window {
 }
 
 impl Grid {
-    /// The last point up to `time`.
+    /// The last point of the grid that is not after `time`.
     pub(super) fn floor(self, time: Instant) -> Instant {
         let past = time.duration_since(self.0).as_nanos() % LEAST_INTERVAL.as_nanos();
         time.max(self.0) - Duration::from_nanos(past as u64)
     }
 
-    /// The first point from `time` on.
+    /// The first point of the grid that is not before `time`.
     pub(super) fn ceil(self, time: Instant) -> Instant {
         self.floor(time + LEAST_INTERVAL - Duration::from_nanos(1))
     }
 
-    /// Where a series of spans begins that is started now. The grid's own start serves
-    /// while it is near, so that a thread that wakes late does not cut the first window short.
+    /// The start for a series of spans that begins now. That is the grid's own start if it is recent,
+    /// so that a thread that wakes late does not shorten the first window.
     pub(super) fn opening(self) -> Instant {
         match self.0.elapsed() < Duration::from_secs(1) {
             true => self.0,
@@ -47,7 +47,7 @@ impl Grid {
         }
     }
 
-    /// A moment as a [`Track`](super::track::Track) takes it.
+    /// Converts a moment to the microseconds that a [`Track`](super::track::Track) takes.
     pub(super) fn micros(self, time: Instant) -> i64 {
         micros(time.duration_since(self.0))
     }

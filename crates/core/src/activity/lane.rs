@@ -1,4 +1,5 @@
-//! Runs a probe on a thread of its own, where it samples at its own pace and may hang alone.
+//! A lane runs one probe on a thread of its own. There the probe samples at its own pace, and a hang
+//! blocks nothing else.
 
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::sync::{Arc, Mutex};
@@ -11,24 +12,25 @@ use crate::{Error, Result};
 
 /// A source of readings for some GPUs. Any of its calls may hang.
 pub(super) trait Probe: Send {
-    /// Finds out which of them it can read. It tries the others again as it is tended.
+    /// Finds out which of its GPUs the probe can read. Later calls of `tend` try the others again.
     fn open(&mut self) -> Vec<Report>;
 
-    /// The first window begins with the grid, or has begun by now.
+    /// Starts sampling. The first window begins at the grid's start, or has already begun.
     fn begin(&mut self, grid: Grid);
 
-    /// Does what is due, and tells when more will be.
+    /// Takes the samples that are due, and tells when the next are due.
     fn tend(&mut self) -> Option<Instant>;
 
-    /// Ends the open window, which began where the one before ended: of the GPUs at the positions `only`, or else of all.
+    /// Ends the current window for the GPUs at the positions in `only`, or else for all. Each window
+    /// begins where the one before ended.
     fn read(&mut self, window: Window, only: Option<&[usize]>) -> Vec<Report>;
 }
 
-/// What a probe has to say of one GPU.
+/// A probe's result for one GPU.
 pub(super) struct Report {
-    /// Among the sampler's GPUs.
+    /// The GPU's index among the sampler's GPUs.
     pub(super) position: usize,
-    /// `None` unless this probe gives its `active`, or has done so.
+    /// `None` unless this probe gives the GPU's `active`, or has given it before.
     pub(super) source: Option<Source>,
     pub(super) outcome: Outcome,
 }
@@ -39,7 +41,7 @@ pub(super) type Answer = (usize, Vec<Report>);
 #[derive(Clone)]
 pub(super) enum Order {
     Open,
-    /// This one gets no answer.
+    /// The probe sends no answer to this order.
     Begin(Grid),
     Read(Window),
     /// Ends the windows of only the GPUs at these positions.
@@ -48,21 +50,21 @@ pub(super) enum Order {
 
 pub(super) struct Lane {
     state: State,
-    /// It has not answered its last order.
-    pub(super) owes: bool,
-    /// Why that was given up on, or why it has no thread.
+    /// Whether the lane has not yet answered its last order.
+    pub(super) is_awaited: bool,
+    /// Why the wait for that answer was given up, or why the lane has no thread.
     pub(super) trouble: Option<Error>,
     missed: Missed,
 }
 
-/// The end of the last window that a lane was not asked for. It is no order, as
-/// those would pile up before a lane that hangs.
+/// The end of the last window that a lane was not asked to read. It is not sent as an order, because
+/// orders would pile up while a lane hangs.
 type Missed = Arc<Mutex<Option<Instant>>>;
 
 enum State {
-    /// With no thread yet, and when to try for one.
+    /// The lane has no thread yet. Holds the probe, and the time at which to try to start a thread.
     Parked(Option<Box<dyn Probe>>, Instant),
-    /// The receiver is cut off when the thread has dropped its probe.
+    /// The receiver disconnects when the thread has dropped its probe.
     Running(Sender<Order>, Receiver<()>),
     Ended,
 }
@@ -71,7 +73,7 @@ impl Lane {
     pub(super) fn new(probe: impl Probe + 'static) -> Self {
         Self {
             state: State::Parked(Some(Box::new(probe)), Instant::now()),
-            owes: false,
+            is_awaited: false,
             trouble: None,
             missed: Missed::default(),
         }
@@ -85,12 +87,12 @@ impl Lane {
         matches!(self.state, State::Ended)
     }
 
-    /// Tells it that a window has ended without it.
+    /// Tells the lane that a window has ended without its readings.
     pub(super) fn miss(&self, end: Instant) {
         drop(self.missed.lock().map(|mut missed| *missed = Some(end)));
     }
 
-    /// Starts its thread and opens its probe, if that is due. True if it has done so now.
+    /// Starts the lane's thread and opens its probe, if that is due. True if this call has done so.
     pub(super) fn start(&mut self, number: usize, answers: &Sender<Answer>) -> bool {
         let State::Parked(probe, due) = &mut self.state else {
             return false;
@@ -106,27 +108,28 @@ impl Lane {
         self.order(Order::Open)
     }
 
-    /// True if an answer is now to be expected. A lane that hangs is not asked for another.
+    /// Sends an order, and tells whether an answer is to be expected. A lane that still owes an answer
+    /// gets no new order.
     pub(super) fn order(&mut self, order: Order) -> bool {
         let answered = !matches!(order, Order::Begin(_));
         let sent = match &self.state {
-            State::Running(orders, _) if !(answered && self.owes) => {
+            State::Running(orders, _) if !(answered && self.is_awaited) => {
                 orders.send(order.clone()).is_ok()
             }
             _ => false,
         };
         if sent && answered {
-            (self.owes, self.trouble) = (true, None);
+            (self.is_awaited, self.trouble) = (true, None);
         } else if let Order::Read(Window { end, .. }) | Order::Cut(end, _) = order {
             self.miss(end);
         }
         sent && answered
     }
 
-    /// Lets the probe clean up, which may hang too.
+    /// Lets the probe clean up, and waits at most `limit`, as cleaning up may hang too.
     pub(super) fn close(self, limit: Duration) {
         if let State::Running(orders, done) = self.state
-            && !self.owes
+            && !self.is_awaited
         {
             drop(orders);
             Patience::new(limit).receive(&done);
@@ -134,7 +137,7 @@ impl Lane {
     }
 }
 
-/// The probe is handed over only once there is a thread, so that it is not lost without one.
+/// The thread gets the probe only after it has started, so that the probe is not lost if no thread can be made.
 fn run(
     probe: &mut Option<Box<dyn Probe>>,
     number: usize,
@@ -161,7 +164,7 @@ fn serve(
     missed: &Missed,
     answer: impl Fn(Vec<Report>),
 ) {
-    // Where the open window began.
+    // Where the current window began.
     let mut mark: Option<Instant> = None;
     let close = |probe: &mut dyn Probe, mark: &mut Option<Instant>, end| {
         let start = mark.filter(|&start| start < end)?;
@@ -169,7 +172,7 @@ fn serve(
         Some(probe.read(Window { start, end }, None))
     };
     loop {
-        // What it has of the windows that it missed is no part of the open one.
+        // Samples from the windows that the lane missed must not count in the current one.
         if let Some(end) = missed.lock().ok().and_then(|missed| *missed) {
             close(probe, &mut mark, end);
         }

@@ -20,14 +20,15 @@ pub(super) struct Local {
     gpu: Gpu,
     plan: Plan,
     dcgm: Inbox,
-    /// DCGM watches the GPU for as long as this is kept, and sets it while that works.
+    /// Present if the GPU has been handed to DCGM, which watches it until this is dropped. The flag
+    /// tells whether DCGM is reading it.
     handed_over: Option<Arc<AtomicBool>>,
     gpm: Option<Gpm>,
     sensors: Option<Sensors>,
     grid: Option<Grid>,
-    /// When to choose again.
+    /// When to choose the source again.
     retry: Option<Instant>,
-    /// Where its latest window ended.
+    /// Where this GPU's latest window ended.
     cut: Option<Instant>,
 }
 
@@ -49,7 +50,7 @@ impl Local {
 
     fn choose(&mut self) -> Result<()> {
         let again = self.retry.replace(Instant::now() + RETRY_EVERY).is_some();
-        // A change of source would cost the open window.
+        // Changing the source would lose the current window's readings.
         let is_served = |served: &Arc<AtomicBool>| served.load(Ordering::Relaxed);
         if self.handed_over.as_ref().is_some_and(is_served) {
             return Ok(());
@@ -118,7 +119,7 @@ impl Probe for Local {
 
     fn tend(&mut self) -> Option<Instant> {
         if self.retry.is_some_and(|due| Instant::now() >= due) {
-            // The first failure has been reported.
+            // The first failure has been reported already, so later ones are dropped.
             drop(self.choose());
         }
         let gpm = self.gpm.as_mut().map(Gpm::tend);

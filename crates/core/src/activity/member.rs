@@ -1,4 +1,4 @@
-//! One GPU in a long run: its latest row, and what has been said of its faults.
+//! One GPU in a long run: its latest row, and which of its faults have been reported.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -21,26 +21,26 @@ pub struct Row {
     pub time: Option<Time>,
     pub window: Duration,
     pub reading: Reading,
-    /// `None` if they cannot be known.
+    /// The processes that held the GPU in the window. `None` if they cannot be known.
     pub holders: Option<Holders>,
     /// The jobs that a scheduler had given it to. `None` if they are not followed, or cannot be known.
     pub allocations: Option<Vec<Arc<Allocation>>>,
-    /// Why it has no source, if that was so at the start and still is.
+    /// Why the GPU has no source of SM activity, if it has had none since the start.
     pub lack: Option<Error>,
 }
 
 impl Row {
-    /// Those of its holders and its allocations, sorted and between commas. `None` if they are not known.
+    /// The users of the GPU's holders and allocations, sorted and between commas. `None` if they are not known.
     pub fn users(&self) -> Option<String> {
         tenancy::users(self.holders.as_ref(), &self.allocations)
     }
 
-    /// As [`users`](Self::users).
+    /// The jobs of the GPU's holders and allocations, in the same form as [`users`](Self::users).
     pub fn jobs(&self) -> Option<String> {
         tenancy::jobs(self.holders.as_ref(), &self.allocations)
     }
 
-    /// One of the names of each allocation, sorted and between commas.
+    /// The field that `name` picks from each allocation, sorted and between commas.
     pub fn of_allocations(&self, name: fn(&Allocation) -> &String) -> Option<String> {
         joined(
             self.allocations
@@ -61,19 +61,19 @@ impl Row {
 
 pub(super) struct Member {
     pub row: Row,
-    /// `None` until it has joined. It has no rows before that.
+    /// `None` until the GPU has had its first reading. It has no rows before that.
     pub health: Option<Health>,
-    /// The message that its present outage has had.
+    /// The error that has been reported for the GPU's present outage.
     reported: Option<Error>,
-    /// `None` once the fixed facts are all known.
+    /// Asks again for the GPU's fixed facts. `None` once they are all known.
     pub asking: Option<Retry<Facts>>,
     pci: Option<PciAddress>,
     pub tenancy: Tenancy,
-    /// Where a window of its own was last cut.
+    /// Where this GPU's window was last cut apart from the others.
     pub cut: Option<Instant>,
 }
 
-/// A fault is reported when it makes this worse, so an outage gets one message.
+/// A fault is reported only when it makes a GPU's health worse, so an outage gets one message.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
 pub(super) enum Health {
     Good,
@@ -82,7 +82,7 @@ pub(super) enum Health {
     Down,
 }
 
-/// What does not change of a GPU, as far as it is wanted.
+/// The facts of a GPU that do not change, as far as the plan asks for them.
 pub(super) struct Facts {
     name: Result<Option<String>>,
     /// Counting may have to start CUDA.
@@ -136,7 +136,7 @@ impl Member {
         self.row.gpu.label().order().0
     }
 
-    /// MIG devices come and go, and a reset may switch MIG on or off.
+    /// Whether the GPU's devices may change: MIG devices come and go, and a reset may switch MIG on or off.
     pub fn may_change(&self) -> bool {
         self.row.gpu.mig_mode() == Some(true) || self.health.is_none_or(|now| now == Health::Down)
     }
@@ -155,7 +155,7 @@ impl Member {
         Ok(())
     }
 
-    /// Where its open window began, if that of all GPUs began at `mark`.
+    /// Where this GPU's current window began, given that the common window began at `mark`.
     pub fn window_start(&self, mark: Instant) -> Instant {
         self.cut.map_or(mark, |cut| cut.max(mark))
     }
@@ -164,16 +164,18 @@ impl Member {
         self.row.gpu.is_in(&job.gpus, self.pci)
     }
 
-    /// Whether the readings that need no counters can be had of it.
+    /// Whether the GPU gives the readings that need no counters.
     pub fn has_sensors(&self) -> bool {
         self.row.gpu.nvml().is_some() && self.row.gpu.is_usable()
     }
 
-    /// Takes a window's outcome, and gives what is to be said of it. `needs_source` says that it has no rows without one.
+    /// Stores a window's outcome, and gives the error to report, if any. With `needs_source`, a GPU
+    /// that has no source gets no rows.
     pub fn take(&mut self, (reading, mut fault): Outcome, needs_source: bool) -> Option<Error> {
         self.row.reading = reading;
         let tenants = self.tenancy.close();
-        // At the end of a window that was cut, the memory is already the next tenant's.
+        // When a window is cut, the memory in use already belongs to the next job, so the peak within
+        // the window is used.
         self.row.reading.memory_used = tenants.seen.memory.or(reading.memory_used);
         (self.row.holders, self.row.allocations) = (tenants.seen.holders, tenants.allocations);
         let is_plain = self.row.source.is_none() && !needs_source && self.has_sensors();

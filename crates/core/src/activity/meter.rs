@@ -21,14 +21,14 @@ pub struct Meter {
 pub struct Tick {
     pub start: Instant,
     pub end: Instant,
-    /// Unless this is [`Wake::Time`], `end` has not come yet.
+    /// Why the step ended. Unless this is [`Wake::Time`], `end` is still in the future.
     pub wake: Wake,
     /// Who has held each GPU in this step.
     pub holders: Vec<Option<Holders>>,
 }
 
 impl Meter {
-    /// If no GPU can be read, it says so and follows only the holders.
+    /// If no GPU can be read, this prints a message, and the meter follows only the holders.
     pub fn open(list: &GpuList, plan: &Plan) -> Result<Self> {
         let monitor = Monitor::open_with(list, plan, WithoutSource::Accept);
         let gpus = match &monitor {
@@ -57,7 +57,7 @@ impl Meter {
         self.gpus.iter().map(|(gpu, _)| gpu)
     }
 
-    /// When the open window began; `None` if no GPU can be read.
+    /// When the current window began; `None` if no GPU can be read.
     pub fn mark(&self) -> Option<Instant> {
         self.monitor.as_ref().map(Monitor::mark)
     }
@@ -89,7 +89,7 @@ impl Meter {
         })
     }
 
-    /// Ends the open window and gives its rows, unless it is too short to have a reading.
+    /// Ends the current window and gives its rows, unless it is too short to have a reading.
     pub fn cut(&mut self, end: Instant) -> Vec<&Row> {
         match &mut self.monitor {
             Some(monitor) if end >= monitor.mark() + TICK => monitor.read_until(end),

@@ -34,13 +34,13 @@ use crate::units::parse_duration;
 /// The driver refreshes its counters ten times a second, so no shorter window has a value.
 pub const LEAST_INTERVAL: Duration = Duration::from_millis(100);
 
-/// The length of a span. It holds a whole number of refreshes, or a load with a rhythm
-/// of its own would be weighed unevenly. Two are as true as one, since a context raises
-/// the clock 300 ms before its first kernel and it falls 2 s after the last, and they
-/// cost half as much.
+/// The time between two samples of the counters. It must be a whole number of the driver's refreshes,
+/// or a periodic load would be weighed unevenly. Two refreshes cost half as much as one, and are as
+/// exact: a context raises the clock 300 ms before its first kernel, and the clock falls 2 s after the
+/// last.
 const SPAN: Duration = LEAST_INTERVAL.saturating_mul(2);
 
-/// Of a longer span, as after a stall, one value does not tell what happened when.
+/// A longer span, as after a stall, has only one value, which does not tell when in the span the work was done.
 const LONGEST_SPAN: Duration = Duration::from_secs(2);
 
 /// How long after its end a window can still be read.
@@ -71,7 +71,7 @@ pub struct Plan {
 }
 
 impl Plan {
-    /// From each GPU's usual source.
+    /// A plan that reads each GPU from its usual source.
     pub fn new(extras: &[Extra], dcgm: Address, timeout: Duration) -> Self {
         Self {
             source: None,

@@ -20,11 +20,11 @@ const WHAT_WORKS: &str =
 /// What becomes of a GPU that has no source of SM activity.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum WithoutSource {
-    /// It is reported as a failure, and has no rows.
+    /// The lack is reported as a failure, and the GPU has no rows.
     Refuse,
-    /// It is reported as a failure, and has rows with the readings that need no counters.
+    /// The lack is reported as a failure, and the GPU's rows have the readings that need no counters.
     Report,
-    /// It has such rows, and nothing is said. [`Row::lack`] tells why.
+    /// The GPU has such rows, and nothing is reported. [`Row::lack`] tells why it has no source.
     Accept,
 }
 
@@ -33,11 +33,11 @@ pub struct Monitor {
     plan: Plan,
     without_source: WithoutSource,
     sampler: Sampler,
-    /// By their positions in the sampler.
+    /// The GPUs, by their positions in the sampler.
     members: BTreeMap<usize, Member>,
     /// The numbers of the GPUs that have not opened.
     absent: BTreeSet<u32>,
-    /// By number, the GPUs that are opened anew now and then, to see what they have become.
+    /// The GPUs that are opened again from time to time to see whether they have changed, by number.
     surveys: BTreeMap<u32, Retry<Result<Vec<Gpu>>>>,
     grid: Grid,
     jobs: Option<JobFolder>,
@@ -118,7 +118,7 @@ impl Monitor {
         self.sampler.sources().iter().any(Option::is_some)
     }
 
-    /// All its GPUs, also those that have no rows so far.
+    /// All GPUs of the run, including those that have had no rows so far.
     pub fn gpus(&self) -> Vec<Gpu> {
         self.members
             .values()
@@ -126,17 +126,17 @@ impl Monitor {
             .collect()
     }
 
-    /// When the open window began.
+    /// When the current window began.
     pub fn mark(&self) -> Instant {
         self.sampler.mark()
     }
 
-    /// As [`os::wait`], while what has failed is tried again.
+    /// As [`os::wait`]. Meanwhile, the GPUs that have failed are tried again.
     pub fn wait(&mut self, until: Option<Instant>, watches: &[Watch<'_>]) -> Result<Wake> {
         self.wait_and_cut(until, watches, |_| Ok(()))
     }
 
-    /// The same, while `take` gets the rows of the windows that are cut.
+    /// As [`wait`](Self::wait). Meanwhile, `take` gets the rows of each window that is cut short.
     pub fn wait_and_cut(
         &mut self,
         until: Option<Instant>,
@@ -179,7 +179,8 @@ impl Monitor {
         }
     }
 
-    /// Ends the windows whose jobs or users have changed. None of them, nor what is left up to `until`, gets too short.
+    /// Ends the windows of the GPUs whose jobs or users have changed, unless that would leave too short
+    /// a window before the cut, or between it and `until`.
     fn look_and_cut(
         &mut self,
         until: Option<Instant>,
@@ -225,7 +226,7 @@ impl Monitor {
         }
     }
 
-    /// Makes `gpus` the members of that number. With none, the old ones stay, as `NA`.
+    /// Replaces the members of GPU `number` by `gpus`. If `gpus` is empty, the old members stay, and read `NA`.
     fn replace(&mut self, number: u32, gpus: Vec<Gpu>) {
         self.members.retain(|&position, member| {
             let stays = member.number() != number
@@ -257,14 +258,14 @@ impl Monitor {
             };
             let (gpu, plan) = (member.row.gpu.afresh(), self.plan.clone());
             if let Some(facts) = retry.poll(move || facts(&gpu, &plan)) {
-                // This GPU has had its message.
+                // This GPU's failure has been reported already.
                 drop(member.learn(facts));
             }
         }
         self.sampler.tend();
     }
 
-    /// Ends the open window when it was `due`, or else now, and begins the next.
+    /// Ends the current window at `due`, or else now, and begins the next.
     pub fn read(&mut self, due: Option<Instant>) -> Vec<&Row> {
         let round = match due {
             Some(due) => self.sampler.read_due(due),
@@ -274,7 +275,7 @@ impl Monitor {
         self.rows(round, self.mark(), None)
     }
 
-    /// Ends it in hindsight, at a moment of the last few seconds.
+    /// Ends the current window at `end`, which may lie a few seconds in the past.
     pub fn read_until(&mut self, end: Instant) -> Vec<&Row> {
         let round = self.sampler.read_until(end);
         self.look(end);
@@ -293,7 +294,7 @@ impl Monitor {
                 continue;
             };
             let window = end.duration_since(member.window_start(end - round.window));
-            // A signal may come just after a cut.
+            // A signal may come just after a cut, and leave a window that is too short to have a reading.
             if window < round.window.min(LEAST_INTERVAL) {
                 continue;
             }
@@ -310,7 +311,7 @@ impl Monitor {
             .iter()
             .filter_map(|position| self.members.get(position));
         let mut rows: Vec<&Row> = members.map(|member| &member.row).collect();
-        // Those that came late are at the end.
+        // GPUs that joined late are at the end, so the rows may need sorting.
         if self.list.is_one_name() {
             rows.sort_by_key(|row| row.gpu.label().order());
         }

@@ -20,7 +20,7 @@ pub enum Extra {
     Throttle,
     PcieTx,
     PcieRx,
-    /// Of a [`Row`](super::Row), as are the next two.
+    /// This and the next two are fields of a [`Row`](super::Row), and not of a [`Reading`].
     Name,
     Sms,
     Holders,
@@ -104,7 +104,7 @@ pub type Outcome = (Reading, Option<Error>);
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Throttle(pub(super) u64);
 
-/// From the lowest bit up.
+/// nvidia-smi's name for each reason, from the lowest bit up.
 const NAMES: [&str; 11] = [
     "gpu_idle",
     "applications_clocks_setting",
@@ -129,9 +129,10 @@ impl Throttle {
         Self(bits.fold(0, |all, bit| all | 1 << bit))
     }
 
-    /// Those of the reasons that slow a GPU at work, such as power and heat, together with those of `earlier`.
+    /// The reasons that slow a working GPU, such as power and heat, joined with those of `earlier`.
+    /// `None` if there are none.
     pub fn slowing(self, earlier: Option<Self>) -> Option<Self> {
-        /// Idleness, the clocks that an admin has set, and the display's.
+        /// These bits stand for idleness, for clocks that an admin has set, and for the display's clock.
         const HARMLESS: u64 = 0x1 | 0x2 | 0x100;
         let bits = self.0 & !HARMLESS | earlier.map_or(0, |earlier| earlier.0);
         (bits != 0).then_some(Self(bits))

@@ -14,10 +14,10 @@ use crate::task::Patience;
 use crate::units::Time;
 use crate::{Error, Status};
 
-/// How long a round waits at least for a GPU once another has answered. Freeing a
-/// large context can hold the driver up for a second.
+/// The least time that a round waits for a GPU once another has answered. Freeing a large context can
+/// block the driver for a second.
 const GRACE: Duration = Duration::from_secs(2);
-/// The lane of all GPUs that DCGM serves. Each GPU's own follows, in their order.
+/// The index of the lane that serves all GPUs on DCGM. Each GPU's own lane follows, in the order of the GPUs.
 const DCGM: usize = 0;
 
 pub struct Sampler {
@@ -29,7 +29,7 @@ pub struct Sampler {
     answers: (Sender<Answer>, Receiver<Answer>),
     /// `None` until the first window begins.
     grid: Option<Grid>,
-    /// Where the open window began.
+    /// Where the current window began.
     mark: Instant,
     /// When the last round was complete.
     ready: Instant,
@@ -55,7 +55,7 @@ impl Sampler {
         sampler
     }
 
-    /// Gives too, for each GPU, why it has no source.
+    /// Also gives, for each GPU, the reason if it has no source.
     pub(super) fn start(gpus: &[Gpu], plan: &Plan) -> (Self, Vec<Option<Error>>) {
         let inbox = Inbox::default();
         let mut sampler = Self {
@@ -71,7 +71,7 @@ impl Sampler {
         gpus.iter().for_each(|gpu| sampler.add(gpu));
         let mut outcomes = vec![Outcome::default(); gpus.len()];
         sampler.find_sources(&mut outcomes);
-        sampler.blame(&mut outcomes);
+        sampler.add_lane_errors(&mut outcomes);
         sampler.mark = Instant::now();
         let grid = *sampler.grid.insert(Grid(sampler.mark));
         sampler.order_all(Order::Begin(grid));
@@ -87,8 +87,8 @@ impl Sampler {
         self.gather(asked, &mut patience, outcomes, |report| {
             report.outcome.1.is_none()
         });
-        // Then DCGM, if GPUs have been handed over to it. A slow GPU may yet be the
-        // only one with a source.
+        // Next comes DCGM, if any GPU has been handed to it. While no GPU has a source, a slow one is
+        // waited for, as it may be the only one to get one.
         let mut patience = Patience::for_start(self.plan.timeout);
         let has_source = |report: &Report| report.source.is_some();
         if self.sources.iter().any(Option::is_some) {
@@ -98,14 +98,18 @@ impl Sampler {
         if !asked.is_empty() {
             self.gather(asked, &mut patience, outcomes, has_source);
             if self.sources.iter().all(Option::is_none) {
-                let owing = self.lanes.iter().enumerate().filter(|(_, lane)| lane.owes);
-                let owing = owing.map(|(number, _)| number).collect();
-                self.gather(owing, &mut patience, outcomes, has_source);
+                let awaited = self
+                    .lanes
+                    .iter()
+                    .enumerate()
+                    .filter(|(_, lane)| lane.is_awaited);
+                let awaited = awaited.map(|(number, _)| number).collect();
+                self.gather(awaited, &mut patience, outcomes, has_source);
             }
         }
     }
 
-    /// Its position is the next one.
+    /// Adds a GPU at the next position.
     pub(super) fn add(&mut self, gpu: &Gpu) {
         let (position, inbox) = (self.sources.len(), self.inbox.clone());
         let lane = Lane::new(Local::new(position, gpu.clone(), self.plan.clone(), inbox));
@@ -126,18 +130,18 @@ impl Sampler {
         &self.sources
     }
 
-    /// When the open window began.
+    /// When the current window began.
     pub fn mark(&self) -> Instant {
         self.mark
     }
 
-    /// Ends the open window now, and begins the next.
+    /// Ends the current window now, and begins the next.
     pub fn read(&mut self) -> Round {
         self.read_until(Instant::now())
     }
 
-    /// Ends the open window at `due`, which has come. After a stall it ends about now
-    /// instead, unless the stall was the last round's wait for a slow GPU.
+    /// Ends the current window at `due`, which has passed. After a stall, the window ends about now
+    /// instead, unless the stall was the previous round's wait for a slow GPU.
     pub(super) fn read_due(&mut self, due: Instant) -> Round {
         match due <= self.ready && due.elapsed() < HINDSIGHT {
             true => self.read_until(due),
@@ -173,7 +177,7 @@ impl Sampler {
     fn round(&mut self, asked: Vec<usize>, start: Instant, end: Instant) -> Round {
         let time = Time::now().and_then(|now| now.before(end.elapsed()));
         let mut readings = vec![Outcome::default(); self.sources.len()];
-        // The longer the window, the more is lost with it.
+        // A longer window is worth a longer wait, as more is lost if it gets no reading.
         let grace = (end.duration_since(start) / 4).clamp(GRACE, 2 * HINDSIGHT);
         let grace = Duration::from_secs(grace.as_secs());
         let mut patience = Patience::with_grace(self.plan.timeout, grace);
@@ -184,7 +188,7 @@ impl Sampler {
                 || fault.is_none() && sources.get(report.position) == Some(&None)
         };
         self.gather(asked, &mut patience, &mut readings, has_value);
-        self.blame(&mut readings);
+        self.add_lane_errors(&mut readings);
         self.ready = Instant::now();
         Round {
             time,
@@ -193,8 +197,8 @@ impl Sampler {
         }
     }
 
-    /// How often [`tend`](Self::tend) should be called within a long window, if at all,
-    /// for GPUs that have no source yet to get one.
+    /// How often [`tend`](Self::tend) should be called within a long window, so that GPUs with no
+    /// source can get one. `None` if that is not needed.
     pub fn tend_every(&self) -> Option<Duration> {
         let own = self.lanes.iter().skip(1);
         let unsettled = own
@@ -210,7 +214,7 @@ impl Sampler {
         self.start_lanes();
     }
 
-    /// The lanes that have been started now, and so owe an answer.
+    /// Starts the lanes that are due, and gives their numbers. Each of them then owes an answer.
     fn start_lanes(&mut self) -> Vec<usize> {
         let needs_dcgm = !self.inbox.is_empty();
         let mut started = Vec::new();
@@ -232,10 +236,10 @@ impl Sampler {
 
     fn accept(&mut self, (number, reports): &Answer) {
         if let Some(lane) = self.lanes.get_mut(*number) {
-            lane.owes = false;
+            lane.is_awaited = false;
         }
         for report in reports {
-            // A GPU that has got GPM has been taken back from DCGM.
+            // A GPU that GPM now serves is no longer DCGM's.
             let slot = self.sources.get_mut(report.position);
             if let Some(source) = slot.filter(|source| **source != Some(Source::Gpm)) {
                 *source = report.source.or(*source);
@@ -256,7 +260,7 @@ impl Sampler {
             && let Some(answer) = patience.receive(&self.answers.1)
         {
             self.accept(&answer);
-            // One that has hung may be back, with a window that is long past.
+            // A lane that hung may answer now for a window that is long past. Such an answer is dropped.
             if asked.extract_if(.., |number| *number == answer.0).count() > 0 {
                 if answer.1.iter().any(&is_good) {
                     patience.one_answered();
@@ -272,7 +276,8 @@ impl Sampler {
                 lane.trouble = Some(patience.error());
             }
         }
-        // The source's own figures and faults come first, and a failure before the lack of a source.
+        // The figures and faults of the GPU's source take precedence, and a failure takes precedence
+        // over the lack of a source.
         let is_lack = |fault: &Error| fault.status() == Status::Unavailable;
         reports.sort_by_key(|report| {
             (
@@ -290,8 +295,8 @@ impl Sampler {
         }
     }
 
-    /// Gives the trouble of lanes that have not answered to their GPUs.
-    fn blame(&self, outcomes: &mut [Outcome]) {
+    /// Gives each GPU whose lane has not answered the error of that lane.
+    fn add_lane_errors(&self, outcomes: &mut [Outcome]) {
         let trouble = |number: usize| self.lanes.get(number)?.trouble.clone();
         for (position, ((_, fault), source)) in outcomes.iter_mut().zip(&self.sources).enumerate() {
             let dcgm = || trouble(DCGM).filter(|_| *source != Some(Source::Gpm));

@@ -10,11 +10,11 @@ use crate::gpu::Uuid;
 use crate::units::Ratio;
 use crate::{Error, Result};
 
-/// A reading of which a window has the mean.
+/// A reading that is polled, and averaged over each window.
 struct Sensor {
     extra: Extra,
     every: Duration,
-    /// Its value for the time since it was last polled.
+    /// Reads the value for the given time, which has passed since the last poll.
     poll: fn(&Device, Duration) -> Result<Option<f64>>,
     set: fn(&mut Reading, f64),
 }
@@ -32,11 +32,11 @@ pub(super) struct Sensors {
     uuid: Option<Uuid>,
     plan: Plan,
     grid: Grid,
-    /// Each with the time of its last poll.
+    /// Each sensor with its values and the time of its last poll.
     tracks: Vec<(&'static Sensor, Track, Instant)>,
-    /// The reasons seen in the open window, and when they were last polled.
+    /// The throttle reasons seen in the current window, and when they were last polled.
     throttle: (Option<u64>, Instant),
-    /// The first failure within the open window.
+    /// The first failure within the current window.
     fault: Option<Error>,
 }
 
@@ -57,7 +57,7 @@ impl Sensors {
         }
     }
 
-    /// Stops polling for what a counter gives.
+    /// Stops polling for `extra`, because a counter gives it.
     pub(super) fn leave(&mut self, extra: Extra) {
         self.tracks.retain(|(sensor, ..)| sensor.extra != extra);
     }
@@ -139,7 +139,7 @@ impl Sensors {
     }
 }
 
-/// One sensor that fails does not cost the others.
+/// Keeps the first failure in `fault`, so that one failing sensor does not stop the others.
 fn noting<T>(fault: &mut Option<Error>, result: Result<Option<T>>) -> Option<T> {
     result.map_err(|error| fault.get_or_insert(error)).ok()?
 }

@@ -1,4 +1,4 @@
-//! Who has one GPU in its open window, by process or by allocation, and when that has changed.
+//! Who has one GPU in its current window, by process or by allocation, and when that has changed.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use crate::client::{Allocation, Client, Holders, Sighting, Watcher, joined};
 use crate::gpu::Gpu;
 
-/// Making a context takes longer, so that hardly any holder goes unseen.
+/// How often the holders are listed. Making a context takes longer than this, so hardly any holder is missed.
 const LOOK_FOR_HOLDERS: Duration = Duration::from_millis(300);
 /// How long the driver gets to list the holders, when an allocation has changed.
 const PATIENCE: Duration = Duration::from_millis(15);
@@ -14,7 +14,8 @@ const PATIENCE: Duration = Duration::from_millis(15);
 /// `None` where the allocations are not known.
 pub(super) type Allocations = Option<Vec<Arc<Allocation>>>;
 
-/// The names that holders and allocations give. With an allocation, a process that cannot be seen is taken to be its.
+/// The names that holders and allocations give. On an allocated GPU, a process that cannot be seen is
+/// taken to belong to the allocation.
 fn names(
     holders: Option<&Holders>,
     allocations: &Allocations,
@@ -57,7 +58,7 @@ impl Tenants {
         }
     }
 
-    /// Whether the jobs or the users are others. A look that has failed shows no change.
+    /// Whether the jobs or the users differ. A list of holders that could not be read counts as no change.
     fn differ(&self, other: &Self) -> bool {
         let both = self.seen.holders.as_ref().zip(other.seen.holders.as_ref());
         let names =
@@ -83,12 +84,12 @@ impl Tenants {
 #[derive(Default)]
 pub(super) struct Tenancy {
     watcher: Option<Watcher>,
-    /// Whether a window is to have only one set of jobs and users.
+    /// Whether a window ends when its jobs or users change.
     cuts: bool,
     allocations: Allocations,
-    /// Those of the open window. `None` until its first look.
+    /// The tenants of the current window. `None` until they have first been listed.
     open: Option<Tenants>,
-    /// The others that have come since, and when they came.
+    /// The different tenants that have come since, and when they came. They get the next window.
     next: Option<(Tenants, Instant)>,
 }
 
@@ -109,7 +110,8 @@ impl Tenancy {
     pub fn look(&mut self, allocations: Allocations, now: Instant) {
         let is_reallocated = self.cuts && allocations != self.allocations;
         if is_reallocated {
-            // The looks so far belong to the old jobs, and the latest may still show their processes.
+            // The lists so far belong to the old jobs. Even the latest may still show their processes,
+            // so a fresh one is waited for.
             match self.open {
                 Some(_) => self.take_in(now, false),
                 None => drop(self.watcher.as_ref().map(Watcher::take)),
@@ -131,7 +133,7 @@ impl Tenancy {
         let earlier = self.next.take().map(|(_, came)| came);
         match &mut self.open {
             Some(open) if self.cuts && open.differ(&tenants) => {
-                // A new process may have worked ever since the look before.
+                // A new process may have worked ever since the previous list was made.
                 let is_arrival = !is_reallocated && tenants.has_process_beyond(open);
                 let came = tenants.seen.since.filter(|_| is_arrival).unwrap_or(now);
                 self.next = Some((tenants, earlier.unwrap_or(came)));
@@ -141,12 +143,12 @@ impl Tenancy {
         }
     }
 
-    /// When the jobs or the users became others than those of the open window.
+    /// When the jobs or the users changed, if they now differ from those of the current window.
     pub fn changed(&self) -> Option<Instant> {
         self.next.as_ref().map(|&(_, came)| came)
     }
 
-    /// Ends the open window, and gives its tenants.
+    /// Ends the current window, and gives its tenants.
     pub fn close(&mut self) -> Tenants {
         let next = self.next.take().map(|(tenants, _)| tenants);
         std::mem::replace(&mut self.open, next).unwrap_or_default()

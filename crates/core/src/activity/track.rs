@@ -12,9 +12,9 @@ const LEAST_COVER: f64 = 0.8;
 /// One reading of one GPU.
 #[derive(Default)]
 pub(super) struct Track {
-    /// When the open window began.
+    /// When the current window began.
     start: i64,
-    /// Those that may reach past the end of the open window: from, to, mean.
+    /// The spans that may reach past the end of the current window, each as its start, its end and its mean.
     spans: VecDeque<(i64, i64, f64)>,
     sum: f64,
     covered: i64,
@@ -25,7 +25,7 @@ impl Track {
     pub(super) fn add(&mut self, from: i64, to: i64, value: Option<f64>) {
         let value = value.filter(|value| value.is_finite() && *value >= 0.0);
         self.spans.extend(value.map(|value| (from, to, value)));
-        // So a long window takes no memory.
+        // Old spans are added up, so that a long window takes no more memory than a short one.
         self.fold(to.saturating_sub(2 * micros(HINDSIGHT)));
     }
 
@@ -42,7 +42,7 @@ impl Track {
         }
     }
 
-    /// Goes on with a clock that may have been set, keeping what the open window has so far.
+    /// Continues at `time` on a clock that may have been set, and keeps what the current window has so far.
     pub(super) fn resume(&mut self, time: i64) {
         self.fold(time);
         self.spans.clear();

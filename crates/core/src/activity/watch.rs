@@ -16,7 +16,7 @@ use crate::driver::nvml::{self, Instance};
 use crate::gpu::Uuid;
 use crate::{Error, Result};
 
-/// GPUs on their way to the DCGM probe.
+/// The GPUs that have been handed to the DCGM probe, until its thread takes them.
 #[derive(Clone, Default)]
 pub(super) struct Inbox(Arc<Mutex<Vec<Target>>>);
 
@@ -51,25 +51,26 @@ pub(super) fn dcgm_may_serve(device: &nvml::Device) -> Result<bool> {
 /// A GPU, in the terms in which the engine can find it.
 pub(super) struct Target {
     pub(super) position: usize,
-    /// Where its latest window ended.
+    /// Where this GPU's latest window ended.
     pub(super) cut: Option<Instant>,
     board: Uuid,
     model: Option<String>,
     instance: Option<Instance>,
-    /// Why GPM does not serve it, if that was tried.
+    /// Why GPM does not serve the GPU, if GPM was tried.
     no_gpm: Option<Error>,
     may_be_served: bool,
-    /// Set while the engine watches it.
+    /// The flag is set while the engine watches the GPU. Once its owner drops it, the GPU is no longer wanted.
     wanted: Weak<AtomicBool>,
-    /// The engine's name for it while it is watched.
+    /// The engine's name for the GPU while it is watched, or why it is not watched.
     pub(super) entity: Result<Entity>,
     pub(super) has_been_watched: bool,
-    /// That of `active` is the first.
+    /// One feed for each field, with that of `active` first.
     pub(super) feeds: Vec<Feed>,
 }
 
 impl Target {
-    /// It is wanted for as long as the second value is kept, which tells whether it is served.
+    /// Also gives a flag that tells whether DCGM serves the GPU. The GPU is watched for as long as the
+    /// caller keeps that flag.
     pub(super) fn new(
         position: usize,
         device: &nvml::Device,
@@ -128,8 +129,8 @@ impl Target {
             .collect()
     }
 
-    /// `busy` can be polled instead, a MIG device has no PCIe of its own, and few figures
-    /// need `fp32`, so none of them is worth the other readings.
+    /// Watches one GPU, with fewer fields if the engine refuses the full set. `busy` can be polled
+    /// instead, a MIG device has no PCIe traffic of its own, and few figures need `fp32`.
     fn watch_alone(&self, entity: Entity, connection: &mut Connection) -> Result<()> {
         let all = self.fields(|_| true);
         let fewer = self.fields(|extra| {
@@ -144,7 +145,7 @@ impl Target {
         }
     }
 
-    /// Ends the open window at `end`.
+    /// Ends the current window at `end`.
     pub(super) fn close(&mut self, end: i64, length: i64) -> Reading {
         let mut reading = Reading::default();
         for feed in &mut self.feeds {
@@ -181,7 +182,7 @@ pub(super) struct Feed {
     start: i64,
     /// The time of the newest value; `None` before the first.
     newest: Option<i64>,
-    /// Whether the newest value was a real one.
+    /// Whether the newest value was a number, and not one of DCGM's blanks.
     pub(super) flowing: bool,
 }
 
@@ -196,7 +197,7 @@ impl Feed {
         }
     }
 
-    /// Goes on under a new watch.
+    /// Continues under a new watch that began at `start`.
     fn resume(&mut self, start: i64) {
         self.track.resume(start);
         (self.start, self.newest, self.flowing) = (start, None, false);
@@ -223,7 +224,7 @@ impl Feed {
             .map_or(self.start, |newest| newest.saturating_add(1))
     }
 
-    /// Whether a value is to be expected that reaches `time`.
+    /// Whether a value that reaches `time` has yet to come, and can be expected.
     pub(super) fn awaits(&self, time: i64) -> bool {
         self.flowing && self.wanted_from() <= time
     }
@@ -259,7 +260,7 @@ pub(super) fn watch_the_rest(targets: &mut [Target], connection: &mut Connection
     Ok(())
 }
 
-/// The engine's clock.
+/// The wall clock in microseconds, which the engine's timestamps use too.
 pub(super) fn wall_clock() -> i64 {
     SystemTime::now()
         .duration_since(UNIX_EPOCH)

@@ -1,5 +1,4 @@
-//! Compute capabilities, and what is known about each. One that is not in the
-//! table gets no guess.
+//! Compute capabilities, and what is known about each. Nothing is guessed about a capability that is not in the table.
 
 use std::fmt;
 
@@ -21,13 +20,13 @@ enum Targets {
     Family,
 }
 
-struct Row {
+struct Architecture {
     capability: Capability,
     name: Option<&'static str>,
     cores_per_sm: Option<u32>,
     targets: Targets,
     first_toolkit: &'static str,
-    /// `None` while the newest toolkit has it.
+    /// The last CUDA toolkit that compiles for it; `None` if the newest still does.
     last_toolkit: Option<&'static str>,
 }
 
@@ -39,8 +38,8 @@ const fn row(
     targets: Targets,
     first_toolkit: &'static str,
     last_toolkit: Option<&'static str>,
-) -> Row {
-    Row {
+) -> Architecture {
+    Architecture {
         capability: Capability { major, minor },
         name,
         cores_per_sm,
@@ -53,7 +52,7 @@ const fn row(
 /// Names and cores are from NVIDIA's cuda-samples, targets from ptxas 12.8 to
 /// 13.5, and toolkits from CUDA.jl.
 #[rustfmt::skip]
-const TABLE: &[Row] = &[
+const TABLE: &[Architecture] = &[
     row(3, 0, Some("Kepler"), Some(192), Plain, "4.2", Some("10.2")),
     row(3, 2, Some("Kepler"), Some(192), Plain, "6.0", Some("10.2")),
     row(3, 5, Some("Kepler"), Some(192), Plain, "5.0", Some("11.8")),
@@ -91,7 +90,7 @@ impl Capability {
         (major > 0).then_some(Self { major, minor })
     }
 
-    fn row(self) -> Option<&'static Row> {
+    fn row(self) -> Option<&'static Architecture> {
         TABLE.iter().find(|row| row.capability == self)
     }
 

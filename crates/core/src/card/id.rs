@@ -14,7 +14,7 @@ pub enum Label {
 }
 
 impl Label {
-    /// Sorts as `all` lists them.
+    /// A key that sorts GPUs in the order in which `all` lists them.
     pub(crate) fn order(self) -> (u32, u32) {
         match self {
             Self::Whole(index) => (index, 0),
@@ -33,7 +33,7 @@ impl fmt::Display for Label {
     }
 }
 
-/// `GPU-…` or `MIG-…`. Two are equal if their digits are: only NVML gives the prefix.
+/// `GPU-…` or `MIG-…`. Two UUIDs are equal if their digits are, because only NVML gives the prefix.
 #[derive(Clone, Debug, Eq)]
 pub struct Uuid(String);
 

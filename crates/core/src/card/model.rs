@@ -21,9 +21,9 @@ pub struct Profile {
 pub struct Model {
     pub name: String,
     pub sms: u32,
-    /// What CUDA can use of it.
+    /// The memory that CUDA can use.
     pub memory: Option<Bytes>,
-    /// The smallest first. Empty if it has no MIG, or they are not known.
+    /// The MIG profiles, from the smallest up. Empty if the card has no MIG, or they are not known.
     pub profiles: Vec<Profile>,
     /// The names of its other profiles, whose sizes are not known.
     pub unknown_profiles: &'static [&'static str],
@@ -67,7 +67,8 @@ impl Model {
         Self::find(|own| *own == name).next()
     }
 
-    /// The models that a user may mean, such as the three of `h100`. Those whose profiles are all known hide the others.
+    /// The models that a user may mean by a few words, such as the three of `h100`. If some of them
+    /// have all their profiles known, only those are given.
     pub fn like(name: &str) -> Vec<Self> {
         let wanted = words(name);
         let has_all =

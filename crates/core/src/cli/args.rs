@@ -54,7 +54,7 @@ impl Args {
         args.also_listing(fields)
     }
 
-    /// For a tool that has no other format.
+    /// Makes `table` the only format that `-f` accepts.
     #[must_use]
     pub fn only_tables(mut self) -> Self {
         self.only_tables = true;
@@ -149,7 +149,7 @@ impl Args {
         Ok(None)
     }
 
-    /// Exactly the operands that the help text calls `names`.
+    /// Checks that there is exactly one operand for each of `names`, which are the help text's names for them.
     pub fn exactly<const N: usize>(
         &self,
         names: [&str; N],

@@ -18,7 +18,7 @@ pub struct Common {
     pub(super) fields: Fields,
     pub(super) header: bool,
     pub(super) is_human: bool,
-    /// With `--human`, those of the tool's fields.
+    /// With `--human`, the unit of each of the tool's fields.
     pub(super) units: Vec<(&'static str, Unit)>,
 }
 
@@ -93,7 +93,7 @@ impl Common {
         self.choose(table, implied, &[])
     }
 
-    /// The same, of a record that also has these `keys` of the user's, which `-o` may name.
+    /// The fields to print in a record that also has the user's own `keys`. `-o` may name those keys too.
     pub fn fields_beside<'t, G>(
         &self,
         table: &'t [Field<G>],
@@ -102,7 +102,8 @@ impl Common {
         self.fields_with(table, &[], keys)
     }
 
-    /// With both `implied` fields and the user's `keys`. A key takes the place of a field of its name.
+    /// As [`fields`](Self::fields), for a record that also has the user's own `keys`. A key replaces a
+    /// field of the same name.
     pub fn fields_with<'t, G>(
         &self,
         table: &'t [Field<G>],
@@ -114,7 +115,7 @@ impl Common {
         Ok(fields)
     }
 
-    /// Gives such a record the keys and the order of `-o`.
+    /// Picks and orders a record's pairs as `-o` names them.
     pub fn arrange<'a>(&self, record: Vec<Pair<'a>>) -> Vec<Pair<'a>> {
         let find = |name: &String| {
             record
@@ -195,7 +196,7 @@ impl Common {
             .or(self.own_format.is_none().then_some(format));
     }
 
-    /// Refuses `-o` and `-f` beside an option that has a layout of its own.
+    /// Refuses `-o` and `-f` together with `option`, whose output has a layout of its own.
     pub fn refuse_layout_with(&self, option: &str) -> Result<()> {
         let own = self
             .own_format

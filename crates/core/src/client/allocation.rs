@@ -13,7 +13,7 @@ use crate::record::shortened;
 use crate::{Error, os};
 
 const MOST_BYTES: u64 = 64 << 10;
-/// A file that is wrong for less time may be in the middle of being written.
+/// A bad file is reported only after this time, as it may be in the middle of being written.
 const TIME_TO_WRITE: Duration = Duration::from_millis(80);
 
 /// The GPUs that a scheduler has given to one job. A name that its file lacks is empty.
@@ -98,7 +98,7 @@ impl Allocation {
 }
 
 struct JobFile {
-    /// What changes when the file is written anew.
+    /// The file's metadata that changes when it is written again.
     stamp: (u64, u64, i64, i64),
     content: Result<Arc<Allocation>, Error>,
     /// When it was read, until it has been checked for faults.
@@ -167,7 +167,7 @@ impl JobFolder {
         };
         let mut known = std::mem::take(&mut self.files);
         for entry in entries {
-            // Those are a hook's drafts, and an editor's copies.
+            // Such files are a hook's drafts and an editor's backups.
             if matches!(
                 entry.file_name().as_encoded_bytes(),
                 [b'.', ..] | [.., b'~']

@@ -2,12 +2,12 @@
 
 #[derive(Debug, Default, PartialEq)]
 pub(super) struct Cgroup {
-    /// It is in a Slurm job.
+    /// Whether the process is in a Slurm job.
     pub is_slurm: bool,
     /// From Slurm 26.05 on, the path does not have the job's number.
     pub slurm_job: Option<String>,
     pub pod: Option<String>,
-    /// The first 12 digits of its id, as Docker and Podman show it.
+    /// The first 12 digits of the container's id, as Docker and Podman show it.
     pub container: Option<String>,
 }
 
@@ -38,7 +38,7 @@ impl Cgroup {
     pub fn parse(text: &str) -> Self {
         let mut found = Self::default();
         for path in text.lines().filter_map(|line| line.splitn(3, ':').nth(2)) {
-            // The outermost counts: below it, a job may make groups of its own.
+            // The outermost job in the path counts, because a job may make cgroups of its own below it.
             let in_slurm = || path.split('/').skip_while(|part| !part.contains("slurm"));
             let is_number =
                 |id: &&str| !id.is_empty() && id.bytes().all(|byte| byte.is_ascii_digit());

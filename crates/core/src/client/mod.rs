@@ -36,7 +36,7 @@ pub enum Kind {
 /// A process with a context on a GPU.
 #[derive(Clone)]
 pub struct Client {
-    /// As the driver gives it, which in a container may be the host's.
+    /// The pid as the driver gives it. In a container, it may be the host's.
     pub pid: u32,
     pub kind: Kind,
     pub memory: Option<Bytes>,
@@ -50,7 +50,7 @@ impl Client {
         self.process.as_ref().is_some_and(|process| process.is_ours)
     }
 
-    /// Its user's number, until the name has been found.
+    /// The name of the process's user, or the user's number until the name has been found.
     pub(crate) fn user(&self) -> Option<String> {
         Some(user_name(self.process.as_ref()?.uid, Duration::ZERO))
     }
@@ -59,8 +59,9 @@ impl Client {
         self.process.as_ref()?.job.clone()
     }
 
-    /// Whether it may compute for a user. Under MPS the driver also lists, with no memory,
-    /// a process that has started CUDA and made no context, such as a launcher.
+    /// Whether the process holds the GPU for computing. Under MPS, the driver also lists a process that
+    /// has started CUDA but made no context, such as a launcher. Such a process has no memory, and is
+    /// no holder.
     pub fn is_holder(&self) -> bool {
         match self.kind {
             Kind::Compute => true,
@@ -74,7 +75,7 @@ impl Client {
 pub struct Lister {
     device: Option<nvml::Device>,
     last: Vec<Client>,
-    /// The driver's pids are known to be those of this PID namespace.
+    /// Whether the driver's pids are known to be those of this PID namespace.
     has_our_pids: bool,
 }
 

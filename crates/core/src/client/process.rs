@@ -1,4 +1,4 @@
-//! What /proc tells of a process. Any read may hang with that process.
+//! What /proc tells of a process. Any read may hang if that process is stuck in the kernel.
 
 use std::fs;
 use std::os::unix::fs::MetadataExt;
@@ -91,7 +91,8 @@ impl Process {
         process.runs().then_some(process)
     }
 
-    /// Asked after a read, it shows that the read was not of a later process with the same pid.
+    /// Whether the process still runs. Asked after a read, this shows that the read was not of a later
+    /// process with the same pid.
     fn runs(&self) -> bool {
         stat(self.pid).is_some_and(|now| now.start == self.stat.start)
     }

@@ -18,7 +18,8 @@ enum Name {
 static NAMES: Mutex<BTreeMap<u32, Name>> = Mutex::new(BTreeMap::new());
 static ANSWERED: Condvar = Condvar::new();
 
-/// The name, or else the number. A lookup that takes longer than `patience` goes on, for the next call.
+/// The user's name, or else the number. A lookup that takes longer than `patience` continues, and a
+/// later call gets its result.
 pub fn user_name(uid: u32, patience: Duration) -> String {
     let known = || {
         let mut names = NAMES.lock().ok()?;

@@ -1,4 +1,5 @@
-//! Who has held a GPU since it was last asked. A thread looks, so that asking never waits.
+//! Who has held a GPU since the last question. A thread lists the holders at intervals, so that a
+//! question never waits for the driver.
 
 use std::collections::BTreeSet;
 use std::sync::{Arc, Condvar, Mutex, Weak};
@@ -9,14 +10,14 @@ use crate::gpu::Gpu;
 use crate::task;
 use crate::units::Bytes;
 
-/// A look that is older says nothing about now.
+/// A list that is older than this says nothing about the present.
 const STALE: Duration = Duration::from_secs(3);
 const MOST_HOLDERS: usize = 10_000;
 
 /// The holders of one GPU over some time.
 #[derive(Clone, Default)]
 pub struct Holders {
-    /// Each with the most memory that it had.
+    /// Each client, with the most memory that it had.
     pub clients: Vec<Client>,
     /// False where the driver's pids may be those of another PID namespace.
     pub has_our_pids: bool,
@@ -26,7 +27,7 @@ impl Holders {
     pub(crate) fn add(&mut self, later: &Self) {
         self.has_our_pids |= later.has_our_pids;
         for (index, client) in later.clients.iter().enumerate() {
-            // All that have no pid are told apart by their order.
+            // Clients whose pid is hidden are told apart by their order in the list.
             let earlier = later
                 .clients
                 .iter()
@@ -63,12 +64,12 @@ impl Holders {
         })
     }
 
-    /// Sorted, between commas. `None` unless all are known.
+    /// The clients' users, sorted and between commas. `None` unless all are known.
     pub fn users(&self) -> Option<String> {
         joined(self.clients.iter().map(Client::user))
     }
 
-    /// The same.
+    /// The clients' jobs, sorted and between commas. `None` unless all are known.
     pub fn jobs(&self) -> Option<String> {
         joined(self.clients.iter().map(Client::job))
     }
@@ -80,14 +81,14 @@ pub(crate) fn joined(names: impl IntoIterator<Item = Option<String>>) -> Option<
     Some(Vec::from_iter(names.into_iter().filter(|name| !name.is_empty())).join(","))
 }
 
-/// What some looks at a GPU have shown.
+/// What one or more listings of a GPU have shown.
 #[derive(Clone, Default)]
 pub(crate) struct Sighting {
     /// `None` if the driver does not tell, fails or hangs.
     pub holders: Option<Holders>,
-    /// The most that was in use, where the watcher reads it.
+    /// The most memory that was in use, if the watcher reads the memory.
     pub memory: Option<Bytes>,
-    /// When the look before these was.
+    /// When the listing before these was made.
     pub since: Option<Instant>,
 }
 
@@ -102,20 +103,20 @@ impl Sighting {
 
 #[derive(Default)]
 struct Looks {
-    /// The latest, and when it was.
+    /// The latest listing, and when it was made.
     last: Option<(Sighting, Instant)>,
-    /// All since they were last taken.
+    /// The listings that have not been taken yet, merged.
     untaken: Option<Sighting>,
     reads_memory: bool,
-    /// Whether the next look is wanted at once.
+    /// Whether the next listing is wanted at once.
     is_hurried: bool,
 }
 
-/// Its thread ends with it.
+/// Lists a GPU's holders on a thread, which ends when the watcher is dropped.
 pub struct Watcher(Arc<(Mutex<Looks>, Condvar)>);
 
 impl Watcher {
-    /// With no thread to be had, nothing is ever known.
+    /// If no thread can be started, the holders are never known.
     pub fn start(gpu: &Gpu, every: Duration) -> Self {
         let watcher = Self(Arc::default());
         let (gpu, looks) = (gpu.clone(), Arc::downgrade(&watcher.0));
@@ -123,17 +124,17 @@ impl Watcher {
         watcher
     }
 
-    /// From now on, each look has the GPU's memory too.
+    /// From now on, each listing also reads the GPU's memory.
     pub(crate) fn read_memory(&self) {
         drop(self.0.0.lock().map(|mut looks| looks.reads_memory = true));
     }
 
-    /// Waits for the first look.
+    /// Waits for the first listing.
     pub fn settle(&self, patience: Duration) {
         self.wait_while(patience, |looks| looks.last.is_none());
     }
 
-    /// Waits for a look that begins after this call.
+    /// Waits for a listing that begins after this call.
     pub(crate) fn look_again(&self, patience: Duration) {
         let asked = Instant::now();
         drop(self.0.0.lock().map(|mut looks| looks.is_hurried = true));
@@ -157,7 +158,7 @@ impl Watcher {
         self.take_sighting()?.holders
     }
 
-    /// The looks since the last call; with none, the latest again.
+    /// The listings since the last call, merged. If there was none, the latest is given again.
     pub(crate) fn take_sighting(&self) -> Option<Sighting> {
         let mut looks = self.0.0.lock().ok()?;
         let untaken = looks.untaken.take();
@@ -179,7 +180,8 @@ fn watch(gpu: &Gpu, every: Duration, looks: &Weak<(Mutex<Looks>, Condvar)>) {
             lister.device = Some(device);
         }
         let holders = listed.ok().flatten().map(|mut clients| {
-            // One that is new and cannot be seen has mostly just ended. If not, the next look has it.
+            // A new process that cannot be seen in /proc has usually just ended, so it is left out. If
+            // it still runs, the next listing has it.
             let pids = clients.iter().map(|client| client.pid).collect();
             let is_first = shared.0.lock().is_ok_and(|looks| looks.last.is_none());
             clients.retain(|client| {
@@ -191,7 +193,7 @@ fn watch(gpu: &Gpu, every: Duration, looks: &Weak<(Mutex<Looks>, Condvar)>) {
                 has_our_pids: lister.has_our_pids,
             }
         });
-        // So that names are there by the time that they are printed.
+        // The lookups start now, so that the users' names are known by the time that they are printed.
         for process in holders
             .iter()
             .flat_map(|holders| &holders.clients)

@@ -1,4 +1,4 @@
-//! OpenCL: a third opinion on NVIDIA's GPUs, and the only one on other vendors'.
+//! OpenCL, which gives a third SM count for NVIDIA's GPUs, and is the only source for other vendors' devices.
 
 use std::sync::OnceLock;
 
@@ -89,7 +89,7 @@ impl Device {
             .map(Uuid::from_bytes)
     }
 
-    /// By the Khronos query. NVIDIA's own gives a wrong address in virtual machines.
+    /// The PCI address, from the Khronos query. NVIDIA's own query gives a wrong address in virtual machines.
     pub fn pci(&self) -> Option<PciAddress> {
         let bytes = self.bytes(cl::CL_DEVICE_PCI_BUS_INFO_KHR)?;
         let mut words = bytes.as_chunks().0.iter().copied().map(u32::from_ne_bytes);

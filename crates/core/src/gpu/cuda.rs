@@ -7,7 +7,7 @@ use crate::driver::cuda::{self, Device, Facts};
 use crate::driver::nvml;
 use crate::{Error, Result};
 
-/// CUDA is going to start in this process, so a helper would only add its own time.
+/// Whether CUDA is going to start in this process anyway. A helper process would then only add time.
 static STARTS_HERE: AtomicBool = AtomicBool::new(false);
 
 /// Has CUDA and OpenCL start only these GPUs in this process, unless the user has
@@ -32,7 +32,7 @@ impl Gpu {
         self.only_board && !self.is_split()
     }
 
-    /// It makes no driver call.
+    /// Finds this GPU among CUDA's `devices`, without calling the driver.
     pub(super) fn among(&self, devices: &[Device]) -> Option<Device> {
         // Before driver 470, CUDA gives a MIG device the UUID of its GPU.
         let named = self.old_name.is_some() && self.old_name == cuda::first_mig_shown();
@@ -41,7 +41,7 @@ impl Gpu {
             self.uuid == uuid || named && self.board_uuid == uuid
         };
         match devices {
-            // A Jetson's NVML has little to know it by.
+            // A Jetson's NVML gives little to identify the GPU by, so the only device is taken to be it.
             [device] if self.is_only_gpu() => Some(*device),
             _ => devices.iter().find(same).copied(),
         }
@@ -114,7 +114,7 @@ impl Gpu {
         self.listed(Facts::from_helper(name)?)
     }
 
-    /// The same GPU, with CUDA to be asked again.
+    /// A copy of this GPU that has forgotten CUDA's facts, and so will ask again.
     pub(crate) fn afresh(&self) -> Self {
         Self {
             facts: Default::default(),

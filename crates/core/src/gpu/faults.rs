@@ -33,7 +33,7 @@ impl Faults {
         self.keep(gpus, task::each(gpus.to_vec(), timeout, work))
     }
 
-    /// The same, but once a GPU has answered, the others have only a few seconds.
+    /// As [`on_each`](Self::on_each), but once one GPU has answered, the others get only a few more seconds.
     pub fn on_healthy<T: Send + 'static>(
         &mut self,
         gpus: &[Gpu],
@@ -93,7 +93,7 @@ impl Faults {
         Ok(())
     }
 
-    /// [`settle`](Self::settle)s results that may each have failed in part.
+    /// As [`settle`](Self::settle), for results that may each have failed in part.
     pub fn settle_partial<T>(
         &mut self,
         results: Vec<(Gpu, (T, Option<Error>))>,

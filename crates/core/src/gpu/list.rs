@@ -74,7 +74,7 @@ impl GpuList {
         self.0.iter().any(|(_, name)| *name == Name::All)
     }
 
-    /// If so, its GPUs are in the order of their numbers.
+    /// Whether the list is a single name. If so, its GPUs are in the order of their numbers.
     pub(crate) fn is_one_name(&self) -> bool {
         self.0.len() == 1
     }

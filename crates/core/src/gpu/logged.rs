@@ -31,7 +31,7 @@ impl<'a> Device<'a> {
         Some(self.uuid).filter(|uuid| !uuid.is_empty() && (of_mig || !self.is_mig()))
     }
 
-    /// In the order in which they sort.
+    /// The four names, from the most significant for sorting to the least.
     #[inline]
     pub fn names(&self) -> [&'a str; 4] {
         [self.host, self.gpu, self.vgpu, self.uuid]
@@ -47,7 +47,7 @@ impl<'a> Device<'a> {
         }
     }
 
-    /// A name with a domain also matches one without.
+    /// Whether the reading's host is this machine. A name with a domain also matches one without.
     fn is_here(&self) -> bool {
         let within = |long: &str, short: &str| {
             let name = long.split('.').next();
@@ -60,12 +60,12 @@ impl<'a> Device<'a> {
     }
 }
 
-/// No library is loaded before a reading needs it.
+/// The SM counts of this machine's GPUs. No library is loaded before a reading needs it.
 pub struct LocalCounts {
     list: GpuList,
     timeout: Duration,
     gpus: OnceLock<Result<Vec<Local>>>,
-    /// By name, why a GPU is not among them.
+    /// For each name that was not found among this machine's GPUs, the reason.
     reasons: Mutex<HashMap<String, Option<Error>>>,
 }
 
@@ -76,7 +76,7 @@ struct Local {
 }
 
 impl LocalCounts {
-    /// `list` serves readings that name no GPU.
+    /// `list` chooses the GPUs whose count is used for readings that name no GPU.
     pub fn new(list: &GpuList, timeout: Duration) -> Self {
         Self {
             list: list.clone(),
@@ -110,7 +110,7 @@ impl LocalCounts {
         })
     }
 
-    /// The model of that GPU if it is here, or else of one here that has this name.
+    /// The model of `device` if that is one of this machine's GPUs, or else of a GPU here that is called `name`.
     pub fn model(&self, device: &Device<'_>, name: Option<&str>) -> Option<Model> {
         let uuid = device.own_uuid();
         let is_placed = !device.host.is_empty() && device.is_here();

@@ -31,15 +31,14 @@ impl Machine {
 
     pub(super) fn count(&self) -> Result<u32> {
         match self {
-            // No machine has more, and each one costs a thread.
+            // No real machine has more GPUs, and each one costs a thread.
             Self::Nvml(count) => Ok(1024.min(*count)),
             Self::Cuda(devices) => Ok(devices.len() as u32),
             Self::NoDriver(error) => Err(error.clone()),
         }
     }
 
-    /// For each number, the GPU or its MIG devices; nothing if it is another
-    /// job's. No other GPU is touched.
+    /// Opens the GPU of each number, or its MIG devices. A GPU of another job gives nothing. No other GPU is touched.
     pub(super) fn open(&self, numbers: Vec<u32>, patience: Patience) -> Vec<Result<Vec<Gpu>>> {
         let Self::Cuda(devices) = *self else {
             let only_board = self.count() == Ok(1);

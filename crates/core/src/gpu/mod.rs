@@ -35,14 +35,14 @@ pub const LEAST_MPS_SMS: u32 = 8;
 pub struct Gpu {
     label: Label,
     uuid: Option<Uuid>,
-    /// Of the whole GPU, where NVML found this one.
+    /// The UUID of the whole GPU, if NVML found this device.
     board_uuid: Option<Uuid>,
-    /// Of a MIG device: `MIG-GPU-<uuid>/gi/ci`, which older drivers and Slurm write.
+    /// A MIG device's name in the form `MIG-GPU-<uuid>/gi/ci`, which older drivers and Slurm write.
     old_name: Option<Uuid>,
     mig_mode: Option<bool>,
-    /// NVML lists no other GPU.
+    /// Whether NVML lists no other GPU.
     only_board: bool,
-    /// CUDA may start here as it would in any other program, and so gives the same numbers.
+    /// Whether CUDA may start all GPUs in this process, and so gives the numbers that any other program would get.
     numbered: bool,
     home: Home,
     facts: Arc<OnceLock<Result<Option<driver::cuda::Facts>>>>,
@@ -274,7 +274,7 @@ impl Gpu {
         Ok(sms)
     }
 
-    /// What the driver tells of it, and else the table of models. A MIG device has no profiles.
+    /// The GPU's model as the driver tells it, completed from the table of models. A MIG device has no profiles.
     pub fn model(&self) -> Result<Model> {
         let (name, sms) = (self.name()?.unwrap_or_default(), self.sms()?);
         let whole = self.nvml().filter(|_| !self.is_split());
@@ -306,8 +306,8 @@ impl Gpu {
         self.nvml().map_or(Ok(None), nvml::Device::utilization)
     }
 
-    /// How many processes its compute mode admits, if that sets a limit. Exclusive mode binds
-    /// an MPS server and not its clients, so it sets none where new processes become such.
+    /// How many processes the compute mode admits, if it sets a limit. Exclusive mode limits MPS
+    /// servers and not their clients, so it sets no limit where new processes become MPS clients.
     pub fn most_holders(&self) -> Result<Option<usize>> {
         let most = self.nvml().map_or(Ok(None), nvml::Device::most_holders)?;
         Ok(most.filter(|&most| most == 0 || !driver::cuda::mps_may_run()))

@@ -1,4 +1,4 @@
-//! From the names that the user gave to GPUs.
+//! Finds the GPUs that the user has named.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -49,8 +49,8 @@ pub fn select_one(list: &GpuList, timeout: Duration, tool: &str) -> Result<Gpu> 
     Ok(gpu)
 }
 
-/// As [`select`], but GPUs that hang or fail do not hold up the others,
-/// and nor does a name that may be theirs. Also gives their numbers.
+/// As [`select`], but a GPU that hangs or fails does not hold up the others. A name that is not found
+/// is no error if it may be that of such a GPU. Also gives the numbers of those GPUs.
 pub fn select_healthy(
     list: &GpuList,
     timeout: Duration,
@@ -78,7 +78,7 @@ pub fn select_healthy(
     }
 }
 
-/// What `list` names of one GPU, which is the only one to be touched. It waits as long as that takes.
+/// The devices of GPU `index` that `list` names. No other GPU is touched, and there is no timeout.
 pub(crate) fn select_board(list: &GpuList, index: u32) -> Result<Vec<Gpu>> {
     let mut faults = Faults::default();
     let mut search = Search::new(Needs::default(), FOREVER, &mut faults)?;
@@ -99,7 +99,7 @@ pub(crate) fn select_board(list: &GpuList, index: u32) -> Result<Vec<Gpu>> {
 }
 
 impl Gpu {
-    /// That of its UUIDs which begins so. A GPU's UUID also stands for its MIG devices.
+    /// The one of this device's UUIDs that begins with `prefix`. A GPU's UUID also stands for its MIG devices.
     fn uuid_with(&self, prefix: &str) -> Option<&Uuid> {
         let old_name = self
             .old_name
@@ -175,7 +175,7 @@ impl<'a> Search<'a> {
         }
         let whole_machine = gpus.len() == self.opened.values().flatten().flatten().count()
             && self.machine.count() == Ok(self.opened.len() as u32);
-        // One GPU that is broken would keep CUDA from starting at all.
+        // A single broken GPU would keep CUDA from starting at all.
         let may_start_all = (whole_machine || self.needs.all_of_cuda)
             && self.failed().next().is_none()
             && !gpus.iter().any(Gpu::is_split);
@@ -240,11 +240,11 @@ impl<'a> Search<'a> {
 
     fn is_visible(&self, gpu: &Gpu) -> bool {
         let listed = |visible| gpu.among(visible).is_some();
-        // The variable has no say over other vendors' devices.
+        // CUDA_VISIBLE_DEVICES does not hide other vendors' devices.
         matches!(gpu.label, Label::OpenCl(..)) || self.visible.is_none_or(listed)
     }
 
-    /// What a name found, less what is hidden. It is an error if nothing remains.
+    /// The GPUs that a name has found, without those that are hidden from this process. It is an error if none remains.
     fn admit(&self, text: &str, mut found: Vec<Gpu>) -> Result<Vec<Gpu>> {
         if found.is_empty() {
             return Err(Error::unavailable(format!(

@@ -11,10 +11,10 @@ use crate::units::{FOREVER, Time, parse_duration, parse_duration_or_zero};
 
 #[derive(Clone, Copy)]
 pub enum Period {
-    /// In milliseconds, counted from the start of 1970 in UTC.
+    /// A length in milliseconds. Such periods are counted from the start of 1970 in UTC.
     Fixed(u64),
     Day,
-    /// From Monday.
+    /// A week begins on Monday.
     Week,
     Month,
 }
@@ -62,7 +62,7 @@ fn since_1970(moment: Timestamp) -> u64 {
 }
 
 impl Period {
-    /// The start and the end of the one that holds this moment, all in milliseconds since 1970.
+    /// The start and the end of the period that holds this moment, all in milliseconds since 1970.
     pub fn around(self, millis: u64) -> (u64, u64) {
         let by_calendar = || {
             let moment = local(millis)?;
@@ -88,7 +88,7 @@ impl Period {
                 let start = millis - millis % length.max(1);
                 (start, start.saturating_add(length.max(1)))
             }
-            // A zone may have gone back over midnight, and the calendar ends with 9999.
+            // The calendar can fail: a zone may have set its clocks back over midnight, and the year 9999 is the last.
             _ => by_calendar().map_or((millis, u64::MAX), |(start, end)| {
                 (start.min(millis), end.max(millis + 1))
             }),
@@ -120,7 +120,7 @@ pub fn parse_moment(text: &str) -> Result<Time, String> {
     })
 }
 
-/// In a format of strftime(3), and how many milliseconds local clocks are ahead of UTC then.
+/// The local time in a format of strftime(3), and the milliseconds by which local clocks are then ahead of UTC.
 pub fn local_time(millis: u64, format: &str) -> Option<(String, i64)> {
     let moment = local(millis)?;
     Some((

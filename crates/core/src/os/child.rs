@@ -18,7 +18,7 @@ use super::{process, signal};
 use crate::Error;
 use crate::driver::cuda;
 
-/// systemd and Slurm signal a job's processes one after another.
+/// Signals within this time count as sent together, as systemd and Slurm signal a job's processes one after another.
 const SAME_MOMENT: Duration = Duration::from_millis(50);
 
 static ADOPTS: AtomicBool = AtomicBool::new(false);
@@ -121,11 +121,11 @@ pub(super) fn start(
     mut command: Command,
     wanted: &[c_int],
 ) -> io::Result<(Child, SignalsInfo<WithRawSiginfo>)> {
-    let ignores_children = !signal::heeded(&SIGCHLD);
+    let ignores_children = !signal::is_not_ignored(&SIGCHLD);
     let caught = wanted
         .iter()
         .copied()
-        .filter(signal::heeded)
+        .filter(signal::is_not_ignored)
         .chain([SIGCHLD]);
     let signals = SignalsInfo::<WithRawSiginfo>::new(caught.clone())?;
     let mask = signal::unblock(caught);

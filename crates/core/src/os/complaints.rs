@@ -22,7 +22,7 @@ impl Complaints {
         }
     }
 
-    /// For trouble that many lines share.
+    /// Reports an error that many lines share, the first time only.
     pub fn once(&mut self, error: &Error) {
         if self.said.len() as u64 <= MOST_MESSAGES && self.said.insert(error.to_string()) {
             match self.said.len() as u64 > MOST_MESSAGES {
@@ -32,7 +32,7 @@ impl Complaints {
         }
     }
 
-    /// This one leaves the exit status as it is.
+    /// Prints a message that does not change the exit status.
     pub fn remark(&self, message: impl Display) {
         warn(message);
     }

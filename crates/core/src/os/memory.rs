@@ -34,7 +34,7 @@ pub fn free_memory() -> Option<Bytes> {
     ))
 }
 
-/// What this process's descendants have, less the pages of files, which a second copy would share.
+/// The memory of this process's descendants, without the pages of files, which a second copy would share.
 pub fn descendants_memory() -> Bytes {
     let own = |pid| {
         let text = tree::read(pid, "smaps_rollup")?;

@@ -34,7 +34,7 @@ pub fn catch_signals() -> Result<()> {
 fn install() -> io::Result<()> {
     let (reader, writer) = UnixStream::pair()?;
     WAKEUP.get_or_init(|| reader);
-    for signal in [SIGINT, SIGTERM, SIGHUP].into_iter().filter(heeded) {
+    for signal in [SIGINT, SIGTERM, SIGHUP].into_iter().filter(is_not_ignored) {
         let note = move || {
             let first = PENDING.compare_exchange(0, signal, Ordering::SeqCst, Ordering::SeqCst);
             if first.is_ok() {
@@ -64,7 +64,7 @@ pub(super) fn fatal() -> Vec<c_int> {
 
 /// Makes a write beyond `ulimit -f` an error like a full disk. Unlike an ignored signal, a handler is not inherited by a command.
 pub(super) fn survive_file_size_limit() {
-    if heeded(&SIGXFSZ) {
+    if is_not_ignored(&SIGXFSZ) {
         // SAFETY: the action does nothing.
         drop(unsafe { low_level::register(SIGXFSZ, || ()) });
     }
@@ -92,7 +92,7 @@ pub(super) fn with_blocked<T>(signal: c_int, act: impl FnOnce() -> T) -> T {
 }
 
 /// False for a signal that was ignored at start, as SIGHUP is under nohup.
-pub(super) fn heeded(signal: &c_int) -> bool {
+pub(super) fn is_not_ignored(signal: &c_int) -> bool {
     // SAFETY: all zeros is a valid sigaction, and a null new action only reads.
     unsafe {
         let mut action: libc::sigaction = std::mem::zeroed();

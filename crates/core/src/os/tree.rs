@@ -9,7 +9,8 @@ const MOST_ANCESTORS: usize = 1000;
 pub struct Stat {
     pub name: String,
     pub parent: u32,
-    /// In clock ticks since boot. With the pid, it names one process for good.
+    /// When it started, in clock ticks since boot. Together with the pid, this identifies a process
+    /// even if the pid is reused.
     pub start: u64,
     /// The clock ticks that its threads have run for.
     pub cpu: u64,
@@ -22,7 +23,7 @@ pub fn read(pid: u32, file: &str) -> Option<String> {
 
 pub fn stat(pid: u32) -> Option<Stat> {
     let text = read(pid, "stat")?;
-    // The name may hold anything.
+    // The name may contain any character, including parentheses.
     let (name, rest) = text.split_once('(')?.1.rsplit_once(") ")?;
     // proc(5) numbers the fields from 1, and the third comes after the name.
     let field = |number: usize| rest.split(' ').nth(number - 3)?.parse::<u64>().ok();

@@ -1,4 +1,4 @@
-//! The C library's user database, which is the only way to LDAP and its kin.
+//! The C library's user database, which is the only way to reach LDAP and other name services.
 
 use std::ffi::CStr;
 

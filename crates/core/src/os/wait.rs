@@ -105,7 +105,7 @@ fn sleep(span: Option<Duration>, watches: &[Watch<'_>]) -> io::Result<bool> {
 
 fn timer(span: Duration) -> io::Result<OwnedFd> {
     let timer = timerfd_create(TimerfdClockId::Monotonic, TimerfdFlags::CLOEXEC)?;
-    // Zero is never.
+    // An interval of zero makes the timer fire only once.
     let spec = Itimerspec {
         it_interval: Timespec::default(),
         it_value: span.try_into().unwrap_or_default(),

@@ -1,8 +1,9 @@
-//! A signal does not tell whether it was sent to this process or to its whole group, of
-//! which a wrapped command is part. An idle process in the group gets only the latter.
+//! Tells whether a signal was sent to this process alone or to its whole group, which includes the
+//! wrapped command. The signal itself does not say. The witness is an idle process in the group, and so
+//! gets only the group's signals.
 //!
-//! It is a shell, as a copy of this program would be hit by `pkill` and `pidof` too.
-//! Without it, no signal is lost, but one may come twice.
+//! It is a shell, because `pkill` and `pidof` would also find a copy of this program. If the witness
+//! cannot run, no signal is lost, but the command may get one twice.
 
 use std::ffi::c_int;
 use std::io::{Read, Write};

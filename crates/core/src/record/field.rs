@@ -88,13 +88,13 @@ pub enum Unit {
     Hours,
     Joules,
     Factor,
-    /// Joules too, but people see kWh.
+    /// A value in joules, which is shown to people in kWh.
     Energy,
     Money,
 }
 
 impl Unit {
-    /// With its unit, and no more digits than eyes want.
+    /// The value with its unit, and rounded for people to read.
     pub fn for_people<'a>(self, value: &Value<'a>) -> Value<'a> {
         let number = match *value {
             Value::Count(count) => Some(count as f64),

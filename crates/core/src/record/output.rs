@@ -13,7 +13,7 @@ const PIPE_BUF: usize = 4096;
 
 /// A buffer that is only ever written out at the end of a line.
 pub struct Output {
-    /// `None` for one that only gathers lines.
+    /// `None` for an output that only gathers lines for another thread.
     file: Option<File>,
     buffer: String,
     batch: usize,

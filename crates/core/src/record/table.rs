@@ -9,9 +9,9 @@ use crate::Result;
 pub(super) struct Table {
     /// All cells, one after another.
     text: String,
-    /// Each one's length in bytes, and in characters.
+    /// Each cell's length in bytes, and in characters.
     cells: Vec<(usize, usize)>,
-    /// How many cells each has.
+    /// How many cells each row has.
     rows: Vec<usize>,
     columns: Vec<Column>,
 }
@@ -63,7 +63,7 @@ impl Table {
                 }
                 _ => value.append_to(&mut self.text),
             }
-            // A blank would shift the columns for any reader.
+            // An empty cell would shift the columns for a program that splits the line at spaces.
             if self.text.len() == start {
                 self.text.push('-');
             }

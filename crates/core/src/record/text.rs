@@ -27,14 +27,15 @@ fn is_plain(text: &str) -> bool {
     !matches!(text.as_bytes(), [] | b"NA" | [b'-', ..]) && text.bytes().all(plain)
 }
 
-/// Whether `text` is printable ASCII with no quote or backslash. With no early exit, it takes 16 bytes at a time.
+/// Whether `text` is printable ASCII with no quote or backslash. The loop has no early exit, so that it
+/// compiles to vector instructions.
 #[inline]
 fn is_tame(text: &str) -> bool {
     let tame = |byte| matches!(byte, b' '..=b'~') & (byte != b'"') & (byte != b'\\');
     text.bytes().fold(true, |all, byte| all & tame(byte))
 }
 
-/// As `==`, which for a few bytes spends most of its time on calling memcmp.
+/// The same as `==`, but faster for a few bytes, where `==` spends most of its time on calling memcmp.
 #[inline(always)]
 pub fn is_same(a: &str, b: &str) -> bool {
     match (a.as_bytes(), b.as_bytes()) {
@@ -66,7 +67,7 @@ fn append_escaped(out: &mut String, text: &str, also: &[char]) {
     }
 }
 
-/// `text` with control characters spelt out, for messages and formats meant for eyes.
+/// `text` with its control characters escaped, for messages and for formats that people read.
 pub fn printable(text: &str) -> Cow<'_, str> {
     if !text.contains(is_unsafe) {
         return text.into();
@@ -166,8 +167,8 @@ pub fn csv_text(cell: &str) -> Cow<'_, str> {
     }
 }
 
-/// Whether CSV output puts a `'` before `text`. Looking past the quotes that it
-/// already has lets a reader take off exactly the one that was added.
+/// Whether CSV output puts a `'` before `text`. Any `'` that the text already starts with is skipped
+/// for this test, so that a reader can remove exactly the one that was added.
 pub fn is_formula(text: &str) -> bool {
     text.trim_start_matches('\'')
         .starts_with(['=', '+', '-', '@', '\t', '\r'])

@@ -27,12 +27,12 @@ pub struct Writer {
     format: Format,
     header: bool,
     output: Output,
-    /// Those of the next record, each with what stands before its value.
+    /// The keys of the next record, each with the text that is written before its value.
     keys: Vec<(String, String)>,
-    /// Of CSV and tables: every key seen so far, and its place among `keys`.
+    /// For CSV and tables: every key seen so far, and its index in `keys`.
     columns: Vec<(String, Option<usize>)>,
     table: Table,
-    /// The keys that a table shows for people.
+    /// The keys that a table shows in readable units, each with its unit.
     units: Vec<(&'static str, Unit)>,
 }
 
@@ -59,7 +59,8 @@ impl Writer {
         Self::new(Format::Logfmt, false, output)
     }
 
-    /// Gives a table's columns these least widths, so that rows which come one by one line up. It must come before them.
+    /// Gives a table's columns these least widths, so that rows which come one by one line up. It must
+    /// be called before the first row.
     pub fn reserve(&mut self, widths: impl Iterator<Item = usize>) {
         self.table.reserve(widths);
     }
@@ -68,7 +69,7 @@ impl Writer {
         self.format
     }
 
-    /// For a line that is in the format already.
+    /// The output itself, for writing a line that is already in the format.
     pub fn output(&mut self) -> &mut Output {
         &mut self.output
     }
@@ -116,7 +117,7 @@ impl Writer {
         }
     }
 
-    /// Writes a record. `value` gives that of each key, by the key's place.
+    /// Writes a record. `value` is called with the index of each key, and gives that key's value.
     #[inline]
     pub fn write_values<'a>(&mut self, value: impl Fn(usize) -> Value<'a>) -> Result<()> {
         let Self {
@@ -185,7 +186,7 @@ impl Writer {
     }
 }
 
-/// Unquoted, an odd name could make a header pass for a prompt or a row.
+/// A column's name as it is printed. An odd name is quoted, or the header could be mistaken for a prompt or a row.
 fn heading(name: &str) -> Value<'_> {
     match name.starts_with(char::is_alphabetic)
         && name.chars().all(|c| c.is_alphanumeric() || c == '_')
@@ -232,7 +233,7 @@ fn labelled<'a>(
 
 fn label(key: &str, format: Format) -> String {
     let mut out = String::new();
-    // Bare, a key like these would pass for a comment, JSON or a prefix.
+    // Without quotes, such a key would be mistaken for a comment, JSON or a prefix.
     match format == Format::Json || key.starts_with(['#', '{']) || key.contains(':') {
         true => text::append_quoted(&mut out, key),
         false => text::append_logfmt(&mut out, key),

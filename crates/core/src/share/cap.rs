@@ -83,7 +83,7 @@ impl Cap {
 
     /// The variables that set the cap. The daemon gets them too, so that the cap holds for a process that has dropped its own.
     pub(super) fn variables(&self) -> Variables {
-        // The half SM keeps MPS from rounding down once too often.
+        // Half an SM is added, so that MPS does not round an exact count down to the next even one.
         let sms = f64::from(Self::rounded(self.asked_sms, self.all_sms)) + 0.5;
         let percent = (100.0 * sms / f64::from(self.all_sms)).min(100.0);
         let mut variables = self.shown.clone();

@@ -28,9 +28,10 @@ pub struct Offer {
     /// How many holders it can have.
     pub room: usize,
     pub memory: Memory,
-    /// In percent, and only of a GPU that may be shared.
+    /// The utilization in percent. It is read only if the GPU has holders and may be shared.
     busy: Option<u32>,
-    /// They were listed before `memory` was read, so a job that grows in between is not undercounted.
+    /// The GPU's clients. They are listed before `memory` is read, so that a job that grows in between
+    /// is not undercounted.
     clients: Vec<Client>,
 }
 
@@ -200,7 +201,8 @@ impl Wish {
     }
 }
 
-/// A free GPU for this process alone: one that a gpu-pick above it has claimed, or else the first that nobody has.
+/// Claims a free GPU for this process alone: one that an ancestor gpu-pick has claimed, or else the
+/// first that nobody has.
 pub fn take_alone(list: &GpuList, timeout: Duration) -> Result<(Offer, Vec<Claim>)> {
     let wish = Wish {
         count: 1,

@@ -1,4 +1,4 @@
-//! Commands that run side by side, and leave no process and no folder however this one ends.
+//! A crew is some commands that run side by side. It leaves no process and no folder behind, however this process ends.
 
 use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
@@ -15,8 +15,9 @@ use super::mps::PROGRAM;
 use crate::os::{self, tree};
 use crate::{Error, Result};
 
-/// Each line of its input lists the process groups that run. At the end of its input, and so also
-/// after a SIGKILL to us, it ends them as [`Crew::end`] would, and removes the folder.
+/// The keeper is a shell that cleans up. Each line of its input lists the process groups that run. Its
+/// input ends when this process does, even by SIGKILL. It then ends those groups as [`Crew::end`]
+/// would, and removes the folder.
 const KEEPER: &str = r#"trap '' HUP INT QUIT TERM PIPE
 exec 3>&1 >/dev/null
 while read -r line; do groups=$line; done
@@ -47,7 +48,7 @@ pub struct Crew {
 }
 
 impl Crew {
-    /// The commands are to be clients of `daemon`, if there is one. It ends with them.
+    /// If there is a `daemon`, the commands become its clients, and it ends with the crew.
     pub fn new(daemon: Option<Daemon>) -> Result<Self> {
         let tool = os::tool_name();
         let mut folder = tempfile::Builder::new()
@@ -87,14 +88,14 @@ impl Crew {
         &self.folder
     }
 
-    /// The command gets a session of its own, so that no signal reaches it unannounced.
+    /// Starts a command in a session of its own, so that no signal reaches it before MPS has taken its GPU.
     pub fn start(&mut self, command: Command) -> io::Result<()> {
         self.members.push((os::spawn_apart(command)?, None));
         self.tell_keeper();
         Ok(())
     }
 
-    /// The place of the command that has this pid.
+    /// The index of the command that has this pid.
     pub fn place_of(&self, pid: u32) -> Option<usize> {
         self.members.iter().position(|&(own, _)| own == pid)
     }
@@ -115,7 +116,7 @@ impl Crew {
     }
 
     fn tell_keeper(&mut self) {
-        // The number of an empty group may be given to another.
+        // The id of a group that has emptied may be given to another process, so the keeper must not keep it.
         let is_live = |&&(pid, _): &&(u32, _)| {
             as_pid(pid).is_some_and(|pid| rustix::process::test_kill_process_group(pid).is_ok())
         };

@@ -17,8 +17,8 @@ use crate::{Error, Result, task};
 
 pub(super) const PROGRAM: &str = "nvidia-cuda-mps-control";
 
-/// Starts the daemon, and prints how that went. At the end of its input it cleans up, and so
-/// also after a SIGKILL to us. `quit` lets the clients end first.
+/// The keeper is a shell that starts the daemon and prints the result. It cleans up when its input
+/// ends, which happens even after a SIGKILL to this process. `quit` waits for the clients to end.
 const KEEPER: &str = r#"trap : HUP INT QUIT TERM PIPE
 "$1" -d </dev/null >"$2/start.log" 2>&1
 echo $?
@@ -45,7 +45,7 @@ impl Control {
         ]
     }
 
-    /// Out of the reach of Ctrl-C.
+    /// A command that runs outside this process's group, so that Ctrl-C does not reach it.
     fn command(&self, program: &str) -> Command {
         let mut command = Command::new(program);
         command
@@ -57,7 +57,7 @@ impl Control {
         command
     }
 
-    /// The numbers in its answer.
+    /// Sends the daemon a command, and gives the numbers in its answer.
     fn ask(&self, question: String) -> Vec<u32> {
         let mut command = self.command(PROGRAM);
         let mut ask = move || {
@@ -70,7 +70,7 @@ impl Control {
                 .stdout
                 .take()
                 .map(|mut output| output.read_to_string(&mut answer));
-            // It may have been reaped with the command's orphans.
+            // The wait may fail, as the child may have been reaped together with the command's orphans.
             drop((asked, read, child.wait()));
             Some(
                 answer
@@ -85,7 +85,7 @@ impl Control {
             .unwrap_or_default()
     }
 
-    /// Each with its server.
+    /// Each client's pid, behind the pid of its server.
     pub fn clients(&self) -> Vec<(u32, u32)> {
         let clients = |server| {
             self.ask(format!("get_client_list {server}"))
@@ -146,7 +146,7 @@ impl Control {
         Process::find(self.pid()?)
     }
 
-    /// Without it, a process silently gets the whole GPU.
+    /// Whether the daemon's socket exists. Without the socket, a new process silently gets the whole GPU.
     pub fn has_socket(&self) -> bool {
         self.folder.join("control").exists()
     }
@@ -205,7 +205,7 @@ impl Daemon {
             ))),
             _ => Err(Error::unavailable(format!(
                 "the MPS daemon did not start{}",
-                daemon.last_words()
+                daemon.log_excerpt()
             ))),
         }
     }
@@ -218,7 +218,7 @@ impl Daemon {
     /// Asks CUDA as a client will, and gives the SMs that it gets.
     pub fn prove(&self, cap: &Cap, timeout: Duration) -> Result<u32> {
         let (variables, with_memory) = (self.variables(), cap.memory.is_some());
-        let refusal = |why: String| Error::unavailable(format!("{why}{}", self.last_words()));
+        let refusal = |why: String| Error::unavailable(format!("{why}{}", self.log_excerpt()));
         let share = task::within(timeout, move || Share::under(variables, with_memory))
             .map_err(|error| refusal(format!("MPS does not serve it: {error}")))?;
         let excess = match share.free_memory {
@@ -231,12 +231,12 @@ impl Daemon {
         )))
     }
 
-    /// The daemon and its keeper, which descend from this process as a command does.
+    /// The pids of the daemon and its keeper. Both descend from this process, as a command does.
     pub(super) fn pids(&self) -> impl Iterator<Item = u32> {
         self.control.pid().into_iter().chain([self.keeper.id()])
     }
 
-    /// The daemon does not quit while a process has this open.
+    /// A descriptor that keeps the daemon from quitting for as long as any process has it open.
     pub(super) fn lifeline(&self) -> Option<OwnedFd> {
         self.keeper
             .stdin
@@ -246,8 +246,8 @@ impl Daemon {
             .ok()
     }
 
-    /// For the end of a message, as its logs go with the folder.
-    fn last_words(&self) -> String {
+    /// The end of the daemon's logs, to append to a message, because the logs are removed with the folder.
+    fn log_excerpt(&self) -> String {
         let last = |log| {
             let text = fs::read_to_string(self.control.folder.join(log)).ok()?;
             Some(format!(

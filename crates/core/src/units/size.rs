@@ -42,7 +42,7 @@ impl FromStr for Bytes {
 }
 
 impl fmt::Display for Bytes {
-    /// For eyes: `1.50 GiB`, `48 KiB`.
+    /// Shows the size for people, as in `1.50 GiB` or `48 KiB`.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let text = format!("{:.2}", ByteSize(self.0).display().iec());
         f.write_str(&text.replace(".00 ", " "))

@@ -22,7 +22,7 @@ impl Time {
 
     /// `2026-12-25T10:23:17`, with a space for the `T`, decimals or a `Z`.
     pub fn from_utc(text: &str) -> Option<Self> {
-        // humantime slices by bytes.
+        // humantime slices the text by bytes, and would panic on a character that is not ASCII.
         let time =
             humantime::parse_rfc3339_weak(Some(text).filter(|text| text.is_ascii())?).ok()?;
         Self(0).after(time.duration_since(UNIX_EPOCH).ok()?)

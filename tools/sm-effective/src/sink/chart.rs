@@ -15,7 +15,7 @@ const WIDEST_LABEL: usize = 64;
 pub struct Chart {
     output: Output,
     length: usize,
-    /// Of the widest label so far.
+    /// The width of the widest label so far.
     label_width: usize,
     figure: String,
 }
@@ -42,7 +42,7 @@ impl Chart {
             .zip(sms)
             .map_or(0.0, |(value, sms)| value / f64::from(sms));
         let (mark, marks) = match (share.min(1.0) * self.length as f64).round() as usize {
-            // Too little for a mark, but not idle.
+            // The share is too small for one mark of the bar, but the GPU is not idle.
             0 if share > 0.0 => ('.', 1),
             marks => ('#', marks),
         };

@@ -7,18 +7,19 @@ use gputools_core::record::{Format, Writer};
 use gputools_core::{Error, Result, os};
 use gputools_log::{Pause, Reading, Role, Source};
 
-/// Fewer than this are held back rather than printed with a misspelt field.
+/// Up to this many records are held back while `-o` may have a misspelt field, so that the error comes
+/// before any output.
 const FEW_RECORDS: u64 = 20;
 
 pub struct Filter<'a> {
     common: &'a Common,
     writer: Writer,
-    /// One for each key of the output, and the kind of reading that they are for.
+    /// Where each key of the output comes from, for readings of the current kind.
     sources: Vec<Source>,
     kind: Option<u64>,
-    /// Whether those are a line of logfmt as it came, and `effective`.
+    /// Whether the output is just the input's line of logfmt with `effective` appended.
     only_appends: bool,
-    /// Names from `-o` that are not ours, and that no record has had yet.
+    /// The names in `-o` that are no known field, and that no record has had yet.
     unseen: Vec<&'a str>,
     records: u64,
     warned: bool,
@@ -101,7 +102,7 @@ impl<'a> Filter<'a> {
 
     pub fn pause(&mut self, pause: Pause<'_>) -> Result<()> {
         if let Some(error) = self.unknown_field().filter(|_| !self.warned) {
-            // The end of the input may be about to settle it.
+            // The input may be about to end, which would show whether a field is misspelt.
             if self.records < FEW_RECORDS && !pause.lasts(Duration::from_millis(50)) {
                 return Ok(());
             }

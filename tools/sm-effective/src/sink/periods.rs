@@ -10,18 +10,19 @@ use gputools_stats::Summary;
 
 use super::spill::Spill;
 use super::summary::Lines;
-use crate::fields::{self, Line};
+use crate::fields::{self, SummaryRecord};
 use crate::options::Options;
 
-/// More figures than this wait on disk.
+/// Once the summaries take more memory than this, they are moved to a file.
 const MOST_BYTES: u64 = 64 << 20;
-/// A pipe from zcat runs dry too, but not for so long.
+/// The shortest silence that counts as a pause of live input. A pipe from zcat runs empty too, but not for so long.
 const LEAST_PAUSE: Duration = Duration::from_millis(50);
-/// Many live hosts leave no such pause, but no log gives new readings for so long.
+/// Input also counts as live if it gives recent readings for this long. Many live hosts together leave
+/// no pause, and no log takes so long.
 const LEAST_FLOW: Duration = Duration::from_secs(5);
 
 pub struct Gathered {
-    /// Of a period, in milliseconds. A plain summary has only period 0.
+    /// The length of a period, in milliseconds. A summary with no periods has only period 0.
     length: Option<u64>,
     metrics: Vec<Metric>,
     summary: Summary,
@@ -33,9 +34,9 @@ pub struct Periods<'a> {
     spill: Spill,
     most_bytes: usize,
     lines: Lines<'a>,
-    /// Whether there was a pause since the last reading, and whether it was a long one.
+    /// `Some` if there was a pause since the last reading, and `Some(true)` if it was a long one.
     paused: Option<bool>,
-    /// Since when the readings have been of the last minute.
+    /// Since when all readings have been dated within the last minute.
     recent_since: Option<Instant>,
     is_live: bool,
     warned: bool,
@@ -115,7 +116,8 @@ impl<'a> Periods<'a> {
         Ok(self.settle()?)
     }
 
-    /// A pause does not make input live. That takes a reading after it which is the newest so far, and of now.
+    /// Decides whether the input is live. A pause alone is not enough: the reading after it must be the
+    /// newest so far, and recent.
     fn judge(&mut self, time: Option<Time>, after_long_pause: bool) {
         let age = time
             .zip(Time::now())
@@ -168,7 +170,7 @@ impl<'a> Periods<'a> {
             let start = |length: u64, number: u64| Time::from_millis(number.saturating_mul(length));
             let period =
                 length.map(|length| (start(length, row.period), start(length, row.period + 1)));
-            self.lines.add(Line {
+            self.lines.add(SummaryRecord {
                 key: row.key,
                 period,
                 figures: row.figures,

@@ -27,7 +27,7 @@ const METRICS: [(&str, u8, Get, &str); 15] = [
     ("gputools_processes", 0, |gpu| gpu.processes, "Processes that hold the GPU."),
 ];
 
-/// So many of the first metrics are always declared, and so mark a file as ours.
+/// The first so many metrics are declared even when they have no series. That marks a file as written by sm-effective.
 const RELEASED: usize = 3;
 
 /// Alert rules take a GPU that has this metric and no SM activity to be lost. So a card with no counters has none.
@@ -38,7 +38,7 @@ fn sm_count(gpu: &Status) -> Option<f64> {
     gpu.sms.filter(|_| !has_no_counters).map(f64::from)
 }
 
-/// The power of each card in MIG mode, which all its devices tell, under the card's own number.
+/// The power of each card in MIG mode, once and under the card's own number. Each of its devices reports that power.
 fn card_powers<'a>(
     gpus: &[(&Key, &Status)],
 ) -> impl Iterator<Item = (String, Value<'a>)> + use<'a> {

@@ -5,7 +5,7 @@ use std::io::{self, BufRead, BufReader, BufWriter, Seek, Write};
 use gputools_core::{Error, Result};
 use gputools_stats::{Row, merged};
 
-/// Each is an open file.
+/// The most sorted runs that are kept, as each is an open file.
 const MOST_RUNS: usize = 64;
 
 type Run = Box<dyn Iterator<Item = Result<Row>> + Sync>;
@@ -47,7 +47,7 @@ impl Spill {
         Ok(())
     }
 
-    /// All its rows and these, in order.
+    /// Merges the rows in the files with `rows`, in order.
     pub fn with(mut self, rows: Vec<Row>) -> impl Iterator<Item = Result<Row>> {
         self.0.push(Box::new(rows.into_iter().map(Ok)));
         merged(self.0)

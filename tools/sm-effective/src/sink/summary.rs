@@ -5,16 +5,16 @@ use gputools_core::cli::Common;
 use gputools_core::record::{Output, Writer, record};
 
 use super::chart::Chart;
-use crate::fields::{GPU, HOST, Line, SUMMARY, UUID, VGPU};
+use crate::fields::{GPU, HOST, SUMMARY, SummaryRecord, UUID, VGPU};
 use crate::options::Options;
 
-/// So many are looked at together, to see which fields tell them apart.
+/// This many summaries are compared at a time, to see which fields tell them apart.
 const BATCH: usize = 10_000;
-/// Under one number; more than this is no GPU that was swapped now and then.
+/// The most summaries under one GPU number that are searched. A GPU that is swapped now and then gives fewer.
 const MOST_CANDIDATES: usize = 16;
 
 pub struct Lines<'a> {
-    batch: Vec<Line>,
+    batch: Vec<SummaryRecord>,
     form: Form<'a>,
 }
 
@@ -23,20 +23,21 @@ enum Form<'a> {
     Chart(Chart),
 }
 
-fn is_beside(line: &Line, other: &Line) -> bool {
+fn is_beside(line: &SummaryRecord, other: &SummaryRecord) -> bool {
     line.period == other.period && line.key.names().take(UUID).eq(other.key.names().take(UUID))
 }
 
-/// Whether `other` may be the same GPU, with its UUID or size left unsaid.
-fn covers(line: &Line, other: &Line) -> bool {
+/// Whether `other` may be of the same GPU as `line`, and only lacks the UUID or the SM count.
+fn covers(line: &SummaryRecord, other: &SummaryRecord) -> bool {
     ["", line.key.name(UUID)].contains(&other.key.name(UUID))
         && other.key.sms.is_none_or(|sms| line.key.sms == Some(sms))
 }
 
-/// A line that lacks a UUID or a size joins the only one that it can belong to.
-fn join_unnamed(lines: Vec<Line>) -> Vec<Line> {
-    let mut kept: Vec<Line> = Vec::new();
-    // From the last on, so that those which say more come first.
+/// Merges each summary that lacks a UUID or an SM count into the one summary that it can belong to, if
+/// there is only one.
+fn join_unnamed(lines: Vec<SummaryRecord>) -> Vec<SummaryRecord> {
+    let mut kept: Vec<SummaryRecord> = Vec::new();
+    // In reverse order, the summaries that have a UUID and a count come first.
     for line in lines.into_iter().rev() {
         let beside = kept
             .iter_mut()
@@ -55,9 +56,9 @@ fn join_unnamed(lines: Vec<Line>) -> Vec<Line> {
 }
 
 /// The fields on request without which two lines would look alike.
-fn telling(lines: &[Line]) -> Vec<&'static str> {
-    let are_twins = |pair: &[Line]| matches!(pair, [a, b] if is_beside(a, b) && a.key.name(UUID) != b.key.name(UUID));
-    let has = |line: &Line, place| !line.key.name(place).is_empty();
+fn distinguishing_fields(lines: &[SummaryRecord]) -> Vec<&'static str> {
+    let are_twins = |pair: &[SummaryRecord]| matches!(pair, [a, b] if is_beside(a, b) && a.key.name(UUID) != b.key.name(UUID));
+    let has = |line: &SummaryRecord, place| !line.key.name(place).is_empty();
     let uuid = lines.windows(2).any(are_twins)
         || lines.iter().any(|line| has(line, UUID) && !has(line, GPU));
     let vgpu = lines.iter().any(|line| has(line, VGPU));
@@ -79,8 +80,8 @@ impl<'a> Lines<'a> {
         }
     }
 
-    /// They come sorted.
-    pub fn add(&mut self, line: Line) -> Result<()> {
+    /// Summaries must be added in sorted order.
+    pub fn add(&mut self, line: SummaryRecord) -> Result<()> {
         if self.batch.len() >= BATCH
             && self
                 .batch
@@ -97,7 +98,7 @@ impl<'a> Lines<'a> {
         let lines = join_unnamed(std::mem::take(&mut self.batch));
         match &mut self.form {
             Form::Records(common, writer) => {
-                let fields = common.fields(SUMMARY, &telling(&lines))?;
+                let fields = common.fields(SUMMARY, &distinguishing_fields(&lines))?;
                 lines
                     .iter()
                     .try_for_each(|line| writer.write(&record(&fields, line)))?;

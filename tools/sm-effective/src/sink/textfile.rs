@@ -32,7 +32,7 @@ pub struct Textfile {
 impl Textfile {
     pub fn new(path: &Path) -> Result<Self> {
         let name = format!("--textfile '{}'", path.display());
-        // A link keeps pointing to the file.
+        // Links are resolved, so that replacing the file does not replace a link to it.
         let path = path.canonicalize().unwrap_or_else(|_| path.into());
         if let Ok(metadata) = path.metadata()
             && !(metadata.is_file()
@@ -106,7 +106,7 @@ impl Textfile {
     }
 }
 
-/// `--textfile gpu.log` is an easy slip, and must not cost the log.
+/// Whether the file may be replaced. `--textfile gpu.log` is an easy slip, and must not destroy the log.
 fn holds_metrics(path: &Path) -> io::Result<bool> {
     let mut first = Vec::new();
     BufReader::new(File::open(path)?.take(100)).read_until(b'\n', &mut first)?;

@@ -10,7 +10,7 @@ use maud::{Markup, html};
 use super::axis::{Axis, PLOT};
 use super::words::name;
 
-/// Across the plot. Held idle has a stripe at every fourth, so that it shows without colour too.
+/// The picture's width. Held-idle time has a stripe at every fourth pixel, so that it shows without colour too.
 const PIXELS: usize = PLOT as usize;
 /// The rows of pixels that a band has, with the white one that ends it.
 const BAND_ROWS: usize = 14;
@@ -18,8 +18,9 @@ const BAND_ROWS: usize = 14;
 const MOST_GPUS: usize = 64;
 const MOST_BANDS: usize = 150;
 
-/// Clear for an outage; then idle, left out, held idle's two, SM activity from low to high, and
-/// utilization from low to high, whose greys must not pass for SM activity. They are page.css's.
+/// The colours of page.css, in this order: transparent for an outage, idle, left out, the two of held
+/// idle, SM activity from low to high, and utilization from low to high. Utilization is grey, so that
+/// it is not mistaken for SM activity.
 #[rustfmt::skip]
 const PALETTE: [[u8; 3]; 14] = [
     [255, 255, 255], [238, 238, 238], [216, 208, 184], [240, 160, 32], [150, 80, 0],

@@ -1,8 +1,8 @@
 //! The way into libcuda. cudarc does all work on a GPU, once [`require`] has passed.
 //!
-//! Queries go through [`call`] instead, with cudarc's declarations alone. cudarc loads
-//! `libcuda.so` first, which may be a toolkit's stub, and only a tool that starts itself
-//! anew can get that out of its way; sm-effective, in mid-input, cannot.
+//! Queries go through [`call`] instead, and use only cudarc's declarations. cudarc loads `libcuda.so`
+//! first, which may be a toolkit's stub. A tool can avoid the stub only by restarting itself, and
+//! sm-effective cannot do that in the middle of its input.
 
 use std::sync::OnceLock;
 
@@ -26,7 +26,7 @@ impl Failure {
 }
 
 impl From<DriverError> for Error {
-    /// It is never formatted: cudarc crashes on a code that it does not list.
+    /// The error is never formatted, because cudarc crashes on a code that it does not list.
     fn from(error: DriverError) -> Self {
         Failure::Code(error.0 as u32).into()
     }
@@ -91,7 +91,8 @@ fn driver() -> Result<&'static Library, Failure> {
     library.as_ref().ok_or(Failure::NoLibrary)
 }
 
-/// Makes sure that cudarc has the driver, and these functions in it. It would panic without.
+/// Checks that cudarc has loaded the driver, and that the driver has these functions. cudarc would
+/// panic on a missing one.
 pub fn require(functions: &[&'static str]) -> Result<(), Failure> {
     let driver = driver()?;
     let address = |name: &'static str| {

@@ -32,7 +32,7 @@ impl Context {
         let sleep_when_waiting = CUctx_flags::CU_CTX_SCHED_BLOCKING_SYNC as u32;
         // SAFETY: the handle is a device's.
         let handle = unsafe {
-            // A driver without this call only spins where it could sleep.
+            // On a driver that lacks this call, a wait spins where it could sleep, which does no other harm.
             if require(&["cuDevicePrimaryCtxSetFlags_v2"]).is_ok() {
                 sys::cuDevicePrimaryCtxSetFlags_v2(device.handle, sleep_when_waiting);
             }

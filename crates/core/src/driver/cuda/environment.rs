@@ -14,7 +14,7 @@ pub const VISIBLE_DEVICES: &str = "CUDA_VISIBLE_DEVICES";
 pub const MPS_FOLDER: &str = "CUDA_MPS_PIPE_DIRECTORY";
 /// A value of [`MPS_FOLDER`] at which no daemon can be.
 pub const NO_MPS_FOLDER: &str = "/dev/null/none";
-/// Repeats [`VISIBLE_DEVICES`] where that is ours, and not the user's.
+/// Holds a copy of [`VISIBLE_DEVICES`] if a tool has set that variable, to tell it from the user's own setting.
 const CONFINED: &str = "GPUTOOLS_CONFINED";
 const LIBRARY_PATH: &str = "LD_LIBRARY_PATH";
 const USERS_LIBRARY_PATH: &str = "GPUTOOLS_LIBRARY_PATH";
@@ -58,8 +58,8 @@ pub(super) fn path_without_stubs() -> Option<OsString> {
     env::join_paths(others).ok().filter(|_| !stubs.is_empty())
 }
 
-/// Starts this program anew in this process, if that is needed to show CUDA only the
-/// devices with these `uuids`, or to keep a stub from cudarc.
+/// Restarts this program in this process, if that is needed to show CUDA only the devices with these
+/// `uuids`, or to keep cudarc from loading a stub.
 pub fn restart(uuids: Option<Vec<&Uuid>>) -> Result<()> {
     let mut variables = Vec::new();
     if let Some(uuids) = uuids {
@@ -73,7 +73,7 @@ pub fn restart(uuids: Option<Vec<&Uuid>>) -> Result<()> {
         return Ok(());
     }
     let mut arguments = loader_words().into_iter().chain(env::args_os());
-    // By its path: as /proc/self/exe, ps and pkill would know it as "exe".
+    // The program is started by its real path. As /proc/self/exe, ps and pkill would know it as "exe".
     let error = env::current_exe().map_or_else(
         |error| error,
         |program| {
@@ -90,7 +90,8 @@ pub fn restart(uuids: Option<Vec<&Uuid>>) -> Result<()> {
     ))
 }
 
-/// Gives `command` the environment that the user gave, where it has none of its own.
+/// Undoes for `command` what [`restart`] has changed in the environment, except for variables that
+/// `command` sets itself.
 pub fn unconfine(command: &mut Command) {
     if is_confined() {
         if command.get_envs().all(|(name, _)| name != VISIBLE_DEVICES) {
@@ -105,7 +106,7 @@ pub fn unconfine(command: &mut Command) {
     }
 }
 
-/// Whether CUDA and OpenCL would look for an MPS daemon where one has been.
+/// Whether the folder in which CUDA and OpenCL look for an MPS daemon has a daemon's socket.
 pub fn mps_may_run() -> bool {
     let folder = env::var_os(MPS_FOLDER).unwrap_or("/tmp/nvidia-mps".into());
     PathBuf::from(folder).join("control").exists()

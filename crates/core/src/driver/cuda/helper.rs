@@ -19,7 +19,7 @@ use crate::card::Uuid;
 use crate::units::Bytes;
 use crate::{Error, Result, Status};
 
-/// Has the question's number in the helper's environment.
+/// The environment variable that tells a helper which question to answer.
 const HELPER: &str = "GPUTOOLS_CUDA_QUERY";
 
 static HAS_HELPER: AtomicBool = AtomicBool::new(false);
@@ -69,12 +69,13 @@ impl Facts {
 /// What a process gets of a GPU.
 pub struct Share {
     pub sms: u32,
-    /// Beside its context.
+    /// The memory that is free once the process has its context.
     pub free_memory: Option<Bytes>,
 }
 
 impl Share {
-    /// That of a process with these `variables`, which must show it one GPU. To learn the memory takes a context.
+    /// The share that a process with these `variables` gets. They must show it one GPU. With
+    /// `with_memory`, the helper has to make a context.
     pub fn under(variables: Vec<(&'static str, OsString)>, with_memory: bool) -> Result<Self> {
         let question = if with_memory {
             Question::SmsAndMemory
@@ -130,7 +131,7 @@ pub fn serve_as_helper() -> bool {
         Err(error) if error.status() == Status::Unavailable => format!("unavailable {error}"),
         Err(error) => format!("failed {error}"),
     };
-    // The tool takes an answer that is cut short for a failure.
+    // A failed write needs no handling here: the tool treats an incomplete answer as a failure.
     drop(writeln!(io::stdout(), "{line}"));
     true
 }
@@ -158,7 +159,7 @@ fn ask<T>(
             .stdout
             .take()
             .map(|mut pipe| pipe.read_to_string(&mut line));
-        // The answer says it all, and where SIGCHLD is ignored there is no status.
+        // The helper's exit status is not needed, and there is none if SIGCHLD is ignored.
         drop(helper.wait());
         read.transpose()
     });

@@ -104,7 +104,7 @@ impl Device {
         self.number(attribute.id())
     }
 
-    /// If so, its SM count is the share that MPS gives this process.
+    /// Whether this process is an MPS client. If so, CUDA's SM count is only the share that MPS gives it.
     pub fn is_under_mps(&self) -> Result<bool> {
         // Drivers before 545 do not tell.
         let told = self.number(CUdevice_attribute::CU_DEVICE_ATTRIBUTE_MPS_ENABLED)?;

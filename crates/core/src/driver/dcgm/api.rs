@@ -128,7 +128,7 @@ api! {
 }
 
 pub fn api() -> Result<&'static Api> {
-    // A failure is not kept: DCGM may be installed during a long run.
+    // A failure to load is not cached, as DCGM may be installed during a long run.
     static API: OnceLock<Api> = OnceLock::new();
     if let Some(api) = API.get() {
         return Ok(api);

@@ -82,9 +82,9 @@ pub struct Value {
 pub struct Connection {
     api: &'static Api,
     handle: Id,
-    /// The engine has only 64 groups of fields, so watches of the same ones share a group.
+    /// The groups of fields that have been made. The engine has only 64, so watches of the same fields share a group.
     fields: Vec<(Vec<u16>, Id)>,
-    /// A group of entities, and one of fields.
+    /// Each watch, as its group of entities and its group of fields.
     watches: Vec<(Id, Id)>,
 }
 
@@ -134,7 +134,7 @@ impl Connection {
     pub fn gpus(&self) -> Result<Vec<(Uuid, Entity)>> {
         const UUID_FIELD: u16 = 54;
         const LIVE_DATA: u32 = 1;
-        // The header allows 32; the rest is room for a later one.
+        // DCGM's header allows 32 GPUs. The array is larger in case a later version allows more.
         let (mut ids, mut count) = ([0u32; 256], 0);
         // SAFETY: the array is larger than the call needs.
         check(unsafe { (self.api.all_devices)(self.handle, ids.as_mut_ptr(), &mut count) })?;
@@ -194,8 +194,8 @@ impl Connection {
     /// Has the engine sample `entities`, which must be of one model, at every `tick`.
     pub fn watch(&mut self, entities: &[Entity], fields: &[u16], tick: Duration) -> Result<()> {
         const EMPTY_GROUP: c_int = 1;
-        /// Given outright: with a count of samples instead, a fresh engine keeps
-        /// too short a history and never has a value.
+        /// The history is asked for in seconds. If it is asked for as a count of samples, a fresh
+        /// engine keeps too short a history and never has a value.
         const KEEP_SECONDS: f64 = 60.0;
         let (api, handle, fields) = (self.api, self.handle, self.field_group(fields)?);
         let tick = tick.as_micros().try_into().unwrap_or(i64::MAX);
@@ -275,7 +275,7 @@ unsafe extern "C" fn collect(
     0
 }
 
-/// The engine refuses a name twice, and process ids repeat across containers.
+/// A name for a group. The engine refuses a name that is in use, and process ids repeat across containers.
 fn unique_name() -> CString {
     let name = format!("gputools-{:016x}", RandomState::new().hash_one(()));
     CString::new(name).unwrap_or_default()

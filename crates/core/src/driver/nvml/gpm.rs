@@ -33,7 +33,7 @@ pub struct Counters {
 pub struct Refusal(pub Error);
 
 impl Counters {
-    /// `Err` is a GPU that nothing could read.
+    /// The inner error is a GPU that GPM does not serve. The outer one is a GPU that no source could read.
     pub fn open(device: &Device) -> Result<Result<Self, Refusal>> {
         // Dropping a sample panics in a library without this symbol.
         let can_free = device.board.nvml().lib().nvmlGpmSampleFree.is_ok();
@@ -48,7 +48,8 @@ impl Counters {
         }
     }
 
-    /// As DCGM does: a GPU instance through its GPU, and anything else by its own handle.
+    /// Finds the handle to sample, as DCGM does: a GPU instance is sampled through its GPU, and
+    /// anything else through its own handle.
     fn reach(device: &Device) -> Result<Self, NvmlError> {
         let through = |gpu_instance| {
             let device = device.clone();
@@ -59,7 +60,7 @@ impl Counters {
             counters.take().map(|_| counters)
         };
         match device.instance().ok().flatten() {
-            // A container may be refused the GPU, and still have its own device.
+            // A container may be refused access to the whole GPU, and still have access to its own MIG device.
             Some(part) if part.alone => through(Some(part.gpu_instance)).or_else(|_| through(None)),
             _ => through(None),
         }

@@ -24,7 +24,7 @@ pub enum Trouble {
     Broken(Error),
 }
 
-/// Never shut down: that costs time, and panics in a library without the symbol.
+/// Loads NVML once. It is never shut down, because that costs time, and panics in a library without the symbol.
 fn library() -> Result<&'static Nvml, Trouble> {
     static NVML: OnceLock<Result<Nvml, Trouble>> = OnceLock::new();
     let absent =
@@ -88,7 +88,7 @@ pub fn driver_version() -> Result<Option<String>> {
     optional(started()?.sys_driver_version())
 }
 
-/// Such as 580.
+/// The first number of the driver's version, such as 580.
 pub fn driver_branch() -> Option<u32> {
     driver_version().ok()??.split('.').next()?.parse().ok()
 }
@@ -149,7 +149,7 @@ impl Device {
 
     pub fn mig_mode(&self) -> Result<Option<bool>> {
         match self.board.mig_mode() {
-            // Some WSL2 drivers cannot tell. A MIG device would show it all the same.
+            // Some WSL2 drivers cannot tell the MIG mode. The existence of a MIG device shows it all the same.
             Err(NvmlError::Unknown) => {
                 let split = self.mig_devices().is_ok_and(|devices| !devices.is_empty());
                 Ok(split.then_some(true))
@@ -158,7 +158,8 @@ impl Device {
         }
     }
 
-    /// The slots have holes, and a container is refused those that are not its own.
+    /// The GPU's MIG devices. Their slots need not be consecutive, and a container is refused the
+    /// devices that are not its own.
     pub fn mig_devices(&self) -> Result<Vec<Self>> {
         const MOST_SLOTS: u32 = 256;
         let slots = optional(self.board.mig_device_count())?.unwrap_or(0);

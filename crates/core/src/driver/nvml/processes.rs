@@ -22,7 +22,8 @@ impl Device {
     pub fn processes(&self, list: List) -> Result<Option<Vec<Listed>>> {
         const MOST: usize = 1 << 16;
         let lib = self.handle().nvml().lib();
-        // Both take the same array, except in the first releases of driver 535, so the older goes first.
+        // The older and the newer call take the same array, except that the first releases of driver
+        // 535 changed it for the newer. So the older is tried first.
         let (older, newer) = match list {
             List::Compute => (
                 &lib.nvmlDeviceGetComputeRunningProcesses_v2,

@@ -9,7 +9,8 @@ use crate::card::Profile;
 use crate::units::Bytes;
 
 impl Device {
-    /// Less those that differ only in their media engines or graphics, such as `1g.10gb+me`.
+    /// The card's MIG profiles, without those that differ only in their media engines or graphics, such
+    /// as `1g.10gb+me`.
     pub fn profiles(&self) -> Result<Vec<Profile>> {
         let numbers = 0..sys::NVML_GPU_INSTANCE_PROFILE_COUNT;
         let all = numbers.filter_map(|number| optional(self.profile(number)).transpose());

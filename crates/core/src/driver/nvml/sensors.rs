@@ -62,9 +62,9 @@ impl Device {
         Ok(self.mig.as_ref().and_then(|_| self.board_watts(span).ok()?))
     }
 
-    /// The mean power over the last `span`, from the two seconds of samples that the
-    /// driver keeps. Its single figure lags by half a second from Ampere on, and its
-    /// energy counter is slow to read and moves in steps of 100 ms.
+    /// The mean power over the last `span`, from the two seconds of samples that the driver keeps. The
+    /// driver's current power figure lags by half a second from Ampere on, and its energy counter is
+    /// slow to read and moves in steps of 100 ms.
     fn board_watts(&self, span: Duration) -> Result<Option<f64>> {
         let samples = optional(self.power_samples())?.unwrap_or_default();
         let newest = samples.iter().map(|&(time, _)| time).max().unwrap_or(0);
@@ -83,7 +83,7 @@ impl Device {
             .map(|power| power / 1e3))
     }
 
-    /// Microseconds and milliwatts. nvml-wrapper would make two calls of this one.
+    /// The driver's power samples, as microseconds and milliwatts. nvml-wrapper would need two calls for them.
     fn power_samples(&self) -> Result<Vec<(u64, u32)>, NvmlError> {
         const ROOM: usize = 512;
         let get = nvml_sym(self.board.nvml().lib().nvmlDeviceGetSamples.as_ref())?;

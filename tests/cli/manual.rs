@@ -97,6 +97,9 @@ fn each_page_starts_with_an_example_and_spells_out_its_abbreviations() {
         let page = manual(&name);
         let opening = section(&page, "DESCRIPTION").split(".Pp\n").next().unwrap();
         assert!(opening.contains(".Bd -literal"), "{name}");
+        // mdoc adds one dash, so a long option needs another.
+        let lacks_dash = |rest: &str| rest.bytes().take(2).all(|byte| byte.is_ascii_lowercase());
+        assert!(!page.split("Fl ").skip(1).any(lacks_dash), "{name}");
         let words: Vec<&str> = page.split([' ', '\n', ',', '.']).collect();
         for short in ["SM", "SMs", "MIG", "MPS", "GPM", "DCGM"] {
             let bare = words.iter().position(|word| *word == short);

@@ -28,7 +28,9 @@ fn a_log_from_cron_names_who_held_a_gpu_idle() {
     });
     // cron's next minute leaves it to the run that is there.
     assert_eq!(machine.run(&job).status.code(), Some(1));
-    let report = recipe(&machine, "--by user").replace("--by", "-o user,gpus --by");
+    // The logger's fast clock has run ahead.
+    let report = recipe(&machine, "--by user")
+        .replace("sm-report", "faketime -f +1h sm-report -o user,gpus");
     assert!(
         machine
             .run(&report)

@@ -19,6 +19,7 @@ mod gpu_allocate;
 mod gpu_info;
 mod gpu_pick;
 mod gpu_ps;
+mod job_control;
 mod long_runs;
 mod manual;
 mod mig;

@@ -1,11 +1,11 @@
 use std::path::Path;
 
-use crate::support::{Machine, Terminal, eventually};
+use crate::support::{Machine, eventually};
 
 /// Holds the GPU as a client, and logs the signal that ends it.
-const CLIENT: &str = r#"gpu-allocate 0 2M -- sh -c 'for s in INT TERM HUP; do trap "echo got $s >>calls; exit 9" $s; done; echo ready; while sleep 0.05; do :; done' 2>/dev/null"#;
+pub const CLIENT: &str = r#"gpu-allocate 0 2M -- sh -c 'for s in INT TERM HUP; do trap "echo got $s >>calls; exit 9" $s; done; echo ready; while sleep 0.05; do :; done' 2>/dev/null"#;
 
-fn machine() -> Machine {
+pub fn machine() -> Machine {
     Machine::new("h100").with_mps()
 }
 
@@ -119,7 +119,7 @@ fn a_limit_that_is_lost_turns_success_into_failure() {
 #[test]
 fn a_process_that_starts_cuda_and_makes_no_context_holds_nothing() {
     // sm-time is one: it has CUDA read CUDA_VISIBLE_DEVICES.
-    let listed = "sh -c 'until [ $(gpu-ps | wc -l) = 2 ]; do sleep 0.05; done; gpu-ps -o kind,memory | sort -u; sm-active -o processes'";
+    let listed = "sh -c 'await 1 nvmlGpmMetricsGet calls; gpu-ps -o kind,memory | sort -u; sm-active -o processes'";
     let script = format!("sm-limit 0 32 -- sm-time -o others gpu-allocate 0 2M -- {listed} 2>&1");
     // Two are listed, one holds the GPU, and none is foreign to the command.
     machine().run(&script).gives("mps\t0\nmps\t276824064\n1\n0");
@@ -168,72 +168,6 @@ fn clients_are_ended_before_a_signal_reaches_them() {
 }
 
 #[test]
-#[ignore = "needs script"]
-fn the_command_reads_the_terminal_and_ctrl_c_waits_for_its_clients() {
-    let machine = machine().file(
-        "job",
-        format!("read -r line; echo \"$line\" >typed; exec {CLIENT}"),
-    );
-    let mut live =
-        machine.start("script -qec 'echo $$ >pid; exec sm-limit 0 32 -- sh job' /dev/null");
-    live.write("hello\n");
-    live.until("ready");
-    eventually("the terminal is taken back", || {
-        let stat = machine.run("cat /proc/$(cat pid)/stat").ok();
-        // Its process group, and the terminal's.
-        stat.split(' ').nth(4) == stat.split(' ').nth(7)
-    });
-    live.write("\u{3}");
-    assert_eq!(live.wait().status.code(), Some(9));
-    let calls = machine.calls();
-    assert!(calls.find("mps terminate").unwrap() < calls.find("got INT").unwrap());
-    assert_eq!(machine.read("typed"), "hello\n");
-}
-
-#[test]
-#[ignore = "needs tmux"]
-fn in_the_background_it_stops_when_the_command_reads_the_terminal() {
-    // timeout(1) itself runs on while its child is stopped.
-    for reader in ["sed s/^/read:/", "timeout 600 sed s/^/read:/"] {
-        let terminal = Terminal::open(machine(), &format!("set -b; sm-limit 0 16 -- {reader} &"));
-        let type_line = |line: &str, answer: &str| {
-            terminal.tmux(&format!("send '{line}' Enter"));
-            terminal.shows(answer);
-        };
-        terminal.shows("Stopped");
-        type_line("clear; echo shell:$((1 + 1))", "shell:2");
-        type_line("fg", "sm-limit");
-        type_line("one", "read:one");
-        terminal.tmux("send C-z");
-        terminal.shows("Stopped");
-        type_line("clear; bg", "& ");
-        terminal.shows("Stopped");
-        type_line("clear; fg", "sm-limit");
-        type_line("two", "read:two");
-        terminal.tmux("send C-d");
-        terminal.shows("two ready:");
-        terminal.is_given_back(0);
-    }
-}
-
-#[test]
-#[ignore = "needs tmux"]
-fn a_background_job_that_does_not_read_runs_on_and_a_stopped_one_can_be_killed() {
-    let terminal = Terminal::open(machine(), "set -b; sm-limit 0 16 -- true &");
-    terminal.shows("Done");
-    terminal.tmux("send 'sm-limit 0 16 -- cat &' Enter");
-    terminal.shows("Stopped");
-    terminal.tmux("send 'kill %%' Enter");
-    terminal.shows("Terminated");
-    terminal.tmux(
-        "send 'echo got:$(sm-limit 0 16 -- sh -c \"echo asks$? >&2; head -1 /dev/tty\")' Enter",
-    );
-    terminal.shows("asks0");
-    terminal.tmux("send secret Enter");
-    terminal.shows("got:secret");
-}
-
-#[test]
 fn a_signal_that_the_command_catches_leaves_it_the_gpu() {
     let machine = machine();
     let client = "gpu-allocate 0 2M -- sh -c 'trap \"echo got XCPU\" XCPU; echo ready; until [ -e end ]; do sleep 0.05; done'";
@@ -244,6 +178,13 @@ fn a_signal_that_the_command_catches_leaves_it_the_gpu() {
     assert!(!machine.calls().contains("mps terminate"));
     machine.run("touch end").ok();
     live.finish().ok();
+
+    let blocking = "env --block-signal=USR1 sm-load 0 1 2s";
+    let live = machine.start(&format!("exec sm-limit 0 32 -- {blocking}"));
+    live.line();
+    live.signal("USR1");
+    live.wait().ok();
+    assert!(!machine.calls().contains("mps terminate"));
 
     let live = machine.start("exec sm-limit 0 32 -- sm-load 0 1 inf");
     live.line();

@@ -3,11 +3,15 @@
 //! The command gets a process group of its own, and [`Lender`] lets it use the terminal from there.
 
 use std::io;
-use std::os::unix::process::CommandExt;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Command, ExitStatus};
 
-use libc::{SIGCHLD, SIGCONT, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP, SIGWINCH, c_int};
-use rustix::process::{Pid, Signal, getpid, kill_process, kill_process_group, setsid};
+use libc::{
+    SIGCHLD, SIGCONT, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP, SIGTTIN, SIGTTOU, SIGWINCH, c_int,
+};
+use rustix::process::{
+    Pid, Signal, getpid, kill_current_process_group, kill_process_group, setsid,
+};
 
 use super::child::{ended, start, wrap};
 use super::lender::{self, Lender};
@@ -35,13 +39,27 @@ fn run(mut command: Command, mut prepare: impl FnMut()) -> io::Result<ExitStatus
         Some(_) => lender::give_group(&mut command),
         None => give_session(&mut command),
     }
-    let wanted = [signal::fatal(), vec![SIGTSTP, SIGCONT, SIGWINCH]].concat();
+    let wanted = [
+        signal::fatal(),
+        vec![SIGTSTP, SIGTTIN, SIGTTOU, SIGCONT, SIGWINCH],
+    ]
+    .concat();
     let (mut child, mut signals) = start(command, &wanted)?;
     // The child is not reaped yet, so the pid is still its own.
     let pid = Pid::from_child(&child);
     let mut lender = terminal.map(|terminal| Lender::new(terminal, pid));
+    let mut has_passed_on = Vec::new();
     loop {
         if let Some(status) = ended(&mut child)? {
+            // Ctrl-C during a loan has reached only the command, but a script that runs this tool should end too.
+            let typed = status.signal().filter(|number| {
+                [SIGINT, SIGQUIT].contains(number) && !has_passed_on.contains(number)
+            });
+            if let Some(signal) = typed.and_then(Signal::from_named_raw)
+                && lender.as_mut().is_some_and(Lender::take_back)
+            {
+                let _ = kill_current_process_group(signal);
+            }
             return Ok(status);
         }
         if lender.as_mut().is_some_and(Lender::is_stopped_for_good) {
@@ -54,7 +72,18 @@ fn run(mut command: Command, mut prepare: impl FnMut()) -> io::Result<ExitStatus
             false => signals.wait(),
         };
         for info in received.filter(|info| !signal::is_from_own_write(info)) {
-            pass_on(pid, info.si_signo, &mut prepare);
+            let number = info.si_signo;
+            if [SIGTSTP, SIGTTIN, SIGTTOU].contains(&number)
+                && lender
+                    .as_mut()
+                    .is_some_and(|lender| lender.averts_stop(number))
+            {
+                continue;
+            }
+            if !has_passed_on.contains(&number) {
+                has_passed_on.push(number);
+            }
+            pass_on(pid, number, &mut prepare);
         }
     }
 }
@@ -64,8 +93,13 @@ fn pass_on(command: Pid, number: c_int, prepare: &mut impl FnMut()) {
     let _ = match (number, Signal::from_named_raw(number)) {
         (SIGCHLD, _) => Ok(()),
         (SIGCONT | SIGWINCH, Some(signal)) => to_group(signal),
-        // Linux drops a SIGTSTP to a group that no shell could continue.
-        (SIGTSTP, _) => to_group(Signal::STOP).and(kill_process(getpid(), Signal::STOP)),
+        (SIGTSTP | SIGTTIN | SIGTTOU, _) => {
+            // The command gets SIGSTOP, as Linux would drop the other stops if it has a session of its own.
+            let _ = to_group(Signal::STOP);
+            // This returns when a shell continues the job, or at once if there is no shell that could.
+            signal::with_default(number, || signal::send(getpid(), number));
+            to_group(Signal::CONT)
+        }
         (SIGHUP | SIGINT | SIGQUIT | SIGTERM, Some(signal)) => {
             prepare();
             to_group(signal)

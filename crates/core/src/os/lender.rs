@@ -11,9 +11,9 @@ use std::process::{Child, Command, Stdio};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use libc::{SIGCONT, SIGTSTP, SIGTTIN, SIGTTOU};
+use libc::{SIGCONT, SIGSTOP, SIGTSTP, SIGTTIN, SIGTTOU, c_int};
 use rustix::process::{
     Pid, Signal, WaitId, WaitIdOptions, getpgrp, kill_current_process_group, kill_process_group,
     waitid,
@@ -51,6 +51,9 @@ pub(super) struct Lender {
     was_continued: Arc<AtomicBool>,
     /// While the terminal is lent: the time until the next try to take it back.
     loan: Option<Duration>,
+    /// Whether the terminal was in its line-by-line mode when it was lent.
+    was_canonical: bool,
+    taken_back: Option<Instant>,
 }
 
 impl Lender {
@@ -65,6 +68,8 @@ impl Lender {
             .stdout(Stdio::null())
             .stderr(Stdio::null())
             .spawn();
+        // A process that was stopped before the bystander came must repeat its call.
+        let _ = kill_process_group(command, Signal::CONT);
         let was_continued = Arc::default();
         drop(signal_hook::flag::register(
             SIGCONT,
@@ -73,6 +78,8 @@ impl Lender {
         Self {
             bystander: bystander.ok(),
             loan: None,
+            was_canonical: false,
+            taken_back: None,
             terminal,
             command,
             was_continued,
@@ -90,9 +97,8 @@ impl Lender {
                 SIGTTIN | SIGTTOU if in_foreground(self.terminal.as_fd()) => self.lend(),
                 SIGTTIN | SIGTTOU => return !self.stop_own_job(signal),
                 // Ctrl-Z came during a loan, or the command has suspended itself.
-                SIGTSTP => {
-                    self.take_back();
-                    let _ = kill_current_process_group(signal);
+                number if number == SIGTSTP || number == SIGSTOP && self.was_just_lent() => {
+                    let _ = kill_current_process_group(Signal::TSTP);
                 }
                 _ => {}
             }
@@ -100,8 +106,29 @@ impl Lender {
         false
     }
 
+    /// Takes the terminal back when this process gets a stop signal. True if the signal came
+    /// only because another process of this job, such as a pager, used the terminal during a loan.
+    pub(super) fn averts_stop(&mut self, signal: c_int) -> bool {
+        self.take_back();
+        let averts = signal != SIGTSTP && in_foreground(self.terminal.as_fd());
+        averts && kill_current_process_group(Signal::CONT).is_ok()
+    }
+
+    /// An editor answers Ctrl-Z by restoring the terminal's modes, which ends the loan, and only then stops itself.
+    fn was_just_lent(&self) -> bool {
+        self.loan.is_some()
+            || self
+                .taken_back
+                .is_some_and(|time| time.elapsed() < Duration::from_secs(1))
+    }
+
+    fn is_canonical(&self) -> bool {
+        tcgetattr(&self.terminal)
+            .map_or(true, |modes| modes.local_modes.contains(LocalModes::ICANON))
+    }
+
     fn lend(&mut self) {
-        self.loan = Some(SHORTEST_LOAN);
+        (self.loan, self.was_canonical) = (Some(SHORTEST_LOAN), self.is_canonical());
         let _ = tcsetpgrp(&self.terminal, self.command);
         let _ = kill_process_group(self.command, Signal::CONT);
     }
@@ -109,7 +136,7 @@ impl Lender {
     /// Returns once a shell has continued the job. False if Linux did not stop it, as no shell is left to do that.
     fn stop_own_job(&self, signal: Signal) -> bool {
         self.was_continued.store(false, Ordering::SeqCst);
-        let _ = kill_current_process_group(signal);
+        let _ = signal::with_default(signal.as_raw(), || kill_current_process_group(signal));
         // Another thread may handle the SIGCONT.
         (0..100).any(|_| {
             thread::sleep(SHORTEST_LOAN);
@@ -124,25 +151,33 @@ impl Lender {
         };
         thread::sleep(pause);
         self.loan = Some(LOOK_EVERY);
-        let reads_lines = tcgetattr(&self.terminal)
-            .map_or(true, |modes| modes.local_modes.contains(LocalModes::ICANON));
-        if reads_lines && !tree::handles(self.command.as_raw_pid() as u32, SIGTTIN) {
+        let is_editor = self.was_canonical && !self.is_canonical();
+        let handles = |signal| tree::handles(self.command.as_raw_pid() as u32, signal);
+        let is_shell = handles(SIGTTIN) && handles(SIGTSTP);
+        if !is_editor && !is_shell {
             self.take_back();
         }
         true
     }
 
-    fn take_back(&mut self) {
-        // If this process was stopped meanwhile, the shell has the terminal and must keep it.
-        if self.loan.take().is_some() && tcgetpgrp(&self.terminal) == Ok(self.command) {
+    /// Ends the loan if the command's group has the terminal, and tells whether it had.
+    pub(super) fn take_back(&mut self) -> bool {
+        let is_lent = tcgetpgrp(&self.terminal) == Ok(self.command);
+        if is_lent {
+            self.taken_back = Some(Instant::now());
             let _ = signal::with_blocked(SIGTTOU, || tcsetpgrp(&self.terminal, getpgrp()));
         }
+        self.loan.take_if(|_| in_foreground(self.terminal.as_fd()));
+        is_lent
     }
 }
 
 impl Drop for Lender {
     fn drop(&mut self) {
         self.take_back();
+        // Under `stty tostop`, a handler would make a message from the background repeat its write for ever.
+        // SAFETY: the call takes no pointer.
+        unsafe { libc::signal(SIGTTOU, libc::SIG_DFL) };
         if let Some(mut shell) = self.bystander.take() {
             drop(shell.stdin.take());
             // It may be stopped. If it has been reaped as an orphan, its pid is no longer its own.

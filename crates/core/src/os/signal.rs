@@ -82,6 +82,20 @@ pub(super) fn send(pid: Pid, signal: c_int) {
     unsafe { libc::kill(pid.as_raw_pid(), signal) };
 }
 
+/// Runs `act` while `signal` has its default action.
+pub(super) fn with_default<T>(signal: c_int, act: impl FnOnce() -> T) -> T {
+    // SAFETY: all zeros is the default action, and the pointers are to live values.
+    let before = unsafe {
+        let mut before = std::mem::zeroed();
+        libc::sigaction(signal, &std::mem::zeroed(), &mut before);
+        before
+    };
+    let result = act();
+    // SAFETY: this is the action that was in place.
+    unsafe { libc::sigaction(signal, &before, std::ptr::null_mut()) };
+    result
+}
+
 /// Runs `act` while this thread blocks `signal`.
 pub(super) fn with_blocked<T>(signal: c_int, act: impl FnOnce() -> T) -> T {
     let before = change_mask(libc::SIG_BLOCK, [signal]);

@@ -35,13 +35,13 @@ pub fn stat(pid: u32) -> Option<Stat> {
     })
 }
 
-/// Whether the process catches or ignores `signal`.
+/// Whether the process catches, ignores or blocks `signal`.
 pub fn handles(pid: u32, signal: i32) -> bool {
     let status = read(pid, "status").unwrap_or_default();
-    let masks = status.lines().filter_map(|line| {
-        line.strip_prefix("SigCgt:")
-            .or(line.strip_prefix("SigIgn:"))
-    });
+    let keys = ["SigCgt:", "SigIgn:", "SigBlk:"];
+    let masks = status
+        .lines()
+        .filter_map(|line| keys.iter().find_map(|key| line.strip_prefix(key)));
     masks
         .filter_map(|mask| u128::from_str_radix(mask.trim(), 16).ok())
         .any(|mask| mask >> (signal - 1) & 1 == 1)

@@ -173,13 +173,17 @@ fn it_lists_processes_and_shows_the_model_the_temperature_and_throttling() {
     assert_ne!(terminal.tmux("display -p '#{pane_title}'"), "own\n");
     terminal.tmux("send / a l l o c Enter");
     assert!(!terminal.shows("1 GPU:").contains("5000000"));
-    terminal.tmux("send Escape");
+    terminal.tmux("send p");
+    eventually("no list", || {
+        !terminal.tmux("capture-pane -p").contains("COMMAND")
+    });
+    terminal.shows("1 GPU:");
+    terminal.tmux("send p Escape");
     terminal.shows("8 GPUs");
     drop(holder);
-    let lacks = |word| eventually(word, || !terminal.tmux("capture-pane -p").contains(word));
-    lacks("gpu-allocate");
-    terminal.tmux("send p");
-    lacks("COMMAND");
+    eventually("its end", || {
+        !terminal.tmux("capture-pane -p").contains("gpu-allocate")
+    });
 }
 
 #[test]
@@ -221,6 +225,25 @@ fn a_log_gives_the_model_and_throttling_and_an_allocation_holds_a_gpu() {
         .ok();
     Terminal::open(machine, "sm-top --jobs jobs -o state,user,job,account")
         .shows("HELD user1 12 chem");
+}
+
+#[test]
+#[ignore = "needs tmux"]
+fn a_summary_of_many_states_fits_80_columns() {
+    let states = [
+        "active=1 throttle=sw_power_cap",
+        "active=0.1 busy=1",
+        "busy=1",
+        "active=0 user=a",
+        "active=0",
+        "active=NA",
+    ];
+    let lines = states.iter().enumerate();
+    let log: String = lines
+        .map(|(gpu, keys)| format!("gpu={gpu} sms=100 {keys}\n"))
+        .collect();
+    Terminal::open(Machine::without_driver().file("log", log), "sm-top log")
+        .shows("1 working 1 thin 1 busy 1 HELD idle 1 idle 1 down 1 throttled");
 }
 
 #[test]

@@ -48,6 +48,15 @@ fn a_log_goes_on_when_there_is_room_again_and_has_its_header_after_truncation() 
 }
 
 #[test]
+fn a_header_that_fits_is_not_repeated_while_the_rows_do_not() {
+    let machine = Machine::new("h100").file("log", "#".repeat(999) + "\n");
+    machine
+        .run("ulimit -f 1; sm-active -d 100ms -c 3 -f csv -o gpu,time --log log")
+        .fails(1, "cannot write the output");
+    assert!(machine.read("log").ends_with("#\ngpu,time\n"));
+}
+
+#[test]
 fn a_log_named_by_a_dash_is_standard_output() {
     let machine = Machine::new("h100");
     machine

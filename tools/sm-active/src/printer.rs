@@ -44,9 +44,8 @@ impl<'a> Printer<'a> {
                 if !self.is_failing {
                     os::report(&error);
                 }
-                if !self.has_header {
-                    log.start_over();
-                }
+                // The header comes first, so it has been written if anything has.
+                self.has_header = self.has_header || !log.start_over_if_unwritten();
                 self.is_failing = true;
                 Ok(())
             }

@@ -79,7 +79,7 @@ impl Screen {
         if is_spoilt {
             let area = self.terminal.size()?.into();
             self.terminal.resize(area)?;
-            event = Some(Event::FocusGained);
+            event = event.or(Some(Event::FocusGained));
         }
         Ok(event)
     }

@@ -123,8 +123,14 @@ impl View {
         }
     }
 
-    fn summary(&self, rows: &[GpuRow]) -> Line<'static> {
+    /// Counts the GPUs in each state. If `is_brief`, the words in brackets are left out.
+    fn summary(&self, rows: &[GpuRow], is_brief: bool) -> Line<'static> {
         let count = |&(state, _, words): &(State, _, &str)| {
+            let words = words
+                .split(" (")
+                .next()
+                .filter(|_| is_brief)
+                .unwrap_or(words);
             let count = rows.iter().filter(|(_, gpu)| gpu.state == state).count();
             (count > 0).then(|| Span::styled(format!("  {count} {words}"), self.style(state)))
         };
@@ -211,8 +217,8 @@ impl View {
         let above_foot = (!note.is_empty()).then(|| lines.next_back()).flatten();
         let titles = self.has_header.then(|| lines.next()).flatten();
         let columns = table::fitted(&self.columns, &self.named, &rows, area.width.into());
-        let listed = holders.as_deref().filter(|_| self.shows_processes);
-        let listed = self.choose(&mut rows, listed.unwrap_or_default());
+        let mut listed = self.choose(&mut rows, holders.as_deref().unwrap_or_default());
+        listed.retain(|_| self.shows_processes);
 
         let mut body: Vec<Rect> = lines.collect();
         let mut list = body
@@ -259,8 +265,9 @@ impl View {
                 frame.render_widget(Line::raw(text), line);
             }
         }
+        let is_brief = self.summary(&rows, false).width() > area.width.into();
         for (text, line) in [
-            (self.summary(&rows), head),
+            (self.summary(&rows, is_brief), head),
             (Line::raw(note), above_foot),
             (Line::styled(keys, Style::new().reversed()), foot),
         ] {

@@ -42,9 +42,11 @@ impl LogFile {
         }
     }
 
-    /// Has the next call of [`reopened`](Self::reopened) open the file anew.
-    pub fn start_over(&mut self) {
-        self.opened = None;
+    /// Has the next call of [`reopened`](Self::reopened) open the file anew, unless it has grown since the last call.
+    pub fn start_over_if_unwritten(&mut self) -> bool {
+        let has_grown = fs::metadata(&self.path).is_ok_and(|file| file.len() > self.length);
+        self.opened.take_if(|_| !has_grown);
+        !has_grown
     }
 
     /// A new output, once the path names another file, or the file has been truncated. If the

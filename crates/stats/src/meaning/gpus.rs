@@ -131,14 +131,16 @@ impl Gpus {
         if id == next {
             self.add(key, id)?;
         }
-        if !stream.device().is_mig() {
-            return Ok((id, None));
-        }
         let mut wholes = self[id].wholes.iter().map(|&whole| &self[whole]);
-        let card_sms = Model::named(stream.name(MODEL))
+        let card_sms = Some(stream.name(MODEL))
+            .filter(|name| !name.is_empty())
+            .and_then(Model::named)
             .map(|model| model.sms)
             .or_else(|| wholes.find_map(|whole| whole.sms.filter(|_| !whole.device().is_mig())));
-        let share = stream.sms.zip(card_sms);
+        let share = stream
+            .sms
+            .zip(card_sms)
+            .filter(|_| stream.device().is_mig());
         let share = share.map(|(sms, all)| {
             ((f64::from(sms) / f64::from(all)).min(1.0) * f64::from(WHOLE)).round() as u32
         });

@@ -21,7 +21,9 @@ fn signals_after(live: &Live, act: impl FnOnce()) -> String {
         let caught = status
             .lines()
             .find_map(|line| line.strip_prefix("SigCgt:\t"));
-        u64::from_str_radix(caught.unwrap(), 16).unwrap() & 1 << 14 != 0
+        // Until it has become the shell, the new process shows its parent's handlers.
+        status.starts_with("Name:\tsh\n")
+            && u64::from_str_radix(caught.unwrap(), 16).unwrap() & 1 << 29 != 0
     };
     eventually("a witness", || children(live).get(1).is_some_and(has_traps));
     act();

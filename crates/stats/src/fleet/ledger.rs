@@ -12,7 +12,8 @@ use super::census::Census;
 use super::plan::Plan;
 use super::prices::{Price, price_of};
 use super::strays;
-use super::table::{Row, Table};
+use super::table::Row;
+use super::tables::Tables;
 use super::timeline::{Lane, Timeline};
 use crate::groups::Groups;
 use crate::meaning::{
@@ -28,7 +29,7 @@ pub struct Fleet<'a> {
 
 #[derive(Default)]
 struct Ledger {
-    tables: Vec<Table>,
+    tables: Tables,
     timeline: Option<Timeline>,
     /// With any, the selection's last key is the card's name.
     prices: Vec<Price>,
@@ -81,11 +82,7 @@ impl Ledger {
             timeline.add(entry.placement, span, sample);
         }
         let with_card = self.with_card_power(entry, sample)?;
-        for table in &mut self.tables {
-            let whole = with_card.as_ref().filter(|_| table.has_whole_cards);
-            table.add(entry, whole.unwrap_or(sample))?;
-        }
-        Ok(())
+        self.tables.add(entry, sample, with_card.as_ref())
     }
 
     #[inline]
@@ -139,7 +136,7 @@ impl<'a> Fleet<'a> {
         let mut selection = plan.selection();
         selection.keys.extend(prices.first().map(|_| "name".into()));
         let ledger = Ledger {
-            tables: plan.tables(&selection.keys),
+            tables: Tables::new(plan.tables(&selection.keys)),
             timeline: plan.wants_lanes.then(Timeline::new),
             prices: prices.into(),
             ..Ledger::default()
@@ -246,10 +243,14 @@ impl<'a> Fleet<'a> {
 
     /// Hands over the rows of the plan's first grouping; when it is called again, those of the next.
     pub fn rows(&mut self, mut take: impl FnMut(Row) -> Result<()>) -> Result<()> {
-        if self.ledger.tables.is_empty() || !self.ledger.has_entries {
+        let Some(table) = self
+            .ledger
+            .tables
+            .take_first()
+            .filter(|_| self.ledger.has_entries)
+        else {
             return Ok(());
-        }
-        let table = self.ledger.tables.remove(0);
+        };
         table.into_rows(
             &mut Census::new(&self.stage.gpus),
             self.span(),

@@ -6,6 +6,7 @@ mod plan;
 mod prices;
 mod strays;
 mod table;
+mod tables;
 mod timeline;
 
 pub use self::ledger::Fleet;

@@ -121,6 +121,21 @@ impl Table {
         Ok(())
     }
 
+    pub fn has_periods(&self) -> bool {
+        self.every.is_some()
+    }
+
+    /// Adds the sum of further entries of a stream to the cell that got the stream's latest entry.
+    pub fn add_sum(&mut self, stream: usize, sum: &Account) {
+        if let Some(Some(Route {
+            latest: Some((_, cell)),
+            ..
+        })) = self.routes.get(stream)
+        {
+            self.cells[*cell].account.merge(sum);
+        }
+    }
+
     /// The entry's group, of which its placement is now a member.
     fn group(&mut self, entry: &Entry<'_>) -> Result<Idx<Group>> {
         if let Some(Some(route)) = self.routes.get(entry.stream_number) {

@@ -106,8 +106,8 @@ pub fn outages(hosts: &[Row], decimals: u8) -> Markup {
         @if !lacking.is_empty() {
             section {
                 h2 { "Hosts with outages" }
-                div.rankings {
-                    table.ranking {
+                div.scrolling {
+                    table {
                         tr { th { "Host" } th.figure { "GPU-hours with no readings" } th.figure { "of its time" } }
                         @for (row, hours, share) in lacking.iter().take(MOST_OUTAGES) {
                             tr { td { (name(row.key.name(0), 40)) } td.figure { (number(*hours, decimals)) } td.figure { (percent(Some(*share))) } }

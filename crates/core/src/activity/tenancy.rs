@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use super::LEAST_INTERVAL;
 use crate::client::{Allocation, Client, Holders, Sighting, Watcher, joined};
 use crate::gpu::Gpu;
 
@@ -135,7 +136,14 @@ impl Tenancy {
             Some(open) if self.cuts && open.differ(&tenants) => {
                 // A new process may have worked ever since the previous list was made.
                 let is_arrival = !is_reallocated && tenants.has_process_beyond(open);
-                let came = tenants.seen.since.filter(|_| is_arrival).unwrap_or(now);
+                // The counters lag, so the old job's last work shows after its allocation has
+                // ended. The new job needs longer than that to make a context.
+                let latest = if is_reallocated {
+                    now + LEAST_INTERVAL
+                } else {
+                    now
+                };
+                let came = tenants.seen.since.filter(|_| is_arrival).unwrap_or(latest);
                 self.next = Some((tenants, earlier.unwrap_or(came)));
             }
             Some(open) => open.add(tenants),

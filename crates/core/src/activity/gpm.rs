@@ -16,7 +16,8 @@ const PROMPT: Duration = Duration::from_millis(20);
 /// Within this time the driver is sure to have refreshed its counters.
 const SURELY_REFRESHED: Duration = Duration::from_millis(170);
 const FROZEN: Duration = Duration::from_millis(500);
-const LONGEST_STRETCH: Duration = Duration::from_secs(1);
+/// Within a long window, `busy` is computed at least this often. Once a second would be a fifth of a logger's CPU time.
+const LONGEST_STRETCH: Duration = Duration::from_secs(4);
 /// By what share of itself `active` may move across a stall, for the load to count as steady.
 const STEADY: f64 = 0.01;
 

@@ -218,3 +218,80 @@ impl Parser {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::input::Line;
+    use crate::reading::{Metric, Problem, Reading, Rejection};
+    use crate::record::Names;
+
+    const HOURS: u64 = 24 * 20;
+    /// Enough for a few days of points.
+    const SMALL_ROOM: usize = 3000;
+
+    #[derive(Default)]
+    struct Collector {
+        /// Each reading's time, SM activity and memory activity.
+        readings: Vec<(u64, Option<f64>, Option<f64>)>,
+        warnings: Vec<String>,
+    }
+
+    impl Sink for Collector {
+        fn reading(&mut self, reading: &mut Reading<'_>) -> Result<(), Rejection> {
+            let (time, dram) = (reading.time.unwrap().millis(), reading.get(Metric::Dram));
+            self.readings.push((time, reading.active, dram));
+            Ok(())
+        }
+
+        fn problem(&mut self, problem: Problem) {
+            match problem {
+                Problem::Warning(text) => self.warnings.push(text),
+                _ => panic!("a line was left out"),
+            }
+        }
+    }
+
+    /// Reads one point of a metric for each hour, in the order given. Also tells whether room ran out.
+    fn read(room: usize, points: &[(&str, u64)]) -> (Collector, bool) {
+        let mut names = Names::default();
+        names.accepts_utilization = true;
+        let (mut parser, mut sink) = (Parser::new(Role::Active, names), Collector::default());
+        parser.waiting.room = room;
+        for (number, (metric, hour)) in (1..).zip(points) {
+            let (value, time) = ((hour * 37 % 100) as f64 / 100.0, (494_520 + hour) * HOUR);
+            let text = &format!("DCGM_FI_PROF_{metric}_ACTIVE{{gpu=\"0\"}} {value} {time}");
+            let end = Some('\n');
+            assert!(!parser.line(Line { number, text, end }, &mut sink).unwrap());
+        }
+        parser.deliver_points(&mut sink).unwrap();
+        (sink, parser.waiting.has_overflowed())
+    }
+
+    #[test]
+    fn a_lack_of_room_changes_nothing_if_each_day_comes_together() {
+        let mut points = by_metric();
+        points.sort_by_key(|&(_, hour)| hour / 24);
+        let ((whole, _), (cramped, has_overflowed)) =
+            (read(usize::MAX, &points), read(SMALL_ROOM, &points));
+        assert!(has_overflowed);
+        assert_eq!(cramped.warnings, [""; 0]);
+        assert_eq!(cramped.readings.len() as u64, HOURS);
+        assert!(whole.readings.iter().all(|(_, sm, dram)| sm == dram));
+        assert_eq!(cramped.readings, whole.readings);
+    }
+
+    #[test]
+    fn a_metric_that_comes_too_late_to_be_joined_gets_a_warning() {
+        let (cramped, _) = read(SMALL_ROOM, &by_metric());
+        assert!(matches!(&cramped.warnings[..], [text] if text.contains(TOO_MANY)));
+        assert_eq!(cramped.readings.len() as u64, HOURS);
+        let is_true = |(_, sm, dram): &(_, _, Option<f64>)| dram.is_none() || sm == dram;
+        assert!(cramped.readings.iter().all(is_true));
+    }
+
+    fn by_metric() -> Vec<(&'static str, u64)> {
+        let hours = |metric| (0..HOURS).map(move |hour| (metric, hour));
+        ["SM", "DRAM"].into_iter().flat_map(hours).collect()
+    }
+}

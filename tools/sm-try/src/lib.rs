@@ -7,6 +7,7 @@ mod holding;
 mod options;
 mod output;
 mod progress;
+mod recorder;
 mod rig;
 mod run;
 mod search;

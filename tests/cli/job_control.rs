@@ -78,12 +78,7 @@ fn a_background_job_that_does_not_read_runs_on_and_a_stopped_one_can_be_killed()
 #[ignore = "needs tmux"]
 fn a_full_screen_program_can_be_suspended_and_continued() {
     let terminal = Terminal::open(machine(), "sm-limit 0 16 -- sm-top");
-    terminal.shows("33/132");
-    terminal.tmux("send C-z");
-    terminal.shows("Stopped");
-    terminal.is_given_back(148);
-    terminal.tmux("send fg Enter");
-    terminal.shows("33/132");
+    terminal.suspend_and_continue("33/132");
     terminal.tmux("send q");
     terminal.is_given_back(0);
 }

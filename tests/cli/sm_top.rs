@@ -92,12 +92,7 @@ fn a_fleet_scrolls_sorts_filters_and_follows_the_size() {
 #[ignore = "needs tmux"]
 fn ctrl_z_and_ctrl_c_reach_the_pipeline_and_give_the_terminal_back() {
     let terminal = Terminal::open(Machine::new("h100"), "sm-active -d 200ms -o all | sm-top");
-    terminal.shows("33/132");
-    terminal.tmux("send C-z");
-    terminal.shows("Stopped");
-    terminal.is_given_back(148);
-    terminal.tmux("send fg Enter");
-    terminal.shows("33/132");
+    terminal.suspend_and_continue("33/132");
     terminal.tmux("send C-c");
     terminal.is_given_back(130);
 }

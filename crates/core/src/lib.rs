@@ -14,6 +14,7 @@ pub mod os;
 pub mod record;
 pub mod share;
 pub mod task;
+mod text;
 pub mod units;
 
 pub use error::{Error, Result, Status};

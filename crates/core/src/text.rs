@@ -83,23 +83,23 @@ pub fn shortened(text: &str, most: usize) -> String {
     text.chars().take(most).chain(more.chars()).collect()
 }
 
-pub(super) fn append_printable(out: &mut String, text: &str) {
+pub(crate) fn append_printable(out: &mut String, text: &str) {
     append_escaped(out, text, &[]);
 }
 
-pub(super) fn append_bare(out: &mut String, text: &str) {
+pub(crate) fn append_bare(out: &mut String, text: &str) {
     append_escaped(out, text, &['\\']);
 }
 
 /// A JSON string, which is also logfmt's quoted form.
-pub(super) fn append_quoted(out: &mut String, text: &str) {
+pub(crate) fn append_quoted(out: &mut String, text: &str) {
     out.push('"');
     append_escaped(out, text, &['"', '\\']);
     out.push('"');
 }
 
 #[inline]
-pub(super) fn append_logfmt(out: &mut String, text: &str) {
+pub(crate) fn append_logfmt(out: &mut String, text: &str) {
     let special = |c: char| c.is_whitespace() || needs_quotes(c);
     if !is_plain(text) && (text.is_empty() || text == "NA" || text.contains(special)) {
         append_quoted(out, text);
@@ -110,7 +110,7 @@ pub(super) fn append_logfmt(out: &mut String, text: &str) {
 
 /// A CSV cell. A spreadsheet would run a formula, so one gets a `'` in front.
 /// CSV has no escapes, but what would steer a terminal is spelt as in JSON all the same.
-pub(super) fn append_csv(out: &mut String, text: &str, always_quote: bool) {
+pub(crate) fn append_csv(out: &mut String, text: &str, always_quote: bool) {
     if is_plain(text) && !always_quote {
         return out.push_str(text);
     }

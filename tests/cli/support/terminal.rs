@@ -41,6 +41,17 @@ impl Terminal {
         panic!("never {words:?}, but\n{screen}");
     }
 
+    /// Suspends a full-screen program that shows these words, and brings it back.
+    #[track_caller]
+    pub fn suspend_and_continue(&self, words: &str) {
+        self.shows(words);
+        self.tmux("send C-z");
+        self.shows("Stopped");
+        self.is_given_back(148);
+        self.tmux("send fg Enter");
+        self.shows(words);
+    }
+
     /// The shell has its screen, cursor and modes back. Gives it the last status.
     #[track_caller]
     pub fn is_given_back(&self, status: u8) {

@@ -5,7 +5,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use super::grid::Grid;
 use super::member::{Health, Member, Row, facts};
 use super::{LEAST_INTERVAL, Plan, Round, Sampler};
 use crate::client::JobFolder;
@@ -39,7 +38,6 @@ pub struct Monitor {
     absent: BTreeSet<u32>,
     /// The GPUs that are opened again from time to time to see whether they have changed, by number.
     surveys: BTreeMap<u32, Retry<Result<Vec<Gpu>>>>,
-    grid: Grid,
     jobs: Option<JobFolder>,
     cuts: bool,
 }
@@ -87,7 +85,6 @@ impl Monitor {
             without_source,
             list: list.clone(),
             plan: plan.clone(),
-            grid: Grid(sampler.mark()),
             jobs: None,
             cuts: false,
             sampler,
@@ -150,7 +147,7 @@ impl Monitor {
                 || self.members.values().any(|member| member.asking.is_some())
                 || self.sampler.tend_every().is_some();
             let next = match self.is_following() {
-                true => Some(self.grid.floor(Instant::now()) + LEAST_INTERVAL),
+                true => Some(self.sampler.grid().floor(Instant::now()) + LEAST_INTERVAL),
                 false => is_unsettled.then(|| Instant::now() + TEND_EVERY),
             };
             let Some(next) = next.filter(|&next| until.is_none_or(|until| next < until)) else {
@@ -186,17 +183,16 @@ impl Monitor {
         until: Option<Instant>,
         take: &mut impl FnMut(Vec<&Row>) -> Result<()>,
     ) -> Result<()> {
-        let now = self.grid.floor(Instant::now());
+        let grid = self.sampler.grid();
+        let now = grid.floor(Instant::now());
         self.look(now);
         let mut cuts = BTreeMap::<Instant, Vec<usize>>::new();
         for (&position, member) in &self.members {
-            let earliest = self
-                .grid
-                .ceil(member.window_start(self.mark()) + LEAST_INTERVAL);
+            let earliest = grid.ceil(member.window_start(self.mark()) + LEAST_INTERVAL);
             let end = member
                 .tenancy
                 .changed()
-                .map(|came| self.grid.floor(came).max(earliest));
+                .map(|came| grid.floor(came).max(earliest));
             let leaves_room =
                 |&end: &Instant| until.is_none_or(|until| end + LEAST_INTERVAL <= until);
             if let Some(end) = end.filter(|&end| end <= now).filter(leaves_room) {

@@ -104,8 +104,8 @@ pub type Outcome = (Reading, Option<Error>);
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Throttle(pub(super) u64);
 
-/// nvidia-smi's name for each reason, from the lowest bit up.
-const NAMES: [&str; 11] = [
+/// nvidia-smi's name for each reason, from the lowest bit up. The last name stands for all higher bits.
+const NAMES: [&str; 12] = [
     "gpu_idle",
     "applications_clocks_setting",
     "sw_power_cap",
@@ -117,15 +117,15 @@ const NAMES: [&str; 11] = [
     "display_clock_setting",
     "board_limit",
     "reliability",
+    "other",
 ];
 
 impl Throttle {
     /// Reads the reasons as a log has them. Words that name none are passed over.
     pub fn from_names(text: &str) -> Self {
-        let known = || NAMES.iter().chain(&["other"]);
         let bits = text
             .split(',')
-            .filter_map(|name| known().position(|&own| own == name));
+            .filter_map(|name| NAMES.iter().position(|&own| own == name));
         Self(bits.fold(0, |all, bit| all | 1 << bit))
     }
 
@@ -141,12 +141,12 @@ impl Throttle {
 
 impl fmt::Display for Throttle {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let set = NAMES
-            .iter()
-            .enumerate()
-            .filter(|(bit, _)| self.0 >> bit & 1 == 1);
+        let is_set = |bit: usize| match bit + 1 < NAMES.len() {
+            true => self.0 >> bit & 1 == 1,
+            false => self.0 >> bit != 0,
+        };
+        let set = NAMES.iter().enumerate().filter(|&(bit, _)| is_set(bit));
         let mut names: Vec<&str> = set.map(|(_, name)| *name).collect();
-        names.extend((self.0 >> NAMES.len() != 0).then_some("other"));
         names.extend(names.is_empty().then_some("none"));
         f.write_str(&names.join(","))
     }

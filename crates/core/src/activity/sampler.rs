@@ -135,6 +135,11 @@ impl Sampler {
         self.mark
     }
 
+    /// The moments at which the driver is read.
+    pub(super) fn grid(&self) -> Grid {
+        self.grid.unwrap_or(Grid(self.mark))
+    }
+
     /// Ends the current window now, and begins the next.
     pub fn read(&mut self) -> Round {
         self.read_until(Instant::now())

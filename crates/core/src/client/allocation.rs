@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use crate::gpu::GpuList;
-use crate::record::shortened;
+use crate::text::shortened;
 use crate::{Error, os};
 
 const MOST_BYTES: u64 = 64 << 10;

@@ -91,10 +91,15 @@ impl Process {
         process.runs().then_some(process)
     }
 
+    /// The process's present state, or `None` if it has ended, even if its pid is in use again.
+    fn present_stat(&self) -> Option<Stat> {
+        stat(self.pid).filter(|now| now.start == self.stat.start)
+    }
+
     /// Whether the process still runs. Asked after a read, this shows that the read was not of a later
     /// process with the same pid.
     fn runs(&self) -> bool {
-        stat(self.pid).is_some_and(|now| now.start == self.stat.start)
+        self.present_stat().is_some()
     }
 
     /// Whether it has CUDA's device open. False also if its files cannot be seen.
@@ -143,11 +148,7 @@ impl Process {
 
     /// The CPU time that its threads have used so far. `None` once it has ended.
     pub fn cpu_time(&self) -> Option<Duration> {
-        from_ticks(
-            stat(self.pid)
-                .filter(|now| now.start == self.stat.start)?
-                .cpu,
-        )
+        from_ticks(self.present_stat()?.cpu)
     }
 }
 

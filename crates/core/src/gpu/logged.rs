@@ -5,7 +5,7 @@ use std::sync::{Mutex, OnceLock};
 use std::time::Duration;
 
 use super::{Faults, Gpu, GpuList, Model, Needs, select};
-use crate::record::shortened;
+use crate::text::shortened;
 use crate::{Error, Result, os, task};
 
 /// Which GPU a reading is of. What the input does not say is empty.

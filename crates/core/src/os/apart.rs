@@ -14,7 +14,7 @@ use rustix::process::{
 };
 
 use super::child::{ended, start, wrap};
-use super::lender::{self, Lender};
+use super::lender::{self, Lender, NoShell};
 use super::{signal, tree};
 
 /// As [`wrap_command`](super::wrap_command), but `prepare` is called before each signal that is meant to end the command.
@@ -62,14 +62,17 @@ fn run(mut command: Command, mut prepare: impl FnMut()) -> io::Result<ExitStatus
             }
             return Ok(status);
         }
-        if lender.as_mut().is_some_and(Lender::is_stopped_for_good) {
+        if let Some(Err(NoShell)) = lender.as_mut().map(Lender::answer_stops) {
             // Linux does the same to a stopped job whose shell has gone.
             pass_on(pid, SIGHUP, &mut prepare);
             pass_on(pid, SIGCONT, &mut prepare);
         }
-        let received = match lender.as_mut().is_some_and(Lender::try_to_take_back) {
-            true => signals.pending(),
-            false => signals.wait(),
+        let received = match &mut lender {
+            Some(lender) if lender.has_lent() => {
+                lender.wait_and_take_back();
+                signals.pending()
+            }
+            _ => signals.wait(),
         };
         for info in received.filter(|info| !signal::is_from_own_write(info)) {
             let number = info.si_signo;

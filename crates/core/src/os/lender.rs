@@ -42,6 +42,9 @@ pub(super) fn give_group(command: &mut Command) {
     unsafe { command.process_group(0).pre_exec(heed_stops) };
 }
 
+/// The command waits for a terminal that it can never get, as no shell is left to bring the job to the foreground.
+pub(super) struct NoShell;
+
 pub(super) struct Lender {
     terminal: File,
     command: Pid,
@@ -86,8 +89,8 @@ impl Lender {
         }
     }
 
-    /// Deals with each stop of the command's group. True if the command waits for a terminal that it can never get.
-    pub(super) fn is_stopped_for_good(&mut self) -> bool {
+    /// Deals with each stop of the command's group, by lending the terminal or by stopping this job too.
+    pub(super) fn answer_stops(&mut self) -> Result<(), NoShell> {
         let options = WaitIdOptions::STOPPED | WaitIdOptions::NOHANG;
         while let Ok(Some(status)) = waitid(WaitId::Pgid(Some(self.command)), options) {
             let Some(signal) = status.stopping_signal().and_then(Signal::from_named_raw) else {
@@ -95,7 +98,7 @@ impl Lender {
             };
             match signal.as_raw() {
                 SIGTTIN | SIGTTOU if in_foreground(self.terminal.as_fd()) => self.lend(),
-                SIGTTIN | SIGTTOU => return !self.stop_own_job(signal),
+                SIGTTIN | SIGTTOU => return self.stop_own_job(signal),
                 // Ctrl-Z came during a loan, or the command has suspended itself.
                 number if number == SIGTSTP || number == SIGSTOP && self.was_just_lent() => {
                     let _ = kill_current_process_group(Signal::TSTP);
@@ -103,7 +106,7 @@ impl Lender {
                 _ => {}
             }
         }
-        false
+        Ok(())
     }
 
     /// Takes the terminal back when this process gets a stop signal. True if the signal came
@@ -116,7 +119,7 @@ impl Lender {
 
     /// An editor answers Ctrl-Z by restoring the terminal's modes, which ends the loan, and only then stops itself.
     fn was_just_lent(&self) -> bool {
-        self.loan.is_some()
+        self.has_lent()
             || self
                 .taken_back
                 .is_some_and(|time| time.elapsed() < Duration::from_secs(1))
@@ -133,23 +136,25 @@ impl Lender {
         let _ = kill_process_group(self.command, Signal::CONT);
     }
 
-    /// Returns once a shell has continued the job. False if Linux did not stop it, as no shell is left to do that.
-    fn stop_own_job(&self, signal: Signal) -> bool {
+    /// Returns once a shell has continued the job. Linux does not stop a job whose shell has gone.
+    fn stop_own_job(&self, signal: Signal) -> Result<(), NoShell> {
         self.was_continued.store(false, Ordering::SeqCst);
         let _ = signal::with_default(signal.as_raw(), || kill_current_process_group(signal));
         // Another thread may handle the SIGCONT.
-        (0..100).any(|_| {
+        let was_continued = (0..100).any(|_| {
             thread::sleep(SHORTEST_LOAN);
             self.was_continued.load(Ordering::SeqCst)
-        })
+        });
+        was_continued.then_some(()).ok_or(NoShell)
     }
 
-    /// Waits a moment if the terminal is lent, and tells whether it was. An editor or a shell keeps the terminal.
-    pub(super) fn try_to_take_back(&mut self) -> bool {
-        let Some(pause) = self.loan else {
-            return false;
-        };
-        thread::sleep(pause);
+    pub(super) fn has_lent(&self) -> bool {
+        self.loan.is_some()
+    }
+
+    /// Waits a moment, and then takes the terminal back, unless the command is an editor or a shell.
+    pub(super) fn wait_and_take_back(&mut self) {
+        thread::sleep(self.loan.unwrap_or_default());
         self.loan = Some(LOOK_EVERY);
         let is_editor = self.was_canonical && !self.is_canonical();
         let handles = |signal| tree::handles(self.command.as_raw_pid() as u32, signal);
@@ -157,7 +162,6 @@ impl Lender {
         if !is_editor && !is_shell {
             self.take_back();
         }
-        true
     }
 
     /// Ends the loan if the command's group has the terminal, and tells whether it had.

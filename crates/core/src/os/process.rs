@@ -11,7 +11,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use super::signal;
 use crate::driver::cuda;
-use crate::record::printable;
+use crate::text::printable;
 use crate::units::Bytes;
 use crate::{Error, Result, Status};
 

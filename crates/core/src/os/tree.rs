@@ -8,6 +8,7 @@ const MOST_ANCESTORS: usize = 1000;
 
 pub struct Stat {
     pub name: String,
+    pub is_zombie: bool,
     pub parent: u32,
     /// When it started, in clock ticks since boot. Together with the pid, this identifies a process
     /// even if the pid is reused.
@@ -29,6 +30,7 @@ pub fn stat(pid: u32) -> Option<Stat> {
     let field = |number: usize| rest.split(' ').nth(number - 3)?.parse::<u64>().ok();
     Some(Stat {
         name: name.into(),
+        is_zombie: rest.starts_with('Z'),
         parent: field(4)?.try_into().ok()?,
         start: field(22)?,
         cpu: field(14)?.saturating_add(field(15)?),

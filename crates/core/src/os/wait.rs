@@ -1,6 +1,6 @@
 //! The one way that a tool sleeps: until a time, a signal or an event.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::Path;
@@ -14,7 +14,7 @@ use rustix::time::{
     Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, timerfd_create, timerfd_settime,
 };
 
-use super::signal;
+use super::{signal, tree};
 use crate::{Error, Result};
 
 /// An event that ends a [`wait`] early.
@@ -131,11 +131,8 @@ impl Process {
 
     fn runs(&self) -> bool {
         let gone = test_kill_process(self.pid) == Err(Errno::SRCH);
-        let stat = fs::read_to_string(format!("/proc/{}/stat", self.pid)).unwrap_or_default();
-        let zombie = stat
-            .rsplit_once(") ")
-            .is_some_and(|(_, state)| state.starts_with('Z'));
-        !gone && !zombie
+        let stat = tree::stat(self.pid.as_raw_pid() as u32);
+        !gone && !stat.is_some_and(|stat| stat.is_zombie)
     }
 }
 

@@ -6,13 +6,14 @@ mod log_file;
 pub mod metrics;
 mod output;
 mod table;
-mod text;
 mod value;
 mod writer;
 
+pub use crate::text::{
+    csv_text, is_formula, is_literal, is_same, is_typeset_dash, printable, shortened,
+};
 pub use field::{Field, Getter, Pair, Query, Unit, gather, record};
 pub use log_file::LogFile;
 pub use output::Output;
-pub use text::{csv_text, is_formula, is_literal, is_same, is_typeset_dash, printable, shortened};
 pub use value::Value;
 pub use writer::{Format, Writer};

@@ -1,7 +1,7 @@
 //! Aligned columns.
 
-use super::{Output, Value, text};
-use crate::Result;
+use super::{Output, Value};
+use crate::{Result, text};
 
 /// Rows wait here until a flush, so that those printed together line up.
 /// Columns only ever widen, which keeps a live table steady.

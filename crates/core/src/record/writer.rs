@@ -1,8 +1,8 @@
 //! Records to lines, in each format.
 
 use super::table::Table;
-use super::{Output, Pair, Unit, Value, text};
-use crate::{Error, Result};
+use super::{Output, Pair, Unit, Value};
+use crate::{Error, Result, text};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {

@@ -1,8 +1,7 @@
 //! A crew is some commands that run side by side. It leaves no process and no folder behind, however this process ends.
 
 use std::io::{self, Write};
-use std::os::unix::fs::PermissionsExt;
-use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::thread;
@@ -10,14 +9,13 @@ use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, WaitOptions, kill_process, wait};
 
-use super::Daemon;
 use super::mps::PROGRAM;
+use super::{Daemon, keeper};
+use crate::Result;
 use crate::os::{self, tree};
-use crate::{Error, Result};
 
-/// The keeper is a shell that cleans up. Each line of its input lists the process groups that run. Its
-/// input ends when this process does, even by SIGKILL. It then ends those groups as [`Crew::end`]
-/// would, and removes the folder.
+/// The script of the [`keeper`]. Each line of its input lists the process groups that run. At the end of
+/// its input, it ends those groups as [`Crew::end`] would, and removes the folder.
 const KEEPER: &str = r#"trap '' HUP INT QUIT TERM PIPE
 exec 3>&1 >/dev/null
 while read -r line; do groups=$line; done
@@ -50,32 +48,15 @@ pub struct Crew {
 impl Crew {
     /// If there is a `daemon`, the commands become its clients, and it ends with the crew.
     pub fn new(daemon: Option<Daemon>) -> Result<Self> {
-        let tool = os::tool_name();
-        let mut folder = tempfile::Builder::new()
-            .prefix(&format!("{tool}."))
-            .permissions(std::fs::Permissions::from_mode(0o700))
-            .tempdir()
-            .map_err(|error| Error::io("cannot make a folder in TMPDIR", &error))?;
-        let keeper = Command::new("/bin/sh")
-            .args(["-c", KEEPER, &format!("{tool}-keeper")])
-            .arg(folder.path())
-            .args(daemon.as_ref().map(|_| PROGRAM))
-            .envs(daemon.iter().flat_map(Daemon::variables))
-            .env("groups", "")
-            .process_group(0)
-            .stdin(Stdio::piped())
-            .stdout(
-                daemon
-                    .as_ref()
-                    .and_then(Daemon::lifeline)
-                    .map_or_else(Stdio::null, Stdio::from),
-            )
-            .stderr(Stdio::null())
-            .spawn()
-            .map_err(|error| Error::io("cannot start /bin/sh", &error))?;
-        folder.disable_cleanup(true);
+        let (keeper, folder) = keeper::start(KEEPER, &std::env::temp_dir(), |shell, _| {
+            shell.env("groups", "");
+            if let Some(daemon) = &daemon {
+                let lifeline = daemon.lifeline().map_or_else(Stdio::null, Stdio::from);
+                shell.arg(PROGRAM).envs(daemon.variables()).stdout(lifeline);
+            }
+        })?;
         Ok(Self {
-            folder: folder.path().into(),
+            folder,
             members: Vec::new(),
             ended_clients: Vec::new(),
             keeper,

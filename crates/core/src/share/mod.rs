@@ -4,6 +4,7 @@ mod cap;
 mod choice;
 mod claim;
 mod crew;
+mod keeper;
 mod mps;
 mod reservation;
 mod slowdown;

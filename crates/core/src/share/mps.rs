@@ -3,28 +3,27 @@
 use std::fs;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::os::fd::{AsFd, OwnedFd};
-use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
-use super::{Cap, Variables};
+use super::{Cap, Variables, keeper};
 use crate::driver::cuda::Share;
 use crate::os::{self, Process, Watch};
-use crate::record::shortened;
+use crate::text::shortened;
 use crate::{Error, Result, task};
 
 pub(super) const PROGRAM: &str = "nvidia-cuda-mps-control";
 
-/// The keeper is a shell that starts the daemon and prints the result. It cleans up when its input
-/// ends, which happens even after a SIGKILL to this process. `quit` waits for the clients to end.
+/// The script of the [`keeper`]. It starts the daemon and prints the result, and quits the daemon at the
+/// end of its input. `quit` waits for the clients to end.
 const KEEPER: &str = r#"trap : HUP INT QUIT TERM PIPE
-"$1" -d </dev/null >"$2/start.log" 2>&1
+"$2" -d </dev/null >"$1/start.log" 2>&1
 echo $?
 read -r _
-echo quit | "$1" >/dev/null 2>&1
-rm -rf -- "$2""#;
+echo quit | "$2" >/dev/null 2>&1
+rm -rf -- "$1""#;
 
 const LAST_WAIT: Duration = Duration::from_secs(10);
 
@@ -35,31 +34,27 @@ pub struct Control {
     timeout: Duration,
 }
 
-impl Control {
-    fn variables(&self) -> Variables {
-        vec![
-            ("CUDA_MPS_PIPE_DIRECTORY", self.folder.clone().into()),
-            ("CUDA_MPS_LOG_DIRECTORY", self.folder.clone().into()),
-            // The user's environment may choose version 3, which has other commands.
-            ("CUDA_MPS_PROTOCOL_VERSION", "2".into()),
-        ]
-    }
+/// The variables that lead a process to the daemon in `folder`.
+fn folder_variables(folder: &Path) -> Variables {
+    vec![
+        ("CUDA_MPS_PIPE_DIRECTORY", folder.into()),
+        ("CUDA_MPS_LOG_DIRECTORY", folder.into()),
+        // The user's environment may choose version 3, which has other commands.
+        ("CUDA_MPS_PROTOCOL_VERSION", "2".into()),
+    ]
+}
 
-    /// A command that runs outside this process's group, so that Ctrl-C does not reach it.
-    fn command(&self, program: &str) -> Command {
-        let mut command = Command::new(program);
+impl Control {
+    /// Sends the daemon a command, and gives the numbers in its answer.
+    fn ask(&self, question: String) -> Vec<u32> {
+        let mut command = Command::new(PROGRAM);
+        // It runs outside this process's group, so that Ctrl-C does not reach it.
         command
-            .envs(self.variables())
+            .envs(folder_variables(&self.folder))
             .process_group(0)
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .stderr(Stdio::null());
-        command
-    }
-
-    /// Sends the daemon a command, and gives the numbers in its answer.
-    fn ask(&self, question: String) -> Vec<u32> {
-        let mut command = self.command(PROGRAM);
         let mut ask = move || {
             let (mut child, mut answer) = (command.spawn().ok()?, String::new());
             let asked = child
@@ -160,36 +155,24 @@ pub struct Daemon {
 
 impl Daemon {
     pub fn start(cap: &Cap, timeout: Duration) -> Result<Self> {
-        let (limits, tool) = (cap.variables(), os::tool_name());
+        let limits = cap.variables();
         // A socket's whole path has at most 107 bytes, and a batch job's TMPDIR may have more.
         let parent = Some(std::env::temp_dir())
-            .filter(|folder| folder.is_absolute() && folder.as_os_str().len() < 50);
-        let prefix = format!("{tool}.");
-        let mut folder = tempfile::Builder::new()
-            .prefix(&prefix)
-            .permissions(fs::Permissions::from_mode(0o700))
-            .tempdir_in(parent.unwrap_or("/tmp".into()))
-            .map_err(|error| Error::io("cannot make a folder for MPS", &error))?;
-        let control = Control {
-            folder: folder.path().into(),
-            timeout,
+            .filter(|folder| folder.is_absolute() && folder.as_os_str().len() < 50)
+            .unwrap_or("/tmp".into());
+        let (keeper, folder) = keeper::start(KEEPER, &parent, |shell, folder| {
+            shell
+                .arg(PROGRAM)
+                .envs(folder_variables(folder))
+                .envs(limits.clone())
+                .stdout(Stdio::piped());
+        })?;
+        let mut daemon = Self {
+            control: Control { folder, timeout },
+            limits,
+            keeper,
         };
-        let keeper = control
-            .command("/bin/sh")
-            .args(["-c", KEEPER, &format!("{tool}-keeper"), PROGRAM])
-            .arg(folder.path())
-            .envs(limits.clone())
-            .spawn();
-        let keeper = keeper.map_err(|error| Error::io("cannot start /bin/sh", &error))?;
-        folder.disable_cleanup(true);
-        let (mut daemon, mut status) = (
-            Self {
-                control,
-                limits,
-                keeper,
-            },
-            String::new(),
-        );
+        let mut status = String::new();
         if let Some(output) = daemon
             .keeper
             .stdout
@@ -212,7 +195,7 @@ impl Daemon {
 
     /// The variables that make a process its client, under its cap.
     pub fn variables(&self) -> Variables {
-        [self.control.variables(), self.limits.clone()].concat()
+        [folder_variables(&self.control.folder), self.limits.clone()].concat()
     }
 
     /// Asks CUDA as a client will, and gives the SMs that it gets.

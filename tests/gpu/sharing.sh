@@ -105,6 +105,25 @@ check_sm_try_finds_the_counts_that_the_jobs_timer_gives() {
     same "the card's settings" "$(settings)" "$before"
 }
 
+check_sm_try_measures_open_mps_and_imitated_mig() {
+    need nvidia-cuda-mps-control
+    need nvcc
+    need_activity
+    local share profile slowdown files
+    nvcc -O2 -arch=native -o small "$here/../bench/small.cu"
+    sm-try -i "$GPU" --share mps-open,mig --copies 2 --output ways -o share,profile,slowdown -- ./small >trials
+    same "the ways" "$(cut -f1 trials | uniq | xargs)" "alone mps-open mig"
+    while read -r share profile slowdown; do
+        files=$share-2
+        [ "$share" != mig ] || files=mig-$profile
+        awk -F= -v slowdown="$slowdown" '
+            /^step/ { if (alone) { sum += $2; count++ } else alone = $2 }
+            END { print slowdown / (sum / count / alone) }' ways/alone.0.out "ways/$files".* |
+            near "$share at $slowdown, over the job's timer" 1 0.1
+    done < <(tail -n +2 trials)
+    ends_with 1 pgrep -r R,S,D nvidia-cuda-mps
+}
+
 check_sm_try_ends_its_copies_after_a_time_or_a_signal() {
     need_activity
     local options=(-i "$GPU" --share timeslice --copies 2 --rate '([0-9]+)' -o copies)

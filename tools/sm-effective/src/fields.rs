@@ -16,7 +16,7 @@ pub const READING: &[Field<()>] = &[
     Field::shown("uuid", Unit::Text, "the GPU's UUID", ()),
     Field::shown("window", Unit::Seconds, "the time that the reading covers", ()),
     Field::shown("sms", Unit::Sms, "how many SMs the GPU has", ()),
-    Field::shown("active", Unit::Ratio, "the share of the SMs' time that had work", ()),
+    Field::shown("active", Unit::Ratio, "the fraction of the SMs' time that had work", ()),
     Field::shown("effective", Unit::Sms, "active x sms", ()),
 ];
 
@@ -58,9 +58,9 @@ pub const SUMMARY: &[Field<Getter<SummaryRecord>>] = &[
     Field::shown("max", Unit::Sms, "summary: the greatest effective", |line| line.figures.effective.series.max().map(Value::sms).into()),
     Field::shown("sm_hours", Unit::SmHours, "summary: the sum of effective x window", |line| line.figures.timed().and_then(|sms| sms.hours()).map(Value::hours).into()),
     Field::on_request("seconds", Unit::Seconds, "summary: the time that readings with a value cover", |line| line.figures.timed().map(|sms| Duration::from_secs_f64(sms.seconds())).into()),
-    Field::on_request("busy", Unit::Ratio, "summary: the mean share of time in which any kernel ran", |line| line.mean(Metric::Busy)),
-    Field::on_request("tensor", Unit::Ratio, "summary: the mean share of time that the tensor cores worked", |line| line.mean(Metric::Tensor)),
-    Field::on_request("dram", Unit::Ratio, "summary: the mean share of the memory bandwidth in use", |line| line.mean(Metric::Dram)),
+    Field::on_request("busy", Unit::Ratio, "summary: the mean fraction of time in which any kernel ran", |line| line.mean(Metric::Busy)),
+    Field::on_request("tensor", Unit::Ratio, "summary: the mean fraction of time that the tensor cores worked", |line| line.mean(Metric::Tensor)),
+    Field::on_request("dram", Unit::Ratio, "summary: the mean fraction of the memory bandwidth in use", |line| line.mean(Metric::Dram)),
     Field::on_request("memory_peak", Unit::Bytes, "summary: the greatest memory_used", |line| line.figures.of(Metric::MemoryUsed).max().map(|bytes| bytes as u64).into()),
     Field::on_request("vgpu", Unit::Text, "the vGPU's id", |line| line.name(VGPU)),
 ];

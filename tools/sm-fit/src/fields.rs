@@ -10,7 +10,7 @@ pub const FIELDS: &[Field<Getter<(Workload, Candidate)>>] = &[
     Field::shown("host", Unit::Text, "the machine's name", |(work, _)| Value::name(work.device().host)),
     Field::shown("gpu", Unit::Text, "the GPU that the workload ran on", |(work, _)| Value::name(work.device().gpu)),
     Field::shown("share", Unit::Text, "the way of sharing: mig, mps or timeslice", |(_, one)| one.way.name().into()),
-    Field::shown("profile", Unit::Text, "the MIG profile, the MPS percentage, or the share of turns", |(_, one)| one.profile.as_deref().into()),
+    Field::shown("profile", Unit::Text, "the MIG profile, the MPS percentage, or the fraction of turns", |(_, one)| one.profile.as_deref().into()),
     Field::shown("sms", Unit::Sms, "the SMs that a copy gets", |(_, one)| one.sms.into()),
     Field::shown("memory", Unit::Bytes, "the memory that a copy gets", |(_, one)| one.memory.into()),
     Field::shown("copies", Unit::Count, "how many copies share the card", |(_, one)| one.copies.into()),

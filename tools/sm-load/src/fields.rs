@@ -21,7 +21,7 @@ pub const FIELDS: &[Field<Getter<EventRecord>>] = &[
     Field::shown("gpu", Unit::Text, "the GPU's number, as in nvidia-smi", |row| row.gpu.label().into()),
     Field::shown("event", Unit::Text, "started or stopped", |row| row.reason.map_or("started", |_| "stopped").into()),
     Field::shown("loaded", Unit::Sms, "how many SMs are kept busy", |row| row.sms.into()),
-    Field::shown("duty", Unit::Ratio, "the share of the time that they work", |row| row.duty.into()),
+    Field::shown("duty", Unit::Ratio, "the fraction of the time that they work", |row| row.duty.into()),
     Field::shown("until", Unit::Time, "when the load will stop; NA if that is open", |row| row.started(row.until)),
     Field::shown("pid", Unit::Count, "the process that makes the load", |row| row.started(std::process::id())),
     Field::shown("reason", Unit::Text, "why it stopped: time or signal", |row| row.reason.map_or(Value::Absent, Value::from)),

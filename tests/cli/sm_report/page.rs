@@ -133,7 +133,7 @@ fn the_page_of_a_fleet_ranks_its_holders_names_its_outages_and_tells_what_it_lea
     let text = text.collect::<Vec<_>>().join("|");
     for wanted in [
         "40 \u{d7} A100",
-        "No real job reaches 100%",
+        "No real job keeps all SMs busy",
         "cost|u0|24.00|100.0%|48.00|u1|21.60|90.0%|43.20|",
         "Account|GPU-hours|of its time|cost|a0|57.60|80.0%|115|a1|32.80|",
         "Held idle the longest|User|GPU-hours|of its time|cost|u0|24.00|100.0%|48.00|Account",

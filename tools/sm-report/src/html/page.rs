@@ -101,7 +101,7 @@ fn rankings(
         }
     };
     html! {
-        (section(&UNUSED, contenders, "No real job reaches 100%, so compare these with each other and not with zero."))
+        (section(&UNUSED, contenders, "No real job keeps all SMs busy, so compare these with each other and not with zero."))
         @if total.held_idle_hours() > Some(0.0) {
             (section(&HELD_IDLE, contenders, ""))
         } @else if !is_of_jobs {
@@ -193,7 +193,7 @@ pub fn page(fleet: &mut Fleet<'_>, options: &Options, notes: &[String]) -> Resul
                 footer {
                     "A GPU computes on its streaming multiprocessors (SMs), and one that works may use few of them. "
                     "It is idle under " (plan.idle) " busy SMs, and held idle if a process or a job has it meanwhile. "
-                    "Unused hours are held hours times the share of the SMs that had no work; no real job reaches 100% of them. "
+                    "Unused hours are held hours times the fraction of the SMs that had no work; no real job keeps all of them busy. "
                     @if sm_coverage < 1.0 { "A card that does not count its busy SMs is shown by its utilization, the share of time in which any kernel ran, and is idle under 1%; its unused hours are a least value. " }
                     "Time with no readings is an outage of the GPU or of its sampler, and is not counted as idle. Made by sm-report."
                 }

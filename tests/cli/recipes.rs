@@ -28,15 +28,14 @@ fn a_log_from_cron_names_who_held_a_gpu_idle() {
     });
     // cron's next minute leaves it to the run that is there.
     assert_eq!(machine.run(&job).status.code(), Some(1));
-    // The logger's fast clock has run ahead.
-    let report = recipe(&machine, "--by user")
-        .replace("sm-report", "faketime -f +1h sm-report -o user,gpus");
-    assert!(
-        machine
-            .run(&report)
-            .stdout
-            .contains(&format!("{}\t1", machine.run("id -un").ok().trim()))
-    );
+    let expected = format!("{}\t1", machine.run("id -un").ok().trim());
+    for words in ["sm-report --by user", "0 7 * * 1 "] {
+        // The logger's fast clock has run ahead.
+        let report = recipe(&machine, words)
+            .replace("0 7 * * 1 ", "")
+            .replace("sm-report", "faketime -f +1h sm-report -o user,gpus");
+        assert!(machine.run(&report).stdout.contains(&expected), "{report}");
+    }
 }
 
 #[test]

@@ -42,6 +42,9 @@ fn with_none_free_it_exits_4_and_does_not_wait_for_the_impossible() {
     machine
         .run("gpu-pick --wait inf --memory 1T")
         .fails(4, "no GPU with 1 TiB is usable here");
+    machine
+        .run("gpu-pick --wait inf --memory $(gpu-info -o memory_total)")
+        .fails(4, "is usable here");
     Machine::without_driver()
         .run("gpu-pick")
         .fails(3, "no NVIDIA driver");

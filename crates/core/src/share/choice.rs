@@ -116,11 +116,10 @@ impl Wish {
 
     /// Fails if the wish could not be met even on an empty machine.
     pub fn check_possible(&self, offers: &[Offer]) -> Result<()> {
-        match offers
-            .iter()
-            .filter(|offer| offer.room > 0 && offer.memory.total >= self.memory)
-            .count()
-        {
+        // The driver keeps a part of the total for itself.
+        let most = |offer: &Offer| offer.memory.allocatable.or(offer.memory.total);
+        let could_serve = |offer: &&Offer| offer.room > 0 && most(offer) >= self.memory;
+        match offers.iter().filter(could_serve).count() {
             found if found < self.count => Err(self.refusal(found, "is usable here")),
             _ => Ok(()),
         }

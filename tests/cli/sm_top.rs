@@ -147,8 +147,9 @@ fn it_lists_processes_and_shows_the_model_the_temperature_and_throttling() {
         .with("1 celsius=88 throttle=64")
         .with("6 throttle=2 processes=5000000:c700");
     let user = machine.run("id -un").ok();
-    let holder =
-        machine.start("exec gpu-allocate 2 1G -- sh -c 'echo \"\u{1b}]2;own\u{7}\"; read x'");
+    let holder = machine.start(
+        "exec $(command -v gpu-allocate) 2 1G -- sh -c 'echo \"\u{1b}]2;own\u{7}\"; read x'",
+    );
     holder.line();
     let terminal = Terminal::open(machine, "sm-top");
     terminal.shows(&format!("2 {} {} 1286 0%", holder.pid(), user.trim()));
@@ -203,6 +204,15 @@ fn a_busy_process_shows_its_cpu_and_a_long_list_scrolls() {
     drop(busy);
     terminal.tmux("send End");
     terminal.shows("0 5000039 NA");
+    terminal.tmux("resize-window -x 50 -y 24");
+    terminal.shows("CPU 23-40 of 40");
+}
+
+#[test]
+#[ignore = "needs tmux"]
+fn a_mig_device_with_no_counters_is_not_said_to_show_utilization() {
+    let machine = Machine::new("mig").with("machine engine=0");
+    Terminal::open(machine, "sm-top -i 1").shows("shows only memory and processes");
 }
 
 #[test]

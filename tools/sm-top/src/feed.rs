@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use gputools_core::activity::{Extra, LEAST_INTERVAL, Monitor, Plan, Row, Throttle, WithoutSource};
 use gputools_core::cli::Common;
-use gputools_core::gpu::{Gpu, LocalCounts};
+use gputools_core::gpu::{Gpu, Label, LocalCounts};
 use gputools_core::os::{self, Complaints, Wake};
 use gputools_core::{Error, Result, task};
 use gputools_log::{Finder, Pause, Problem, Reading, Rejection, Sink};
@@ -110,10 +110,12 @@ impl Feed {
             self.board().holders = Some(holders);
             for row in rows {
                 if let Some(lack) = row.lack.as_ref().filter(|&lack| !told.contains(lack)) {
-                    os::warn(format_args!(
-                        "GPU {} shows only utilization: {lack}",
-                        row.gpu.label()
-                    ));
+                    let label = row.gpu.label();
+                    let shown = match label {
+                        Label::Whole(_) => "utilization",
+                        _ => "memory and processes",
+                    };
+                    os::warn(format_args!("GPU {label} shows only {shown}: {lack}"));
                     told.push(lack.clone());
                 }
                 let thermals = Thermals {

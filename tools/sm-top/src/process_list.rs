@@ -40,6 +40,15 @@ fn cells(holder: &Holder) -> [String; 7] {
     ]
 }
 
+/// Leaves out the program's folder, which would often fill the column.
+fn without_folder(command: &str) -> &str {
+    let program = command.split(' ').next().unwrap_or_default();
+    let folder = program.rfind('/').filter(|_| program.starts_with('/'));
+    folder
+        .and_then(|end| command.get(end + 1..))
+        .unwrap_or(command)
+}
+
 /// The words in which a filter looks.
 pub fn words(holder: &Holder) -> String {
     let [gpu, pid, user, job, ..] = cells(holder);
@@ -70,7 +79,9 @@ pub fn lines(holders: &[&Holder]) -> (String, Vec<String>) {
         });
         padded.chain([command]).collect::<String>()
     };
-    let commands = holders.iter().map(|holder| or_na(holder.command.as_ref()));
+    let commands = holders
+        .iter()
+        .map(|holder| or_na(holder.command.as_deref().map(without_folder)));
     (
         line(TITLES.map(|(title, _)| title.into()), "COMMAND".into()),
         rows.into_iter()

@@ -259,7 +259,9 @@ impl View {
         }
         if let Some(line) = list_titles {
             let (titles, texts) = process_list::lines(&listed);
-            let titles = titles + &place(first_holder, list.len(), listed.len());
+            let place = place(first_holder, list.len(), listed.len());
+            let room = usize::from(line.width).saturating_sub(place.len());
+            let titles: String = titles.chars().take(room).chain(place.chars()).collect();
             frame.render_widget(Line::styled(titles, Style::new().reversed()), line);
             for (text, line) in texts.into_iter().skip(first_holder).zip(list) {
                 frame.render_widget(Line::raw(text), line);

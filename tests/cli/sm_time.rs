@@ -132,10 +132,7 @@ fn a_slow_start_gives_no_short_sums_and_no_claim_about_its_time() {
         let outcome = machine.run(&format!(
             "sm-time --timeout 1 -i 1,7 -o gpu,held,max,sm_hours,energy -- {command}"
         ));
-        assert!(
-            outcome.stderr.contains("which went unmeasured"),
-            "{outcome:?}"
-        );
+        assert!(outcome.stderr.contains("s went unmeasured"), "{outcome:?}");
         outcome.stderr
     };
     assert!(run("gpu-allocate 1 2M 4s").ends_with("\n1\tNA\t33.00\tNA\tNA\n"));

@@ -73,7 +73,7 @@ fn chosen(
 ) -> Vec<Usage> {
     let lateness = unwatched.map(|span| {
         format!(
-            "the driver's start took {:.1} s, which went unmeasured",
+            "the first {:.1} s went unmeasured, as the driver was slow to start or the job was stopped",
             span.as_secs_f64()
         )
     });

@@ -85,6 +85,18 @@ fn a_full_screen_program_can_be_suspended_and_continued() {
 
 #[test]
 #[ignore = "needs tmux"]
+fn a_program_that_ignores_sigttin_can_read_under_a_limited_shell() {
+    let machine = machine().file("deaf", "trap '' TTIN; echo asks$?; sed s/^/read:/");
+    let terminal = Terminal::open(machine, "PS1=inner: sm-limit 0 16 -- bash --norc");
+    terminal.shows("--norc inner:");
+    terminal.tmux("send 'sh deaf' Enter");
+    terminal.shows("asks0");
+    terminal.tmux("send one Enter");
+    terminal.shows("read:one");
+}
+
+#[test]
+#[ignore = "needs tmux"]
 fn another_reader_in_the_pipeline_gets_the_terminal_back() {
     let machine = machine()
         .file(

@@ -78,3 +78,35 @@ fn a_terminal_shows_what_it_waits_for() {
     terminal.tmux("send C-c");
     terminal.is_given_back(130);
 }
+
+#[test]
+#[ignore = "needs tmux"]
+fn ctrl_z_frees_the_gpu_and_the_run_begins_again() {
+    let script = "echo $$ >>pids; [ $SM_TRY_COPIES = 1 ] || [ -e again ] || exec job work=999; exec job work=2.6";
+    let terminal = Terminal::open(
+        machine().file("copy", script),
+        "sm-try --share timeslice --copies 2 -o copies,limit sh copy",
+    );
+    terminal.tmux("run-shell 'await 4 . pids'");
+    terminal.tmux("send C-z");
+    terminal.shows("Stopped");
+    terminal.tmux("send 'clear; echo holders=$(gpu-ps | wc -l).' Enter");
+    terminal.shows("holders=0.");
+    terminal.tmux("send 'touch again; fg; echo copies=$(wc -l <pids).' Enter");
+    terminal.shows("2 slowdown");
+    // Two runs alone, and the two copies twice.
+    terminal.shows("copies=6.");
+}
+
+#[test]
+fn an_empty_tmpdir_is_tmp_and_a_missing_one_is_named() {
+    let machine = machine();
+    let command = "sm-try --share timeslice sh -c 'echo $SM_TRY_DIR >folder'";
+    machine.run(&format!("TMPDIR= {command}"));
+    assert!(machine.read("folder").starts_with("/tmp/sm-try."));
+    for command in [command, "sm-limit 0 16 -- true"] {
+        machine
+            .run(&format!("TMPDIR=/no/such {command}"))
+            .fails(1, "cannot make a folder in /no/such (see TMPDIR)");
+    }
+}

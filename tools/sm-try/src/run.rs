@@ -5,7 +5,7 @@ use std::process::Stdio;
 use std::time::{Duration, Instant};
 
 use gputools_core::activity::Reading;
-use gputools_core::os::{self, Wake};
+use gputools_core::os::{self, DeferredStop, Wake};
 use gputools_core::share::{Crew, Variables};
 use gputools_core::{Error, Result, Status};
 
@@ -33,8 +33,32 @@ pub struct Run<'a> {
     pub gauge: Option<Gauge<'a>>,
 }
 
+/// Why a run is over.
+enum End {
+    Done,
+    Failure(FailedCopy),
+    Signal,
+}
+
 impl Run<'_> {
+    /// Ctrl-Z ends the copies, so that they do not keep the GPU. The run then begins again.
     pub fn record(self, setup: &mut Setup, rig: &mut Rig<'_>) -> Result<Trace> {
+        while !os::signalled() {
+            let stop = DeferredStop::start();
+            if let Some(trace) = self.record_once(setup, rig, &stop)? {
+                return Ok(trace);
+            }
+        }
+        Err(Error::quiet(Status::Failed))
+    }
+
+    /// `None` if the run was cut short by a signal.
+    fn record_once(
+        self,
+        setup: &mut Setup,
+        rig: &mut Rig<'_>,
+        stop: &DeferredStop,
+    ) -> Result<Option<Trace>> {
         let mut progress = Progress::default();
         progress.show(&format!("{}: starting", self.title));
         let (daemon, variables) = rig.prepare(setup)?;
@@ -49,12 +73,16 @@ impl Run<'_> {
         let processes_alone = self.gauge.and(self.earlier).map(|alone| alone.processes);
         let census = Census::new(setup.copies, setup.way.needs_mps(), processes_alone);
         let mut recorder = Recorder::new(census, outputs);
-        let failed = self.follow(setup, rig, &mut crew, &mut recorder, &mut progress)?;
+        let failed = match self.follow(setup, rig, &mut crew, &mut recorder, &mut progress, stop)? {
+            End::Signal => return Ok(None),
+            End::Failure(copy) => Some(copy),
+            End::Done => None,
+        };
         recorder.trace.elapsed = start.elapsed();
         progress.show(&format!("{}: ending", self.title));
         crew.end();
         recorder.trace.cpu_time = os::children_cpu().saturating_sub(cpu_before);
-        Ok(recorder.finish(failed))
+        Ok(Some(recorder.finish(failed)))
     }
 
     fn start<'a>(
@@ -109,15 +137,16 @@ impl Run<'_> {
         crew: &mut Crew,
         recorder: &mut Recorder<'_>,
         progress: &mut Progress,
-    ) -> Result<Option<FailedCopy>> {
+        stop: &DeferredStop,
+    ) -> Result<End> {
         let (options, start) = (rig.options, Instant::now());
         let (is_first_run, patience) = (self.earlier.is_none(), self.patience(setup, rig.sms));
         let mut hint_after = is_first_run.then_some(HINT_AFTER);
         loop {
             let statuses = crew.statuses();
             let tick = rig.meter.tick(&[])?;
-            if tick.wake == Wake::Signal {
-                return Err(Error::quiet(Status::Failed));
+            if tick.wake == Wake::Signal || stop.is_asked() {
+                return Ok(End::Signal);
             }
             let rows = rig.meter.cut(tick.end);
             let reading = rows
@@ -125,11 +154,11 @@ impl Run<'_> {
                 .map_or_else(Reading::default, |row| row.reading);
             recorder.add_step(&tick, reading, crew);
             if let Some(failed) = recorder.failed_copy(&statuses, self.gauge.is_some()) {
-                return Ok(Some(failed));
+                return Ok(End::Failure(failed));
             }
             let Some(running) = statuses.iter().position(Option::is_none) else {
                 recorder.trace.is_whole = true;
-                return Ok(None);
+                return Ok(End::Done);
             };
             recorder.count_if_due(self.gauge, &options.method, is_first_run);
             // The other copies of an endless command would go on for nothing.
@@ -137,14 +166,14 @@ impl Run<'_> {
                 && self.earlier.is_some_and(|alone| !alone.is_whole);
             let is_enough = |wanted| recorder.measured >= steps_in(wanted) || has_lost_one;
             if options.length.is_some_and(is_enough) {
-                return Ok(None);
+                return Ok(End::Done);
             }
             let elapsed = start.elapsed();
             let (seconds, state) = (elapsed.as_secs(), recorder.state());
             if patience.is_some_and(|patience| elapsed > patience) {
                 let how =
                     format!("was ended after {seconds} s, far longer than its run alone explains");
-                return Ok(Some((running, how)));
+                return Ok(End::Failure((running, how)));
             }
             if hint_after.take_if(|after| elapsed > *after).is_some() {
                 progress.show("");

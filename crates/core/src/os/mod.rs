@@ -8,6 +8,7 @@ mod lender;
 mod memory;
 mod process;
 mod signal;
+mod suspension;
 mod terminal;
 pub(crate) mod tree;
 mod user;
@@ -23,9 +24,10 @@ pub use complaints::Complaints;
 pub use memory::{descendants_memory, free_memory};
 pub(crate) use process::tool_name;
 pub use process::{
-    HeldMessages, address_space, exit_like, has_reported, hostname, main, report, warn,
+    HeldMessages, address_space, exit_like, has_reported, hostname, main, report, temp_folder, warn,
 };
 pub use signal::{catch_signals, signalled};
+pub use suspension::DeferredStop;
 pub use terminal::{in_foreground, terminal_width};
 pub(crate) use user::login_name;
 pub use wait::{Process, Wake, Watch, open_input, readable_within, wait};

@@ -3,6 +3,7 @@
 use std::fmt::Display;
 use std::io::{self, Write};
 use std::os::unix::process::ExitStatusExt;
+use std::path::PathBuf;
 use std::process::ExitStatus;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, OnceLock};
@@ -122,6 +123,13 @@ pub fn hostname() -> Option<&'static str> {
         (!name.is_empty()).then_some(name)
     };
     HOST.get_or_init(read).as_deref()
+}
+
+/// The folder for temporary files. An empty TMPDIR counts as unset, as it does for mktemp(1).
+pub fn temp_folder() -> PathBuf {
+    Some(std::env::temp_dir())
+        .filter(|folder| !folder.as_os_str().is_empty())
+        .unwrap_or("/tmp".into())
 }
 
 /// What `ulimit -v` allows, if that is set.

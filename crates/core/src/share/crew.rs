@@ -48,7 +48,7 @@ pub struct Crew {
 impl Crew {
     /// If there is a `daemon`, the commands become its clients, and it ends with the crew.
     pub fn new(daemon: Option<Daemon>) -> Result<Self> {
-        let (keeper, folder) = keeper::start(KEEPER, &std::env::temp_dir(), |shell, _| {
+        let (keeper, folder) = keeper::start(KEEPER, &os::temp_folder(), |shell, _| {
             shell.env("groups", "");
             if let Some(daemon) = &daemon {
                 let lifeline = daemon.lifeline().map_or_else(Stdio::null, Stdio::from);

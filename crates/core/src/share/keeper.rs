@@ -22,7 +22,10 @@ pub(super) fn start(
         .prefix(&format!("{tool}."))
         .permissions(Permissions::from_mode(0o700))
         .tempdir_in(parent)
-        .map_err(|error| Error::io("cannot make a temporary folder", &error))?;
+        .map_err(|error| {
+            let what = format!("cannot make a folder in {} (see TMPDIR)", parent.display());
+            Error::io(what, &error)
+        })?;
     let mut shell = Command::new("/bin/sh");
     shell
         .args(["-c", script, &format!("{tool}-keeper")])

@@ -157,7 +157,7 @@ impl Daemon {
     pub fn start(cap: &Cap, timeout: Duration) -> Result<Self> {
         let limits = cap.variables();
         // A socket's whole path has at most 107 bytes, and a batch job's TMPDIR may have more.
-        let parent = Some(std::env::temp_dir())
+        let parent = Some(os::temp_folder())
             .filter(|folder| folder.is_absolute() && folder.as_os_str().len() < 50)
             .unwrap_or("/tmp".into());
         let (keeper, folder) = keeper::start(KEEPER, &parent, |shell, folder| {

@@ -2,7 +2,7 @@
 
 use std::io::{self, BufRead, BufReader, BufWriter, Seek, Write};
 
-use gputools_core::{Error, Result};
+use gputools_core::{Error, Result, os};
 use gputools_stats::{Row, merged};
 
 /// The most sorted runs that are kept, as each is an open file.
@@ -27,7 +27,8 @@ impl Spill {
         } else {
             std::mem::take(self)
         };
-        let mut file = BufWriter::new(tempfile::tempfile().map_err(failure)?);
+        let file = tempfile::tempfile_in(os::temp_folder()).map_err(failure)?;
+        let mut file = BufWriter::new(file);
         for row in earlier.with(rows) {
             let bytes = postcard::to_stdvec_cobs(&row?).map_err(io::Error::other);
             bytes

@@ -56,9 +56,7 @@ check_short_windows_survive_being_stopped() {
 check_every_field_has_a_value() {
     need_activity
     load "$(quarter)"
-    sm-active -i "$GPU" -d 200ms -c 1 -o all --jobs no-jobs --cut | tee all
-    # Only a MIG device has a card_power.
-    if sed s/card_power=NA// all | grep -q =NA; then fail "a field is NA"; fi
+    has_every_field -d 200ms
 }
 
 check_lines_pass_at_once_and_head_ends_them() {

@@ -20,8 +20,7 @@ check_dcgm_equals_the_known_load() {
     load "$(quarter)"
     through_dcgm | sm-effective -o effective | near "a fresh engine" "$(quarter)" 0.2
     through_dcgm -d 100ms -c 20 | sm-effective -o effective | near "at 100 ms" "$(quarter)" 0.2
-    through_dcgm -d 2s -c 1 -o all | tee all
-    if grep -q =NA all; then fail "a field is NA"; fi
+    has_every_field -d 2s --source dcgm --dcgm "$socket"
     kill "$job"
     wait "$job" || true
     load 8

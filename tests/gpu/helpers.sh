@@ -72,6 +72,13 @@ load() {
     sleep 0.2
 }
 
+# has_every_field OPTION...
+has_every_field() {
+    sm-active -i "$GPU" -c 1 -o all --jobs no-jobs --cut "$@" | tee all
+    # Only a MIG device has a card_power.
+    if [ ! -s all ] || sed s/card_power=NA// all | grep -q =NA; then fail "a field is NA"; fi
+}
+
 # mean FIELD LOG: by time, over all its windows.
 mean() {
     sm-effective -o "window,$1" "$2" | awk '

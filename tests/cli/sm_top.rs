@@ -169,17 +169,14 @@ fn it_lists_processes_and_shows_the_model_the_temperature_and_throttling() {
     assert_ne!(terminal.tmux("display -p '#{pane_title}'"), "own\n");
     terminal.tmux("send / a l l o c Enter");
     assert!(!terminal.shows("1 GPU:").contains("5000000"));
+    let lacks = |word| eventually(word, || !terminal.tmux("capture-pane -p").contains(word));
     terminal.tmux("send p");
-    eventually("no list", || {
-        !terminal.tmux("capture-pane -p").contains("COMMAND")
-    });
+    lacks("COMMAND");
     terminal.shows("1 GPU:");
     terminal.tmux("send p Escape");
     terminal.shows("8 GPUs");
     drop(holder);
-    eventually("its end", || {
-        !terminal.tmux("capture-pane -p").contains("gpu-allocate")
-    });
+    lacks("gpu-allocate");
 }
 
 #[test]

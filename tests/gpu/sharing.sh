@@ -79,6 +79,13 @@ check_sm_time_names_the_bottleneck() {
     same "eight SMs" "$(cause sm-load "$GPU" 8 3s)" narrow
 }
 
+# timed_slowdown FOLDER TRIAL: by the timers of bench/small.cu, whose output sm-try has kept in FOLDER.
+timed_slowdown() {
+    awk -F= '
+        /^step/ { if (alone) { sum += $2; count++ } else alone = $2 }
+        END { print sum / count / alone }' "$1/alone.0.out" "$1/$2".*
+}
+
 # The job's kernels take about 40% of its time, on all SMs. Its timer is in each copy's output.
 check_sm_try_finds_the_counts_that_the_jobs_timer_gives() {
     need nvidia-cuda-mps-control
@@ -96,9 +103,8 @@ check_sm_try_finds_the_counts_that_the_jobs_timer_gives() {
         END { for (run in life) { all -= life[run]; runs++ }; print all / runs }' kept/* | near "seconds added to a trial" 1 1
     cat trials
     while read -r share copies fits _; do
-        same "$copies in $share, by the timer" "$fits" "$(awk -F= '
-            /^step/ { if (alone) { sum += $2; count++ } else alone = $2 }
-            END { print (sum / count / alone <= 1.5 ? "yes" : "no") }' kept/alone.0.out "kept/$share-$copies".*)"
+        same "$copies in $share, by the timer" "$fits" \
+            "$(timed_slowdown kept "$share-$copies" | awk '{ print ($1 <= 1.5 ? "yes" : "no") }')"
     done < <(tail -n +2 trials)
     ends_with 1 pgrep -r R,S,D nvidia-cuda-mps
     same "what is left" "$(echo /tmp/sm-try.*)" '/tmp/sm-try.*'
@@ -116,9 +122,7 @@ check_sm_try_measures_open_mps_and_imitated_mig() {
     while read -r share profile slowdown; do
         files=$share-2
         [ "$share" != mig ] || files=mig-$profile
-        awk -F= -v slowdown="$slowdown" '
-            /^step/ { if (alone) { sum += $2; count++ } else alone = $2 }
-            END { print slowdown / (sum / count / alone) }' ways/alone.0.out "ways/$files".* |
+        timed_slowdown ways "$files" | awk -v slowdown="$slowdown" '{ print slowdown / $1 }' |
             near "$share at $slowdown, over the job's timer" 1 0.1
     done < <(tail -n +2 trials)
     ends_with 1 pgrep -r R,S,D nvidia-cuda-mps

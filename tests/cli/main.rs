@@ -13,6 +13,7 @@ mod agreement;
 mod allocations;
 mod conventions;
 mod dcgm;
+mod differential;
 mod faults;
 mod fleet;
 mod gpu_allocate;

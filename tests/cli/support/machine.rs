@@ -20,13 +20,13 @@ const LIBRARIES: [&str; 5] = [
 
 pub struct Machine(TempDir);
 
-fn fake_library() -> PathBuf {
-    std::env::current_exe()
-        .unwrap()
-        .with_file_name("libfake_driver.so")
-}
-
 impl Machine {
+    pub fn fake_library() -> PathBuf {
+        std::env::current_exe()
+            .unwrap()
+            .with_file_name("libfake_driver.so")
+    }
+
     /// One of tests/machines.
     pub fn new(profile: &str) -> Self {
         let machine = Self(TempDir::new().unwrap());
@@ -36,7 +36,7 @@ impl Machine {
         )
         .unwrap();
         for library in LIBRARIES {
-            symlink(fake_library(), machine.path(library)).unwrap();
+            symlink(Self::fake_library(), machine.path(library)).unwrap();
         }
         symlink(
             format!("{ROOT}/tests/cli/support/await"),
@@ -58,7 +58,7 @@ impl Machine {
 
     /// Renames functions in a copy of the library, as if the driver were older.
     pub fn lacking(self, symbols: &[&str]) -> Self {
-        let mut bytes = fs::read(fake_library()).unwrap();
+        let mut bytes = fs::read(Self::fake_library()).unwrap();
         for symbol in symbols {
             let name = format!("{symbol}\0");
             let at = bytes

@@ -1,9 +1,9 @@
-//! With the library preloaded, a machine can run out of threads.
+//! With the library preloaded, a machine can count its threads, and run out of them.
 
 use std::ffi::{c_char, c_void};
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use crate::profile::machine;
+use crate::profile::{machine, tally};
 
 const EAGAIN: i32 = 11;
 const RTLD_NEXT: isize = -1;
@@ -25,6 +25,7 @@ unsafe extern "C" fn pthread_create(
     if STARTED.fetch_add(1, Ordering::Relaxed) >= machine().or("threads", u32::MAX) {
         return EAGAIN;
     }
+    tally("pthread_create");
     unsafe {
         let create: Create = std::mem::transmute(dlsym(RTLD_NEXT, c"pthread_create".as_ptr()));
         create(thread, attributes, start, argument)

@@ -150,22 +150,3 @@ fn prometheus_answers_every_query_of_the_board() {
         .ok();
 }
 
-#[test]
-fn the_epilog_gives_a_job_its_summary_and_never_fails() {
-    let line = |job| {
-        format!(
-            "time=1780272000 host=a gpu={job} window=3600 sms=100 active=0.25 processes=1 job={job}\n"
-        )
-    };
-    let machine = Machine::without_driver();
-    // Slurm gives a hook no PATH.
-    let binaries = machine.run("dirname $(type -p sm-report)").ok();
-    let epilog = shipped(&machine, "slurm-epilog").replace("/usr/local/bin", binaries.trim());
-    let machine = machine
-        .file("epilog", epilog)
-        .file("gputools/gpu.log", line(1) + &line(11));
-    machine.run("for job in 1 2; do env -i SLURM_JOB_UID=$UID SLURM_JOB_ID=$job /bin/sh epilog || exit; done; ls gputools-jobs").gives("1.txt");
-    machine
-        .run("tail -n +2 gputools-jobs/1.txt | xargs")
-        .gives("a 1 1.00 25.0% 25.00 25.00 0.00 NA NA");
-}

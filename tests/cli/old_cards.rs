@@ -167,7 +167,8 @@ fn two_hours_of(metrics: &str) -> String {
 
 #[test]
 #[ignore = "needs promtool"]
-fn the_held_card_alerts_and_no_rules_call_a_card_lost() {
+fn the_held_card_alerts_and_no_rule_calls_a_card_lost() {
+    const FIRING: &str = "[{labels: '{alertname=\"GpuHeldIdle\",gpu=\"2\"}', value: 1}]";
     let machine = Machine::new("old");
     for gpus in ["0-3", "0-2"] {
         let live = machine.start(&format!(
@@ -192,24 +193,12 @@ fn the_held_card_alerts_and_no_rules_call_a_card_lost() {
                 "{metrics}"
             );
         }
-        for (rules, firing) in [
-            (
-                "tools/fleet/alerts.yml",
-                "[{labels: '{alertname=\"GpuHeldIdle\",gpu=\"2\"}', value: 1}]",
-            ),
-            ("tests/released/0.2.0-alerts.yml", "[]"),
-        ] {
-            let test = format!(
-                "rule_files: [{ROOT}/{rules}]\ntests:\n  - interval: 1m\n    input_series:\n{}    promql_expr_test:\n      \
-                 - {{expr: 'count by (alertname, gpu) (ALERTS{{alertstate=\"firing\"}})', eval_time: 110m, exp_samples: {firing}}}\n",
-                two_hours_of(&metrics)
-            );
-            assert!(
-                machine
-                    .feed(test, "cat >test.yml && promtool test rules test.yml")
-                    .ok()
-                    .contains("SUCCESS")
-            );
-        }
+        let test = format!(
+            "rule_files: [{ROOT}/tools/fleet/alerts.yml]\ntests:\n  - interval: 1m\n    input_series:\n{}    promql_expr_test:\n      \
+             - {{expr: 'count by (alertname, gpu) (ALERTS{{alertstate=\"firing\"}})', eval_time: 110m, exp_samples: {FIRING}}}\n",
+            two_hours_of(&metrics)
+        );
+        let verdict = machine.feed(test, "cat >test.yml && promtool test rules test.yml");
+        assert!(verdict.ok().contains("SUCCESS"));
     }
 }

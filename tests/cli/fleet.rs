@@ -149,4 +149,3 @@ fn prometheus_answers_every_query_of_the_board() {
         .run("promtool check metrics <gputools/gpu.prom")
         .ok();
 }
-

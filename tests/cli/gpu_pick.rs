@@ -236,21 +236,6 @@ fn reserved_memory_counts_once_when_the_command_has_allocated_it() {
 }
 
 #[test]
-fn a_claim_has_the_name_that_release_0_2_0_takes_and_looks_for() {
-    let machine = machine("h100").file(
-        "bind",
-        r#"use Socket; socket S, AF_UNIX, SOCK_DGRAM, 0; $uuid = shift;
-           bind S, pack("S", AF_UNIX) . "\0gpu-pick/$uuid/0" or die "taken\n"; exit system(@ARGV) >> 8"#,
-    );
-    let bind = "perl bind $(gpu-info -o uuid)";
-    machine
-        .run(&format!("{bind} gpu-pick --memory 1G"))
-        .fails(4, "another gpu-pick has claimed");
-    let outcome = machine.run(&format!("gpu-pick --shared --memory 1G -- {bind} true"));
-    assert_eq!(outcome.stderr, "taken\n");
-}
-
-#[test]
 fn numbers_name_the_same_gpus_although_cuda_has_another_order() {
     let show = "sh -c 'echo $CUDA_VISIBLE_DEVICES $CUDA_DEVICE_ORDER; gpu-info -o gpu'";
     let mixed = machine("mixed").with("0 processes=5000000:c1");

@@ -6,7 +6,7 @@ use crate::support::{Live, Machine, eventually, side_by_side};
 const COUNTER: &str = r#"perl -e '$| = 1; $SIG{$_} = sub { print "@_\n" } for qw(HUP INT QUIT TERM USR1 USR2 PWR);
     print "ready\n"; 1 until defined sysread STDIN, $_, 1'"#;
 
-/// gpu-allocate's children: its command, and the witness of signals.
+/// gpu-allocate's children: its command, and the probe of signals.
 fn children(live: &Live) -> Vec<String> {
     let path = format!("/proc/{0}/task/{0}/children", live.pid());
     let children = std::fs::read_to_string(path).unwrap();
@@ -25,7 +25,7 @@ fn signals_after(live: &Live, act: impl FnOnce()) -> String {
         status.starts_with("Name:\tsh\n")
             && u64::from_str_radix(caught.unwrap(), 16).unwrap() & 1 << 29 != 0
     };
-    eventually("a witness", || children(live).get(1).is_some_and(has_traps));
+    eventually("a probe", || children(live).get(1).is_some_and(has_traps));
     act();
     live.signal("PWR");
     let mut names = live.until("PWR");
@@ -52,7 +52,7 @@ fn each_signal_reaches_it_once_however_it_was_sent() {
         after(format!("kill -HUP -{own}; sleep 0.02; kill -USR2 -{own}")),
         "HUP USR2"
     );
-    // A signal to the witness alone must not pass for a later one.
+    // A signal to the probe alone must not pass for a later one.
     assert_eq!(after(format!("kill -USR1 {}", children[1])), "");
     assert_eq!(after(format!("kill -USR1 {own}")), "USR1");
     live.finish().gives("");

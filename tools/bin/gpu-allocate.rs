@@ -1,3 +1,3 @@
 fn main() {
-    gputools_core::os::main("gpu-allocate", gputools_gpu_allocate::run)
+    gputools_gpu::main("gpu-allocate", gputools_gpu_allocate::run)
 }

@@ -1,3 +1,3 @@
 fn main() {
-    gputools_core::os::main("gpu-info", gputools_gpu_info::run)
+    gputools_gpu::main("gpu-info", gputools_gpu_info::run)
 }

@@ -1,3 +1,3 @@
 fn main() {
-    gputools_core::os::main("gpu-pick", gputools_gpu_pick::run)
+    gputools_gpu::main("gpu-pick", gputools_gpu_pick::run)
 }

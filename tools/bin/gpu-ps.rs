@@ -1,3 +1,3 @@
 fn main() {
-    gputools_core::os::main("gpu-ps", gputools_gpu_ps::run)
+    gputools_gpu::main("gpu-ps", gputools_gpu_ps::run)
 }

@@ -1,3 +1,3 @@
 fn main() {
-    gputools_core::os::main("sm-active", gputools_sm_active::run)
+    gputools_gpu::main("sm-active", gputools_sm_active::run)
 }

@@ -1,3 +1,3 @@
 fn main() {
-    gputools_core::os::main("sm-count", gputools_sm_count::run)
+    gputools_gpu::main("sm-count", gputools_sm_count::run)
 }

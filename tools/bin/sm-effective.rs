@@ -1,3 +1,3 @@
 fn main() {
-    gputools_core::os::main("sm-effective", gputools_sm_effective::run)
+    gputools_gpu::main("sm-effective", gputools_sm_effective::run)
 }

@@ -1,3 +1,3 @@
 fn main() {
-    gputools_core::os::main("sm-fit", gputools_sm_fit::run)
+    gputools_gpu::main("sm-fit", gputools_sm_fit::run)
 }

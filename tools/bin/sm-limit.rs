@@ -1,3 +1,3 @@
 fn main() {
-    gputools_core::os::main("sm-limit", gputools_sm_limit::run)
+    gputools_gpu::main("sm-limit", gputools_sm_limit::run)
 }

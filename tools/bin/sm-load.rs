@@ -1,3 +1,3 @@
 fn main() {
-    gputools_core::os::main("sm-load", gputools_sm_load::run)
+    gputools_gpu::main("sm-load", gputools_sm_load::run)
 }

@@ -1,3 +1,3 @@
 fn main() {
-    gputools_core::os::main("sm-report", gputools_sm_report::run)
+    gputools_gpu::main("sm-report", gputools_sm_report::run)
 }

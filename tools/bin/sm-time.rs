@@ -1,3 +1,3 @@
 fn main() {
-    gputools_core::os::main("sm-time", gputools_sm_time::run)
+    gputools_gpu::main("sm-time", gputools_sm_time::run)
 }

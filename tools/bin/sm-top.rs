@@ -1,3 +1,3 @@
 fn main() {
-    gputools_core::os::main("sm-top", gputools_sm_top::run)
+    gputools_gpu::main("sm-top", gputools_sm_top::run)
 }

@@ -1,3 +1,3 @@
 fn main() {
-    gputools_core::os::main("sm-try", gputools_sm_try::run)
+    gputools_gpu::main("sm-try", gputools_sm_try::run)
 }

@@ -64,7 +64,7 @@ impl Error {
     }
 
     /// Adds what to do.
-    pub(crate) fn advising(self, advice: &str) -> Self {
+    pub fn advising(self, advice: &str) -> Self {
         Self::new(self.status, format!("{}; {advice}", self.message))
     }
 

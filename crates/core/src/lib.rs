@@ -1,20 +1,13 @@
-//! What the gputools share. Data flows one way through it:
-//! [`cli`] options → chosen [`gpu`]s → readings → one [`record`] writer.
+//! What all the gputools share: records and their keys, units, the names and tables of cards, the
+//! conventions of the command line, and messages. It loads no driver.
 
-pub mod activity;
-mod card;
+pub mod card;
 pub mod cli;
-pub mod client;
-#[allow(unsafe_code)]
-mod driver;
 mod error;
-pub mod gpu;
 #[allow(unsafe_code)]
 pub mod os;
 pub mod record;
-pub mod share;
-pub mod task;
-mod text;
+pub mod text;
 pub mod units;
 
 pub use error::{Error, Result, Status};

@@ -5,8 +5,8 @@ use std::hash::{BuildHasher, Hasher};
 use std::sync::Arc;
 
 use foldhash::fast::RandomState;
-use gputools_core::gpu::Device;
-use gputools_core::record::is_same;
+use gputools_core::card::Device;
+use gputools_core::text::is_same;
 use gputools_core::{Error, Result};
 use hashbrown::HashTable;
 use serde::{Deserialize, Serialize};

@@ -23,7 +23,7 @@ fn a_signal_leaves_no_copy_daemon_or_folder_and_mps_ends_its_clients_first() {
             live.wait().dies_of(number);
             let left = "ls -A tmp; for pid in $(cat pids); do readlink /proc/$pid/exe; done";
             match signal {
-                "KILL" => eventually("the keeper's work", || machine.run(left).stdout.is_empty()),
+                "KILL" => eventually("the cleanup", || machine.run(left).stdout.is_empty()),
                 _ => assert_eq!(machine.run(left).stdout, ""),
             }
             let events =

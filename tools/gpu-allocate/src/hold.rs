@@ -2,8 +2,8 @@
 
 use std::time::{Duration, Instant};
 
-use gputools_core::gpu::{Context, Faults, Gpu};
-use gputools_core::{Result, Status, os, task};
+use gputools_core::{Result, Status, os};
+use gputools_gpu::{Context, Faults, Gpu, task};
 
 use crate::amount::Amount;
 use crate::request::{Holding, Request};

@@ -11,10 +11,11 @@ use std::io::{self, IsTerminal};
 use std::process::Command;
 
 use gputools_core::Result;
-use gputools_core::gpu::{self, Faults, Needs};
 use gputools_core::os::{self, Wake};
 use gputools_core::record::{Field, Output, Writer, record};
 use gputools_core::units::Time;
+use gputools_gpu::{self as gpu, Faults, Needs};
+use gputools_run as run;
 
 use fields::{Event, EventRecord, FIELDS, Get};
 use hold::Hold;
@@ -64,7 +65,7 @@ pub fn run() -> Result<()> {
             log.print(&hold.holdings, Event::Held { until: None })?;
             let mut command = Command::new(program);
             command.args(arguments);
-            let status = os::wrap_command(command);
+            let status = run::run_command(command, run::Group::Ours);
             // The command's status counts, even if the terminal has gone.
             drop(os::catch_signals().and_then(|()| log.release(hold, "command")));
             os::exit_like(status)

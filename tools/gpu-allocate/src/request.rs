@@ -3,9 +3,9 @@
 use std::sync::Once;
 use std::time::{Duration, Instant};
 
-use gputools_core::gpu::{Attribute, Context, Gpu};
 use gputools_core::units::Bytes;
 use gputools_core::{Error, Result, Status, os};
+use gputools_gpu::{Attribute, Context, Gpu};
 
 use crate::amount::Amount;
 

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeSet;
 
+use gputools_core::card::Capability;
 use gputools_core::cli::Common;
-use gputools_core::gpu::{self, Capability, Faults, Needs};
 use gputools_core::{Error, Result};
+use gputools_gpu::{self as gpu, Faults, Needs};
 
 #[derive(Clone, Copy)]
 pub enum Style {

@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use gputools_core::gpu::Gpu;
-use gputools_core::record::{Output, Pair, Value, printable};
-use gputools_core::{Error, Result, os, task};
+use gputools_core::record::{Output, Pair, Value};
+use gputools_core::text::printable;
+use gputools_core::{Error, Result, os};
+use gputools_gpu::{Gpu, task};
 
 use crate::fields::Described;
 

@@ -1,11 +1,12 @@
 //! The facts, one row each.
 
 use gputools_core::Result;
-use gputools_core::gpu::Attribute::{self, *};
-use gputools_core::gpu::{Capability, Gpu, Memory};
+use gputools_core::card::{Capability, Memory};
 use gputools_core::os::hostname;
 use gputools_core::record::{Field, Pair, Query, Unit, Value};
 use gputools_core::units::Bytes;
+use gputools_gpu::Attribute::{self, *};
+use gputools_gpu::Gpu;
 
 /// A GPU and its record.
 pub type Described = (Gpu, Vec<Pair<'static>>);

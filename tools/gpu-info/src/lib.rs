@@ -7,8 +7,8 @@ mod list;
 
 use gputools_core::Result;
 use gputools_core::cli::{Args, Common, Tool, one_of};
-use gputools_core::gpu::{self, Faults, Needs};
 use gputools_core::record::{Field, Output, gather};
+use gputools_gpu::{self as gpu, Faults, Needs};
 
 use fields::{Described, FIELDS, Get, Subject};
 

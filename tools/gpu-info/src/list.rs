@@ -1,11 +1,11 @@
 //! The `list` format: one fact on each line, in readable units.
 
 use gputools_core::Result;
-use gputools_core::record::{Field, Output, Unit, Value, printable};
+use gputools_core::record::{Field, Output, Unit, Value};
+use gputools_core::text::printable;
 use gputools_core::units::Bytes;
 
-use crate::fields::Described;
-use crate::fields::Get;
+use crate::fields::{Described, Get};
 
 pub fn print(fields: &[&Field<Get>], records: &[Described], output: &mut Output) -> Result<()> {
     let labels = records.iter().map(|(gpu, _)| gpu.label().to_string());

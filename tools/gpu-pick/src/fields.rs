@@ -1,7 +1,7 @@
 //! The fields of a record.
 
 use gputools_core::record::{Field, Getter, Unit};
-use gputools_core::share::Offer;
+use gputools_run::Offer;
 
 #[rustfmt::skip]
 pub const FIELDS: &[Field<Getter<Offer>>] = &[

@@ -7,10 +7,10 @@ use std::process::ExitStatus;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use gputools_core::gpu::{self, Faults};
 use gputools_core::record::{Output, record};
-use gputools_core::share::{self, Offer};
 use gputools_core::{Result, os};
+use gputools_gpu::{self as gpu, Faults};
+use gputools_run::{self as run, Offer};
 
 use fields::FIELDS;
 use options::Options;
@@ -25,9 +25,9 @@ const HUNG: Duration = Duration::from_secs(5);
 fn with_numbers(offers: Vec<Offer>) -> Result<Vec<Offer>> {
     let (numbered, others): (Vec<_>, Vec<_>) = offers
         .into_iter()
-        .partition(|offer| share::shown([&offer.gpu], true).is_ok());
+        .partition(|offer| run::shown([&offer.gpu], true).is_ok());
     if numbered.is_empty() {
-        share::shown(others.iter().map(|offer| &offer.gpu), true)?;
+        run::shown(others.iter().map(|offer| &offer.gpu), true)?;
     }
     Ok(numbered)
 }
@@ -92,10 +92,10 @@ pub fn run() -> Result<()> {
         output.flush()?;
     }
     // A GPU that has failed has had its message, and is no reason to do without the others.
-    let variables = share::shown(chosen.iter().map(|offer| &offer.gpu), by_number)?;
+    let variables = run::shown(chosen.iter().map(|offer| &offer.gpu), by_number)?;
     let status = command.map_or(ExitStatus::default(), |mut command| {
         command.envs(variables);
-        os::wrap_command(command)
+        run::run_command(command, run::Group::Ours)
     });
     drop(claims);
     os::exit_like(status)

@@ -3,10 +3,10 @@
 use std::process::Command;
 use std::time::Duration;
 
+use gputools_core::Result;
 use gputools_core::cli::{Args, Common, Tool};
-use gputools_core::share::Wish;
 use gputools_core::units::{parse_count, parse_duration};
-use gputools_core::{Result, os};
+use gputools_run::{self as run, Wish};
 
 use crate::fields::FIELDS;
 
@@ -65,7 +65,7 @@ impl Options {
             by_number,
             wish,
             wait,
-            command: os::command(&words),
+            command: run::command(&words),
             common: args.finish(),
         })
     }

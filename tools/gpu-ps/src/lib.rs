@@ -2,13 +2,18 @@
 
 mod fields;
 
+use std::time::Duration;
+
 use gputools_core::cli::{Args, Tool};
-use gputools_core::client::{Lister, hidden_holders_memory};
-use gputools_core::gpu::{self, Faults, Gpu};
 use gputools_core::record::{Output, record};
 use gputools_core::{Error, Result, os};
+use gputools_gpu::client::{Lister, ProcessTable, hidden_holders_memory};
+use gputools_gpu::{self as gpu, Faults, Gpu};
 
-use fields::{FIELDS, ProcessRow};
+use fields::FIELDS;
+
+/// How long to wait for a name service, or for a process that is stuck in the kernel.
+const PATIENCE: Duration = Duration::from_secs(2);
 
 const TOOL: Tool = Tool {
     name: "gpu-ps",
@@ -37,7 +42,11 @@ pub fn run() -> Result<()> {
             clients.ok_or_else(|| Error::unavailable("the driver does not list its processes"))?;
         // The list is worth printing even if the memory cannot be read.
         let hidden = hidden_holders_memory(&gpu, &clients).unwrap_or_default();
-        Ok((ProcessRow::all(&gpu, clients, with_command), hidden))
+        let clients = clients.iter().map(|client| (&gpu, client));
+        Ok((
+            ProcessTable::new(with_command).look(clients, PATIENCE),
+            hidden,
+        ))
     };
     // Nothing runs on a GPU in MIG mode that has no device.
     let usable: Vec<_> = gpus.iter().filter(|gpu| gpu.is_usable()).cloned().collect();

@@ -1,8 +1,8 @@
 //! The fields of a record.
 
-use gputools_core::activity::{Extra, Row, Source};
 use gputools_core::os::hostname;
 use gputools_core::record::{Field, Getter, Unit, Value};
+use gputools_gpu::activity::{Extra, Row, Source};
 
 pub const SOURCES: [(&str, Option<Source>); 4] = [
     ("auto", None),

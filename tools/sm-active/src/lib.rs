@@ -7,9 +7,9 @@ mod schedule;
 
 use std::time::Instant;
 
-use gputools_core::activity::{Monitor, WithoutSource};
 use gputools_core::os::{self, Wake, Watch};
 use gputools_core::{Error, Result, Status};
+use gputools_gpu::activity::{Monitor, WithoutSource};
 
 use options::Options;
 use printer::Printer;

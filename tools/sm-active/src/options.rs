@@ -3,12 +3,12 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use gputools_core::activity::{Extra, Plan, Source, WithoutSource, parse_window};
 use gputools_core::cli::{Args, Common, Tool, one_of};
 use gputools_core::os::Process;
 use gputools_core::record::{Field, LogFile};
 use gputools_core::units::{FOREVER, parse_count};
 use gputools_core::{Error, Result};
+use gputools_gpu::activity::{Extra, Plan, Source, WithoutSource, parse_window};
 
 use crate::fields::{self, FIELDS, Get, INTERVAL, MAY_BE_TAGS, SOURCES};
 

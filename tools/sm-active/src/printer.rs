@@ -1,9 +1,9 @@
 //! Writes rows as records, to standard output or to a log.
 
-use gputools_core::activity::Row;
 use gputools_core::record::{LogFile, Output, Writer, record};
 use gputools_core::units::FOREVER;
 use gputools_core::{Result, Status, os};
+use gputools_gpu::activity::Row;
 
 use crate::fields::INTERVAL;
 use crate::options::Options;

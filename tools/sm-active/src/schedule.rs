@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use gputools_core::activity::LEAST_INTERVAL;
+use gputools_gpu::activity::LEAST_INTERVAL;
 
 /// A little under the least interval, so that a run at that interval regains
 /// its grid after waking late.

@@ -1,11 +1,11 @@
 //! sm-count: how many SMs a GPU has, and how many threads they hold.
 
 use gputools_core::cli::{Args, Tool, one_of};
-use gputools_core::gpu::{self, Attribute, Faults, Gpu, Library, Needs};
 use gputools_core::os::{self, hostname};
 use gputools_core::record::{Field, Output, Query, Unit, gather};
 use gputools_core::units::parse_count;
 use gputools_core::{Error, Result};
+use gputools_gpu::{self as gpu, Attribute, Faults, Gpu, Library, Needs};
 
 const TOOL: Tool = Tool {
     name: "sm-count",

@@ -5,7 +5,7 @@ mod options;
 mod sink;
 
 use gputools_core::Result;
-use gputools_core::gpu::LocalCounts;
+use gputools_gpu::LocalCounts;
 
 use options::Options;
 use sink::Outputs;

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use gputools_core::cli::{Args, Common, Tool};
-use gputools_core::os::parse_length;
+use gputools_core::units::parse_length;
 use gputools_core::{Error, Result};
 use gputools_log::Logs;
 

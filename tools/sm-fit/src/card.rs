@@ -2,10 +2,11 @@
 
 use std::collections::HashSet;
 
-use gputools_core::gpu::{LocalCounts, Model};
-use gputools_core::record::shortened;
-use gputools_core::share::HOST_BOUND;
+use gputools_core::card::Model;
+use gputools_core::text::shortened;
 use gputools_core::{Error, Result, os};
+use gputools_gpu::LocalCounts;
+use gputools_run::HOST_BOUND;
 
 use crate::estimate::Card;
 use crate::workloads::Workload;

@@ -1,8 +1,9 @@
 //! The ways to share a card, and what each would do to a workload. sm-fit(1) has the evidence.
 
-use gputools_core::gpu::{LEAST_MPS_SMS, Profile};
-use gputools_core::share::{EvenShare, MOST_COPIES, Slowdown};
+use gputools_core::card::Profile;
 use gputools_core::units::Bytes;
+use gputools_gpu::LEAST_MPS_SMS;
+use gputools_run::{EvenShare, MOST_COPIES, Slowdown};
 
 /// The most of the memory bandwidth that any job has been seen to get.
 const USABLE_BANDWIDTH: f64 = 0.9;

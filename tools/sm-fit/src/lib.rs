@@ -8,9 +8,9 @@ mod options;
 mod runs;
 mod workloads;
 
-use gputools_core::gpu::LocalCounts;
 use gputools_core::record::{Output, record};
 use gputools_core::{Error, Result, os};
+use gputools_gpu::LocalCounts;
 
 use card::Notes;
 use estimate::Way;

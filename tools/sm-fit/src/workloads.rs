@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use gputools_core::gpu::Device;
+use gputools_core::card::Device;
 use gputools_core::os::{self, Complaints};
 use gputools_core::record::Value;
 use gputools_core::units::Bytes;

@@ -5,11 +5,11 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use gputools_core::client::Watcher;
-use gputools_core::gpu::Gpu;
 use gputools_core::os::{self, Process, Wake, Watch};
-use gputools_core::share::Control;
 use gputools_core::{Error, Result};
+use gputools_gpu::Gpu;
+use gputools_gpu::client::Watcher;
+use gputools_run::{self as run, Control};
 
 const LOOK_EVERY: Duration = Duration::from_millis(100);
 /// Asking the daemon takes two processes, so it is mostly done only when NVML shows a change.
@@ -59,7 +59,7 @@ impl Guard {
 /// Whether the command has left no process running. Once the daemon has gone, such a process would get the whole GPU.
 pub fn is_alone() -> bool {
     let until = Instant::now() + GRACE;
-    while os::reap_orphans() {
+    while run::reap_orphans() {
         if Instant::now() >= until {
             os::warn("the limit is lost for the processes that the command has left running");
             return false;

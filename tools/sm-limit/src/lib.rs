@@ -5,8 +5,9 @@ mod limit;
 mod options;
 
 use gputools_core::record::{Output, record};
-use gputools_core::share::{self, Daemon};
-use gputools_core::{Error, Result, Status, gpu, os, task};
+use gputools_core::{Error, Result, Status, os};
+use gputools_gpu::{self as gpu, task};
+use gputools_run::{self as run, Daemon};
 
 use guard::Guard;
 use limit::Limit;
@@ -26,7 +27,7 @@ pub fn run() -> Result<()> {
     let about = |error: Error| error.about(&name);
     let mut limit =
         task::within(common.timeout, move || Limit::new(gpu, &amount, memory)).map_err(about)?;
-    os::adopt_orphans();
+    run::adopt_orphans();
     let daemon = Daemon::start(&limit.cap, common.timeout)?;
     limit.prove(&daemon, common.timeout).map_err(about)?;
     if common.asks_for_records() {
@@ -36,10 +37,10 @@ pub fn run() -> Result<()> {
     }
     command.envs(daemon.variables());
     if by_number {
-        command.envs(share::shown_by_daemon());
+        command.envs(run::shown_by_daemon());
     }
     let guard = Guard::start(&limit.gpu, daemon.control.clone())?;
-    let status = os::wrap_apart(command, || guard.end_clients());
+    let status = run::run_command(command, run::Group::Own(&|| guard.end_clients()));
     let is_unbroken = guard.finish();
     drop(daemon);
     let has_held = guard::is_alone() && is_unbroken;

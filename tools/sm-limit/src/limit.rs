@@ -3,11 +3,12 @@
 use std::str::FromStr;
 use std::time::Duration;
 
-use gputools_core::gpu::{Gpu, Model};
+use gputools_core::card::Model;
 use gputools_core::record::{Field, Getter, Unit};
-use gputools_core::share::{Cap, Daemon};
 use gputools_core::units::{Bytes, Ratio, parse_count};
 use gputools_core::{Error, Result, os};
+use gputools_gpu::Gpu;
+use gputools_run::{Cap, Daemon};
 
 #[rustfmt::skip]
 pub const FIELDS: &[Field<Getter<Limit>>] = &[

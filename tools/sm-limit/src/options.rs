@@ -2,9 +2,10 @@
 
 use std::process::Command;
 
+use gputools_core::Result;
 use gputools_core::cli::{Arg, Args, Common, Tool};
 use gputools_core::units::Bytes;
-use gputools_core::{Result, os};
+use gputools_run as run;
 
 use crate::limit::{Amount, FIELDS};
 
@@ -50,7 +51,7 @@ impl Options {
         }
         let [gpu, sms] = args.exactly(["GPU", "SMS"], operands)?;
         let amount = Args::parse("SMS", &sms, str::parse)?;
-        let command = os::command(&words).ok_or_else(|| args.misuse("COMMAND is missing"))?;
+        let command = run::command(&words).ok_or_else(|| args.misuse("COMMAND is missing"))?;
         let mut common = args.finish();
         common.gpus = Args::parse("GPU", &gpu, str::parse)?;
         Ok(Self {

@@ -1,9 +1,9 @@
 //! The fields of a record.
 
-use gputools_core::gpu::Gpu;
 use gputools_core::os::hostname;
 use gputools_core::record::{Field, Getter, Unit, Value};
 use gputools_core::units::{Ratio, Time};
+use gputools_gpu::Gpu;
 
 pub struct EventRecord {
     pub gpu: Gpu,

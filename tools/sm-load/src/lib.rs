@@ -6,11 +6,11 @@ mod pace;
 
 use std::time::Duration;
 
-use gputools_core::gpu::{self, Gpu, Spinner};
 use gputools_core::os::{self, Wake};
 use gputools_core::record::{Output, record};
 use gputools_core::units::Time;
-use gputools_core::{Error, Result, task};
+use gputools_core::{Error, Result};
+use gputools_gpu::{self as gpu, Gpu, Spinner, task};
 
 use fields::{EventRecord, FIELDS};
 use options::{Options, Sms};

@@ -3,10 +3,10 @@
 
 use std::time::{Duration, Instant};
 
-use gputools_core::gpu::Spinner;
+use gputools_core::Result;
 use gputools_core::os::{self, Wake};
 use gputools_core::units::Ratio;
-use gputools_core::{Result, task};
+use gputools_gpu::{Spinner, task};
 
 /// Without pauses, the slices are long and queued ahead: a late wake then leaves no gap.
 const STEADY_PERIOD: Duration = Duration::from_millis(50);

@@ -5,10 +5,10 @@ mod fields;
 mod html;
 mod options;
 
-use gputools_core::gpu::LocalCounts;
 use gputools_core::os::{self, Complaints};
 use gputools_core::record::{Format, Output};
 use gputools_core::{Error, Result};
+use gputools_gpu::LocalCounts;
 use gputools_log::{Problem, Reading, Rejection, Sink, Split};
 use gputools_stats::fleet::{Batch, Fleet};
 

@@ -1,8 +1,8 @@
 //! What is likely to have held a command back, judged from the GPU's first work to its last.
 
-use gputools_core::activity::{Reading, Throttle};
-use gputools_core::share::HOST_BOUND;
 use gputools_core::units::Ratio;
+use gputools_gpu::activity::{Reading, Throttle};
+use gputools_run::HOST_BOUND;
 use gputools_stats::Series;
 
 /// Under this `busy`, a window has no work.

@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use gputools_core::activity::{Extra, Row};
-use gputools_core::gpu::Gpu;
 use gputools_core::os::hostname;
 use gputools_core::record::{Field, Getter, Pair, Unit, Value};
 use gputools_core::units::{Bytes, Ratio, Time};
+use gputools_gpu::Gpu;
+use gputools_gpu::activity::{Extra, Row};
 use gputools_stats::Series;
 
 use crate::usage::Usage;

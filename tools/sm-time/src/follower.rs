@@ -6,11 +6,12 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use gputools_core::Result;
-use gputools_core::activity::{LEAST_INTERVAL as TICK, Meter, Plan, Tick};
-use gputools_core::gpu::{Gpu, GpuList};
+use gputools_core::card::GpuList;
 use gputools_core::os::{self, Wake, Watch};
 use gputools_core::record::Writer;
 use gputools_core::units::{Bytes, Time};
+use gputools_gpu::Gpu;
+use gputools_gpu::activity::{LEAST_INTERVAL as TICK, Meter, Plan, Tick};
 
 use crate::fields::logged;
 use crate::usage::{Hold, Usage};

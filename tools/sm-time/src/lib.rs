@@ -12,6 +12,7 @@ use std::time::Instant;
 
 use gputools_core::record::{LogFile, Output, Writer, record};
 use gputools_core::{Result, os};
+use gputools_run as run;
 
 use fields::UsageRecord;
 use measure::Measurement;
@@ -29,12 +30,12 @@ pub fn run() -> Result<()> {
     } = Options::read()?;
     let output = report.map_or_else(Output::stderr, LogFile::output)?;
     let log = log.map(LogFile::output).transpose()?;
-    os::adopt_orphans();
+    run::adopt_orphans();
     let start = Instant::now();
     let measurement = Measurement::start(settings, log.map(Writer::logfmt));
-    let status = os::wrap_command(command);
+    let status = run::run_command(command, run::Group::Ours);
     let elapsed = start.elapsed();
-    let cpu = os::children_cpu().as_secs_f64() / elapsed.as_secs_f64();
+    let cpu = run::children_cpu().as_secs_f64() / elapsed.as_secs_f64();
     let mut writer = common.writer(output);
     let lines: Vec<_> = measurement
         .finish()

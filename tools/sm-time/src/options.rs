@@ -4,11 +4,12 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::time::Duration;
 
-use gputools_core::activity::{Plan, parse_window};
+use gputools_core::Result;
 use gputools_core::cli::{Args, Common, Tool};
 use gputools_core::record::{Field, Getter};
 use gputools_core::units::Time;
-use gputools_core::{Result, os};
+use gputools_gpu::activity::{Plan, parse_window};
+use gputools_run as run;
 
 use crate::fields::{EXTRAS, EXTRAS_OF_CAUSES, FIELDS, UsageRecord};
 use crate::follower::Settings;
@@ -55,7 +56,7 @@ impl Options {
                 _ => return Err(args.unknown_option()),
             }
         }
-        let command = os::command(&words).ok_or_else(|| args.misuse("COMMAND is missing"))?;
+        let command = run::command(&words).ok_or_else(|| args.misuse("COMMAND is missing"))?;
         let common = args.finish();
         let (fields, mut plan) = (
             common.fields(FIELDS, &[])?,

@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use gputools_core::Error;
-use gputools_core::activity::Row;
-use gputools_core::client::{Client, Holders, Kind};
-use gputools_core::gpu::Gpu;
-use gputools_core::share::Cap;
 use gputools_core::units::{Bytes, Ratio};
+use gputools_gpu::Gpu;
+use gputools_gpu::activity::Row;
+use gputools_gpu::client::{Client, Holders, Kind};
+use gputools_run::Cap;
 use gputools_stats::{Account, Extent, Sample, Series};
 
 use crate::bottleneck::{Verdict, Work};

@@ -4,11 +4,10 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use gputools_core::activity::Throttle;
 use gputools_core::{Error, Result};
+use gputools_gpu::activity::Throttle;
+use gputools_gpu::client::ProcessRow;
 use gputools_stats::{Groups, Key, Status};
-
-use crate::processes::Holder;
 
 pub const MOST_HISTORY: usize = 60;
 
@@ -82,14 +81,14 @@ pub type GpuRow = (Arc<Key>, Gpu);
 pub struct Picture {
     /// Sorted by name.
     pub rows: Vec<GpuRow>,
-    pub holders: Option<Vec<Holder>>,
+    pub holders: Option<Vec<ProcessRow>>,
     pub has_ended: bool,
 }
 
 pub struct Board {
     gpus: Groups<Gpu>,
     /// `None` unless this machine is sampled, as a log names no processes.
-    pub holders: Option<Vec<Holder>>,
+    pub holders: Option<Vec<ProcessRow>>,
     start: Instant,
     /// When the input ended. Nothing goes stale after that.
     ended: Option<Duration>,

@@ -1,6 +1,7 @@
 //! The columns of the table of GPUs.
 
-use gputools_core::record::{Field, Unit, printable};
+use gputools_core::record::{Field, Unit};
+use gputools_core::text::printable;
 use gputools_stats::Status;
 use ratatui::layout::HorizontalAlignment::{self as Alignment, Left, Right};
 

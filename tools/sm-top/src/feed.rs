@@ -4,23 +4,27 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use gputools_core::activity::{Extra, LEAST_INTERVAL, Monitor, Plan, Row, Throttle, WithoutSource};
+use gputools_core::card::Label;
 use gputools_core::cli::Common;
-use gputools_core::gpu::{Gpu, Label, LocalCounts};
 use gputools_core::os::{self, Complaints, Wake};
-use gputools_core::{Error, Result, task};
+use gputools_core::{Error, Result};
+use gputools_gpu::activity::{Extra, LEAST_INTERVAL, Monitor, Plan, Row, Throttle, WithoutSource};
+use gputools_gpu::client::ProcessTable;
+use gputools_gpu::{Gpu, LocalCounts, task};
 use gputools_log::{Finder, Pause, Problem, Reading, Rejection, Sink};
 use gputools_stats::{Latest, Sample, Status};
 
 use crate::board::{Board, Thermals};
 use crate::options::Source;
-use crate::processes::Processes;
 
 #[rustfmt::skip]
 const EXTRAS: &[Extra] = &[
     Extra::Sms, Extra::Busy, Extra::Tensor, Extra::Dram, Extra::MemoryUsed, Extra::MemoryTotal, Extra::Power, Extra::Holders,
     Extra::Name, Extra::Temperature, Extra::Throttle,
 ];
+
+/// How long a picture waits for the command lines of processes.
+const PATIENCE: Duration = Duration::from_millis(2);
 
 type Work = Box<dyn FnOnce(&Feed) -> Result<()> + Send>;
 
@@ -103,10 +107,14 @@ impl Feed {
         {
             self.board().announce(&[host, &label.to_string()], status)?;
         }
-        let (mut told, mut processes) = (Vec::new(), Processes::default());
+        let (mut told, mut processes) = (Vec::new(), ProcessTable::new(true));
         while monitor.wait(due, &[])? == Wake::Time {
             let rows = monitor.read(due);
-            let holders = processes.look(&rows);
+            let clients = rows.iter().flat_map(|row| {
+                let clients = row.holders.iter().flat_map(|holders| &holders.clients);
+                clients.map(|client| (&row.gpu, client))
+            });
+            let holders = processes.look(clients, PATIENCE);
             self.board().holders = Some(holders);
             for row in rows {
                 if let Some(lack) = row.lack.as_ref().filter(|&lack| !told.contains(lack)) {

@@ -5,7 +5,6 @@ mod columns;
 mod feed;
 mod options;
 mod process_list;
-mod processes;
 mod screen;
 mod table;
 mod view;

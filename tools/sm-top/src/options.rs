@@ -5,9 +5,9 @@ use std::os::unix::fs::FileTypeExt;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use gputools_core::activity::{Address, parse_window};
 use gputools_core::cli::{Args, Common, Tool};
 use gputools_core::{Error, Result};
+use gputools_gpu::activity::{Address, parse_window};
 use gputools_log::Logs;
 
 use crate::columns::COLUMNS;

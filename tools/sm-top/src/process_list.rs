@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use gputools_core::record::printable;
+use gputools_core::text::printable;
+use gputools_gpu::client::ProcessRow;
 
-use crate::processes::Holder;
 use crate::table::cut;
 
 /// The titles of the columns before the command, and whether each is aligned to the left.
@@ -28,15 +28,15 @@ fn age(age: Duration) -> String {
     }
 }
 
-fn cells(holder: &Holder) -> [String; 7] {
+fn cells(holder: &ProcessRow) -> [String; 7] {
     [
-        holder.gpu.clone(),
-        or_na(holder.pid),
+        holder.gpu.label().to_string(),
+        or_na(holder.pid()),
         or_na(holder.user.as_ref()),
-        or_na(holder.job.as_ref()),
-        or_na(holder.memory.map(|memory| memory.0 >> 20)),
+        or_na(holder.process().and_then(|process| process.job.as_ref())),
+        or_na(holder.client.memory.map(|memory| memory.0 >> 20)),
         or_na(holder.cores.map(|cores| format!("{:.0}%", cores * 100.0))),
-        or_na(holder.age.map(age)),
+        or_na(holder.process().and_then(|process| process.age()).map(age)),
     ]
 }
 
@@ -50,13 +50,13 @@ fn without_folder(command: &str) -> &str {
 }
 
 /// The words in which a filter looks.
-pub fn words(holder: &Holder) -> String {
+pub fn words(holder: &ProcessRow) -> String {
     let [gpu, pid, user, job, ..] = cells(holder);
     [gpu, pid, user, job, or_na(holder.command.as_ref())].join(" ")
 }
 
 /// The line of titles, and a line for each holder.
-pub fn lines(holders: &[&Holder]) -> (String, Vec<String>) {
+pub fn lines(holders: &[&ProcessRow]) -> (String, Vec<String>) {
     let rows: Vec<_> = holders.iter().map(|holder| cells(holder)).collect();
     // A figure that changes its length must not move the columns.
     let mut widths = TITLES.map(|(title, is_name)| {

@@ -5,7 +5,9 @@ use std::env;
 
 use gputools_core::Result;
 use gputools_core::cli::Common;
-use gputools_core::record::{Field, printable};
+use gputools_core::record::Field;
+use gputools_core::text::printable;
+use gputools_gpu::client::ProcessRow;
 use gputools_stats::Status;
 use ratatui::Frame;
 use ratatui::crossterm::event::{Event, KeyCode, KeyModifiers};
@@ -15,7 +17,6 @@ use ratatui::text::{Line, Span};
 
 use crate::board::{GpuRow, Picture, State};
 use crate::columns::{COLUMNS, Column};
-use crate::processes::Holder;
 use crate::{process_list, table};
 
 type Order = fn(&GpuRow, &GpuRow) -> Ordering;
@@ -156,7 +157,7 @@ impl View {
     }
 
     /// Filters and sorts the GPUs, and gives the holders that go with them. A GPU also passes the filter through one of its holders.
-    fn choose<'a>(&self, rows: &mut Vec<GpuRow>, holders: &'a [Holder]) -> Vec<&'a Holder> {
+    fn choose<'a>(&self, rows: &mut Vec<GpuRow>, holders: &'a [ProcessRow]) -> Vec<&'a ProcessRow> {
         let (_, compare) = self.order();
         rows.sort_by(compare);
         if self.is_reversed {
@@ -171,7 +172,9 @@ impl View {
                 ""
             };
             let words = [key.name(0), key.name(1), gpu.state.word(), throttled].join(" ");
-            let own = holders.iter().filter(|holder| holder.gpu == key.name(1));
+            let own = holders
+                .iter()
+                .filter(|holder| holder.gpu.label().to_string() == key.name(1));
             chosen.extend(own.filter(|holder| {
                 self.filter.is_empty()
                     || self.passes_filter(&format!("{words} {}", process_list::words(holder)))

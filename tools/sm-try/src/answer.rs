@@ -2,7 +2,7 @@
 
 use crate::baseline::Baseline;
 use crate::setup::Way;
-use crate::trial::{Figures, Outcome, Trial};
+use crate::trial::{Figures, Outcome, Pool, Trial};
 
 /// From this `busy` on, a request has to wait for its turn on the card.
 const FULL: f64 = 0.7;
@@ -96,8 +96,7 @@ pub fn lines(ways: &[Way], trials: &[Trial], baseline: &Baseline<'_>) -> Vec<Str
                 .is_some_and(|figures| figures.busy >= Some(FULL))
     };
     let was_idle = baseline.speed.waits_for_host();
-    let lacks_room =
-        |trial: &Trial| matches!(&trial.outcome, Outcome::NoRoom(why) if !why.contains("host's"));
+    let lacks_room = |trial: &Trial| matches!(&trial.outcome, Outcome::NoRoom(shortage) if shortage.pool != Pool::Host);
     let notes = [
         (
             was_idle && trials.iter().any(fills_card),

@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use gputools_core::client::{Client, Holders, Kind};
-use gputools_core::share::Crew;
+use gputools_gpu::client::{Client, Holders, Kind};
+use gputools_run::ProcessGroups;
 
 pub const COPY_VARIABLE: &str = "SM_TRY_COPY";
 
@@ -19,10 +19,10 @@ pub struct Census {
     has_strangers: bool,
 }
 
-fn copy_of(client: &Client, crew: &Crew) -> Option<usize> {
+fn copy_of(client: &Client, groups: &ProcessGroups) -> Option<usize> {
     let process = client.process.as_ref()?;
     // A worker whose parent has ended is known by its environment.
-    let by_descent = process.lineage().find_map(|pid| crew.place_of(pid));
+    let by_descent = process.lineage().find_map(|pid| groups.place_of(pid));
     by_descent.or_else(|| process.variable(COPY_VARIABLE)?.parse().ok())
 }
 
@@ -39,7 +39,7 @@ impl Census {
     }
 
     /// How many copies are among these holders.
-    pub fn count(&mut self, holders: &Holders, crew: &Crew) -> u32 {
+    pub fn count(&mut self, holders: &Holders, groups: &ProcessGroups) -> u32 {
         if !holders.has_our_pids {
             return self.count_unnamed(holders);
         }
@@ -48,7 +48,7 @@ impl Census {
             let (copy, is_served) = self
                 .known
                 .entry(client.pid)
-                .or_insert_with(|| (copy_of(client, crew), false));
+                .or_insert_with(|| (copy_of(client, groups), false));
             *is_served |= client.kind == Kind::Mps;
             copies.extend(copy.or((self.copies == 1).then_some(0)));
             processes += 1;

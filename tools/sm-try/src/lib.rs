@@ -34,7 +34,7 @@ pub fn run() -> Result<()> {
         writer.write(&record(&fields, trial))?;
         writer.flush()
     };
-    os::adopt_orphans();
+    gputools_run::adopt_orphans();
     os::catch_signals()?;
     let mut rig = Rig::open(&options)?;
     let ways = rig.possible_ways()?;

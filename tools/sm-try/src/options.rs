@@ -5,11 +5,11 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use gputools_core::Result;
-use gputools_core::activity::Address;
 use gputools_core::cli::{Args, Common, Tool, one_of};
 use gputools_core::record::Field;
-use gputools_core::share::Slowdown;
 use gputools_core::units::{parse_count, parse_duration};
+use gputools_gpu::activity::Address;
+use gputools_run::Slowdown;
 use regex_lite::Regex;
 
 use crate::setup::Way;

@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
-use gputools_core::record::shortened;
+use gputools_core::text::shortened;
 use regex_lite::Regex;
 
 use crate::trace::Printed;

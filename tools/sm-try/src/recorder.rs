@@ -4,10 +4,9 @@ use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 use std::time::Duration;
 
-use gputools_core::activity::{Reading, Tick};
-use gputools_core::os;
-use gputools_core::share::Crew;
 use gputools_core::units::Bytes;
+use gputools_gpu::activity::{Reading, Tick};
+use gputools_run::ProcessGroups;
 
 use crate::holding::Census;
 use crate::options::Method;
@@ -49,10 +48,10 @@ impl<'a> Recorder<'a> {
         }
     }
 
-    pub fn add_step(&mut self, tick: &Tick, reading: Reading, crew: &Crew) {
+    pub fn add_step(&mut self, tick: &Tick, reading: Reading, groups: &ProcessGroups) {
         let (trace, span) = (&mut self.trace, tick.end - tick.start);
         if let Some(holders) = tick.holders.iter().flatten().next() {
-            self.holding = self.census.count(holders, crew);
+            self.holding = self.census.count(holders, groups);
             let sum = holders
                 .clients
                 .iter()
@@ -102,7 +101,10 @@ impl<'a> Recorder<'a> {
         let stretch = gauge.stretch(&self.trace);
         self.measured = stretch.map_or(0, |stretch| stretch.steps.len());
         if is_first_run {
-            self.trace.host_memory = self.trace.host_memory.max(os::descendants_memory());
+            self.trace.host_memory = self
+                .trace
+                .host_memory
+                .max(gputools_run::descendants_memory());
         }
     }
 

@@ -2,11 +2,12 @@
 
 use std::fs;
 
-use gputools_core::activity::{Extra, Meter, Plan, Source};
-use gputools_core::gpu::{Gpu, Label, Model};
-use gputools_core::share::{self, Cap, Claim, Daemon, MOST_COPIES, Variables};
+use gputools_core::card::{Label, Model};
 use gputools_core::units::Bytes;
-use gputools_core::{Error, Result, os, task};
+use gputools_core::{Error, Result, os};
+use gputools_gpu::activity::{Extra, Meter, Plan, Source};
+use gputools_gpu::{Gpu, task};
+use gputools_run::{Cap, Claim, Daemon, MOST_COPIES, Variables};
 
 use crate::options::{Method, Options};
 use crate::setup::{Setup, Way};
@@ -22,7 +23,7 @@ pub struct Rig<'a> {
     least_mps_sms: u32,
     /// How many processes the compute mode admits, outside MPS.
     most_holders: usize,
-    _claims: Vec<Claim>,
+    _claims: Claim,
 }
 
 fn plan(options: &Options, gpu: &Gpu) -> Plan {
@@ -42,10 +43,10 @@ fn plan(options: &Options, gpu: &Gpu) -> Plan {
 impl<'a> Rig<'a> {
     pub fn open(options: &'a Options) -> Result<Self> {
         let timeout = options.common.timeout;
-        let (offer, claims) = share::take_alone(&options.common.gpus, timeout)?;
+        let (offer, claims) = gputools_run::take_alone(&options.common.gpus, timeout)?;
         let (gpu, label) = (offer.gpu.clone(), offer.gpu.label());
         let about = |error: Error| error.about(format_args!("GPU {label}"));
-        share::shown([&gpu], options.by_number).map_err(about)?;
+        gputools_run::shown([&gpu], options.by_number).map_err(about)?;
         let (sms, least_mps_sms) =
             task::within(timeout, move || Ok((gpu.sms()?, gpu.least_mps_sms()?))).map_err(about)?;
         let list = label.to_string().parse().map_err(Error::failed)?;
@@ -185,12 +186,21 @@ impl<'a> Rig<'a> {
         if !setup.way.needs_mps() {
             return Ok((
                 None,
-                [share::outside_mps(), share::shown([&self.gpu], by_number)?].concat(),
+                [
+                    gputools_run::outside_mps(),
+                    gputools_run::shown([&self.gpu], by_number)?,
+                ]
+                .concat(),
             ));
         }
         let daemon = self.start_mps(setup)?;
         let mut variables = daemon.variables();
-        variables.extend(by_number.then(share::shown_by_daemon).into_iter().flatten());
+        variables.extend(
+            by_number
+                .then(gputools_run::shown_by_daemon)
+                .into_iter()
+                .flatten(),
+        );
         Ok((Some(daemon), variables))
     }
 }

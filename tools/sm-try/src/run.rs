@@ -4,10 +4,10 @@ use std::fs;
 use std::process::Stdio;
 use std::time::{Duration, Instant};
 
-use gputools_core::activity::Reading;
-use gputools_core::os::{self, DeferredStop, Wake};
-use gputools_core::share::{Crew, Variables};
+use gputools_core::os::{self, Wake};
 use gputools_core::{Error, Result, Status};
+use gputools_gpu::activity::Reading;
+use gputools_run::{DeferredStop, ProcessGroups, Variables};
 
 use crate::holding::{COPY_VARIABLE, Census};
 use crate::output::Follower;
@@ -62,26 +62,27 @@ impl Run<'_> {
         let mut progress = Progress::default();
         progress.show(&format!("{}: starting", self.title));
         let (daemon, variables) = rig.prepare(setup)?;
-        let mut crew = Crew::new(daemon)?;
+        let mut groups = ProcessGroups::new(daemon)?;
         // Readings from before this run must not count in it.
         let end = rig.meter.tick(&[])?.end;
         rig.meter.cut(end);
-        let (start, cpu_before) = (Instant::now(), os::children_cpu());
+        let (start, cpu_before) = (Instant::now(), gputools_run::children_cpu());
         let copies =
-            (0..setup.copies).map(|copy| self.start(copy, setup, &variables, rig, &mut crew));
+            (0..setup.copies).map(|copy| self.start(copy, setup, &variables, rig, &mut groups));
         let outputs = copies.collect::<Result<Vec<_>>>()?;
         let processes_alone = self.gauge.and(self.earlier).map(|alone| alone.processes);
         let census = Census::new(setup.copies, setup.way.needs_mps(), processes_alone);
         let mut recorder = Recorder::new(census, outputs);
-        let failed = match self.follow(setup, rig, &mut crew, &mut recorder, &mut progress, stop)? {
-            End::Signal => return Ok(None),
-            End::Failure(copy) => Some(copy),
-            End::Done => None,
-        };
+        let failed =
+            match self.follow(setup, rig, &mut groups, &mut recorder, &mut progress, stop)? {
+                End::Signal => return Ok(None),
+                End::Failure(copy) => Some(copy),
+                End::Done => None,
+            };
         recorder.trace.elapsed = start.elapsed();
         progress.show(&format!("{}: ending", self.title));
-        crew.end();
-        recorder.trace.cpu_time = os::children_cpu().saturating_sub(cpu_before);
+        groups.end();
+        recorder.trace.cpu_time = gputools_run::children_cpu().saturating_sub(cpu_before);
         Ok(Some(recorder.finish(failed)))
     }
 
@@ -91,11 +92,11 @@ impl Run<'_> {
         setup: &Setup,
         variables: &Variables,
         rig: &Rig<'a>,
-        crew: &mut Crew,
+        groups: &mut ProcessGroups,
     ) -> Result<Follower<'a>> {
         let options = rig.options;
-        let folder = crew.folder().join(copy.to_string());
-        let kept_in = options.output.as_deref().unwrap_or(crew.folder());
+        let folder = groups.folder().join(copy.to_string());
+        let kept_in = options.output.as_deref().unwrap_or(groups.folder());
         let path = kept_in.join(format!("{}.{copy}.out", self.file_name));
         let open = || {
             let (follower, file) = Follower::create(&path, options.method.regex())?;
@@ -104,7 +105,8 @@ impl Run<'_> {
         };
         let (follower, stdout, stderr) =
             open().map_err(|error| Error::io(path.display(), &error))?;
-        let mut command = os::command(&options.words).ok_or(Error::quiet(Status::Usage))?;
+        let mut command =
+            gputools_run::command(&options.words).ok_or(Error::quiet(Status::Usage))?;
         let what = format!("cannot run {}", command.get_program().display());
         command
             .env_remove("CUDA_MPS_ACTIVE_THREAD_PERCENTAGE")
@@ -117,7 +119,8 @@ impl Run<'_> {
             .stdin(Stdio::null())
             .stdout(stdout)
             .stderr(stderr);
-        crew.start(command)
+        groups
+            .start(command)
             .map_err(|error| Error::io(what, &error))?;
         Ok(follower)
     }
@@ -134,7 +137,7 @@ impl Run<'_> {
         self,
         setup: &Setup,
         rig: &mut Rig<'_>,
-        crew: &mut Crew,
+        groups: &mut ProcessGroups,
         recorder: &mut Recorder<'_>,
         progress: &mut Progress,
         stop: &DeferredStop,
@@ -143,7 +146,7 @@ impl Run<'_> {
         let (is_first_run, patience) = (self.earlier.is_none(), self.patience(setup, rig.sms));
         let mut hint_after = is_first_run.then_some(HINT_AFTER);
         loop {
-            let statuses = crew.statuses();
+            let statuses = groups.statuses();
             let tick = rig.meter.tick(&[])?;
             if tick.wake == Wake::Signal || stop.is_asked() {
                 return Ok(End::Signal);
@@ -152,7 +155,7 @@ impl Run<'_> {
             let reading = rows
                 .first()
                 .map_or_else(Reading::default, |row| row.reading);
-            recorder.add_step(&tick, reading, crew);
+            recorder.add_step(&tick, reading, groups);
             if let Some(failed) = recorder.failed_copy(&statuses, self.gauge.is_some()) {
                 return Ok(End::Failure(failed));
             }

@@ -2,9 +2,9 @@
 
 use std::fmt;
 
-use gputools_core::gpu::Profile;
-use gputools_core::share::EvenShare;
+use gputools_core::card::Profile;
 use gputools_core::units::Bytes;
+use gputools_run::EvenShare;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Way {

@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
-use gputools_core::activity::Reading;
-use gputools_core::share::HOST_BOUND;
 use gputools_core::units::Ratio;
+use gputools_gpu::activity::Reading;
+use gputools_run::HOST_BOUND;
 
 use crate::options::Method;
 use crate::stretch::{self, LEAST_STRETCH, Margins, Stretch};

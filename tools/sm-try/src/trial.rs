@@ -1,6 +1,6 @@
 //! One trial of some copies, and its outcome.
 
-use std::thread;
+use std::{fmt, thread};
 
 use gputools_core::units::Bytes;
 use gputools_core::{Result, Status, os};
@@ -22,10 +22,35 @@ pub struct Figures {
     pub is_acceptable: bool,
 }
 
+/// The memory that the copies would not fit in.
+pub struct Shortage {
+    pub pool: Pool,
+    each: Bytes,
+    room: Bytes,
+}
+
+#[derive(PartialEq)]
+pub enum Pool {
+    Profile,
+    Gpu,
+    Host,
+}
+
+impl fmt::Display for Shortage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let whose = match self.pool {
+            Pool::Profile => "the profile's",
+            Pool::Gpu => "the GPU's free",
+            Pool::Host => "the host's free",
+        };
+        write!(f, "each takes {} of {whose} {}", self.each, self.room)
+    }
+}
+
 pub enum Outcome {
     Measured(Figures),
     /// The copies were not started, as they need more memory than there is. The text says how much.
-    NoRoom(String),
+    NoRoom(Shortage),
     OutOfMemory,
     Failed,
     /// No figure can be trusted, and a message has said why.
@@ -53,28 +78,27 @@ fn figures(speed: &Speed, rig: &Rig<'_>, baseline: &Baseline<'_>) -> Figures {
 }
 
 /// Why there is no room for these copies, if there is none.
-fn shortage(setup: &Setup, rig: &Rig<'_>, baseline: &Baseline<'_>) -> Option<String> {
-    let check = |what: &str, each: Bytes, copies: u32, room: Option<Bytes>| {
+fn shortage(setup: &Setup, rig: &Rig<'_>, baseline: &Baseline<'_>) -> Option<Shortage> {
+    let check = |pool, each: Bytes, copies: u32, room: Option<Bytes>| {
         let room = room.filter(|room| each.0.saturating_mul(copies.into()) > room.0)?;
-        Some(format!("each takes {each} of {what} {room}"))
+        Some(Shortage { pool, each, room })
     };
     let on_gpu = baseline
         .trace
         .gpu_memory
         .filter(|_| rig.options.copies.is_none());
-    on_gpu
-        .and_then(|each| {
-            check("the profile's", each, 1, setup.memory)
-                .or_else(|| check("the GPU's free", each, setup.copies, rig.free_memory))
-        })
-        .or_else(|| {
-            check(
-                "the host's free",
-                baseline.host_memory,
-                setup.copies,
-                os::free_memory(),
-            )
-        })
+    let of_gpu = |each| {
+        check(Pool::Profile, each, 1, setup.memory)
+            .or_else(|| check(Pool::Gpu, each, setup.copies, rig.free_memory))
+    };
+    on_gpu.and_then(of_gpu).or_else(|| {
+        check(
+            Pool::Host,
+            baseline.host_memory,
+            setup.copies,
+            gputools_run::free_memory(),
+        )
+    })
 }
 
 fn is_out_of_memory(failure: &Failure) -> bool {

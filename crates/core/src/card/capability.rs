@@ -82,11 +82,11 @@ const TABLE: &[Architecture] = &[
 ];
 
 impl Capability {
-    pub(crate) fn major(self) -> u32 {
+    pub fn major(self) -> u32 {
         self.major
     }
 
-    pub(crate) fn new(major: u32, minor: u32) -> Option<Self> {
+    pub fn new(major: u32, minor: u32) -> Option<Self> {
         (major > 0).then_some(Self { major, minor })
     }
 

@@ -15,7 +15,7 @@ pub enum Label {
 
 impl Label {
     /// A key that sorts GPUs in the order in which `all` lists them.
-    pub(crate) fn order(self) -> (u32, u32) {
+    pub fn order(self) -> (u32, u32) {
         match self {
             Self::Whole(index) => (index, 0),
             Self::Mig(first, second) | Self::OpenCl(first, second) => (first, second),
@@ -39,14 +39,14 @@ pub struct Uuid(String);
 
 impl Uuid {
     /// A Jetson's NVML leaves out the prefix.
-    pub(crate) fn from_text(text: String) -> Self {
+    pub fn from_text(text: String) -> Self {
         match text.starts_with("GPU-") || text.starts_with("MIG-") {
             true => Self(text),
             false => Self(format!("GPU-{text}")),
         }
     }
 
-    pub(crate) fn from_bytes(bytes: [u8; 16]) -> Self {
+    pub fn from_bytes(bytes: [u8; 16]) -> Self {
         let mut text = String::from("GPU");
         for (index, byte) in bytes.iter().enumerate() {
             let dash = if matches!(index, 0 | 4 | 6 | 8 | 10) {
@@ -59,7 +59,7 @@ impl Uuid {
         Self(text)
     }
 
-    pub(crate) fn as_str(&self) -> &str {
+    pub fn as_str(&self) -> &str {
         &self.0
     }
 }
@@ -86,7 +86,7 @@ pub struct PciAddress {
 }
 
 impl PciAddress {
-    pub(crate) fn new(domain: u32, bus: u32, device: u32) -> Self {
+    pub fn new(domain: u32, bus: u32, device: u32) -> Self {
         Self {
             domain,
             bus,
@@ -95,7 +95,7 @@ impl PciAddress {
     }
 
     /// `[domain:]bus:device.0`, as lspci and nvidia-smi write it.
-    pub(crate) fn parse(text: &str) -> Option<Self> {
+    pub fn parse(text: &str) -> Option<Self> {
         let parts = text.strip_suffix(".0")?.split(':');
         let numbers = parts.map(|part| u32::from_str_radix(part, 16).ok());
         match numbers.collect::<Option<Vec<_>>>()?[..] {

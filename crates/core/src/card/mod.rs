@@ -1,12 +1,16 @@
-//! What a GPU is known by and described with. The drivers give these, and `gpu` joins them.
+//! What a GPU is known by and described with. The drivers give these, and logs have them.
 
 mod capability;
 mod catalogue;
+mod device;
 mod id;
+mod list;
 mod model;
 
 pub use capability::Capability;
+pub use device::Device;
 pub use id::{Label, PciAddress, Uuid};
+pub use list::{GpuList, Name, has_prefix};
 pub use model::{Model, Profile};
 
 use crate::units::Bytes;

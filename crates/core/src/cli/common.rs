@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use crate::gpu::GpuList;
+use crate::card::GpuList;
 use crate::record::{Field, Format, Output, Pair, Unit, Writer};
 use crate::{Error, Result};
 

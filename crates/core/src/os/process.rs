@@ -11,7 +11,6 @@ use std::sync::{Mutex, OnceLock};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use super::signal;
-use crate::driver::cuda;
 use crate::text::printable;
 use crate::units::Bytes;
 use crate::{Error, Result, Status};
@@ -23,9 +22,6 @@ static HELD_BACK: Mutex<Option<Vec<String>>> = Mutex::new(None);
 
 /// The whole life of a tool: runs it, reports its error, and ends the process.
 pub fn main(name: &'static str, run: fn() -> Result<()>) -> ! {
-    if cuda::serve_as_helper() {
-        exit(0);
-    }
     NAME.get_or_init(|| name);
     signal::survive_file_size_limit();
     let mut status = Status::Done;
@@ -59,11 +55,11 @@ pub fn exit_like(status: ExitStatus) -> ! {
 
 /// Skips the libraries' exit handlers, which would wait for a call that hangs.
 /// No output is lost: records do not pass through the standard library's buffer.
-fn exit(code: i32) -> ! {
+pub fn exit(code: i32) -> ! {
     signal_hook::low_level::exit(code)
 }
 
-pub(crate) fn tool_name() -> &'static str {
+pub fn tool_name() -> &'static str {
     NAME.get().unwrap_or(&"gputools")
 }
 

@@ -14,7 +14,7 @@ use rustix::time::{
     Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, timerfd_create, timerfd_settime,
 };
 
-use super::{signal, tree};
+use super::{proc, signal};
 use crate::{Error, Result};
 
 /// An event that ends a [`wait`] early.
@@ -131,8 +131,8 @@ impl Process {
 
     fn runs(&self) -> bool {
         let gone = test_kill_process(self.pid) == Err(Errno::SRCH);
-        let stat = tree::stat(self.pid.as_raw_pid() as u32);
-        !gone && !stat.is_some_and(|stat| stat.is_zombie)
+        let stat = proc::stat(self.pid.as_raw_pid() as u32);
+        !gone && stat.is_none_or(|stat| stat.state != 'Z')
     }
 }
 

@@ -1,6 +1,7 @@
 //! Prometheus's text format.
 
-use super::{Value, printable};
+use super::Value;
+use crate::text::printable;
 
 /// `{a="b",c="d"}`, less the labels that are empty.
 pub fn labels<'a>(all: impl Iterator<Item = (&'a str, &'a str)>) -> String {

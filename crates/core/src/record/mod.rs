@@ -9,9 +9,6 @@ mod table;
 mod value;
 mod writer;
 
-pub use crate::text::{
-    csv_text, is_formula, is_literal, is_same, is_typeset_dash, printable, shortened,
-};
 pub use field::{Field, Getter, Pair, Query, Unit, gather, record};
 pub use log_file::LogFile;
 pub use output::Output;

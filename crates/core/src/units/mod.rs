@@ -1,16 +1,19 @@
 //! Quantities as users type them. A parser's error says why, and leaves naming
 //! the argument to its caller.
 
+mod calendar;
 mod duration;
 mod ratio;
 mod size;
 mod time;
+mod zone;
 
-pub(crate) use duration::parse_duration_or_zero;
+pub use calendar::{Period, local_time, parse_length, parse_moment, time_ago};
 pub use duration::{FOREVER, parse_duration, show_duration};
 pub use ratio::Ratio;
 pub use size::Bytes;
 pub use time::Time;
+pub use zone::{is_local_abbreviation, local_moments, local_zone};
 
 /// A whole number from 1 up.
 pub fn parse_count(text: &str) -> Result<u32, String> {

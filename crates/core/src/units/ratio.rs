@@ -17,7 +17,7 @@ impl Ratio {
         (value.is_finite() && value >= 0.0).then_some(Self(value.abs()))
     }
 
-    pub(crate) fn from_percent(percent: f64) -> Option<Self> {
+    pub fn from_percent(percent: f64) -> Option<Self> {
         Self::new(percent / 100.0)
     }
 

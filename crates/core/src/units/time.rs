@@ -38,7 +38,7 @@ impl Time {
         Self::now().is_some_and(|now| now.0.abs_diff(self.0) < 5000)
     }
 
-    pub(crate) fn before(self, span: Duration) -> Option<Self> {
+    pub fn before(self, span: Duration) -> Option<Self> {
         self.0
             .checked_sub(span.as_millis().try_into().ok()?)
             .map(Self)

@@ -1,6 +1,6 @@
 //! Between the reader and a sink: picks the readings, and finds each one's SM count.
 
-use gputools_core::gpu::{Device, GpuList, Model};
+use gputools_core::card::{Device, GpuList, Model};
 use gputools_core::{Error, Result, Status, os};
 
 use super::counts::Counts;

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::ffi::OsStr;
 
-use gputools_core::gpu::{Device, GpuList};
+use gputools_core::card::{Device, GpuList};
 use gputools_core::{Error, Result, Status};
 
 use super::reader::Reader;

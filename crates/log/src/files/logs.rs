@@ -6,8 +6,8 @@ use std::io;
 use std::os::fd::AsFd;
 use std::path::Path;
 
+use gputools_core::card::GpuList;
 use gputools_core::cli::{Arg, Args};
-use gputools_core::gpu::GpuList;
 use gputools_core::{Error, Result, os};
 
 use super::counted::{Counted, Counting, LocalCount, Tally};

@@ -1,6 +1,6 @@
 //! CSV, TSV and our tables, under a header that names the columns.
 
-use gputools_core::record::csv_text;
+use gputools_core::text::csv_text;
 
 use super::memory::Memory;
 use super::verdict::{Context, Rows, Verdict, under_header};

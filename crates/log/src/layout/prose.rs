@@ -1,6 +1,6 @@
 //! Lines for people: comments, prompts, titles, and other programs' errors.
 
-use gputools_core::record::shortened;
+use gputools_core::text::shortened;
 
 use super::memory::Memory;
 use super::verdict::{Context, Verdict};

@@ -8,7 +8,7 @@ use std::fmt;
 use std::hash::BuildHasher;
 
 use foldhash::fast::FixedState;
-use gputools_core::record::shortened;
+use gputools_core::text::shortened;
 use gputools_core::units::Time;
 use gputools_core::{Error, Result};
 use serde::de::{self, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};

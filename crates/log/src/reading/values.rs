@@ -1,6 +1,6 @@
 //! What a record says: which GPU, when, and how active.
 
-use gputools_core::gpu::Device;
+use gputools_core::card::Device;
 use gputools_core::record::Value;
 use gputools_core::units::{Bytes, Ratio, Time};
 

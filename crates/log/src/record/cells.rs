@@ -4,7 +4,8 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use gputools_core::record::{Value, is_literal, is_same};
+use gputools_core::record::Value;
+use gputools_core::text::{is_literal, is_same};
 
 use super::names::{Meaning, Names, ROLES, Role};
 use crate::text::excerpt;

@@ -1,8 +1,7 @@
 //! Times in logs: dates with or without a zone, and counts since 1970.
 
-use gputools_core::os;
-use gputools_core::record::is_same;
-use gputools_core::units::Time;
+use gputools_core::text::is_same;
+use gputools_core::units::{self, Time};
 
 use super::number::{self, is_digits, untypeset};
 
@@ -95,8 +94,8 @@ impl Clock {
             .ok_or(Untimed::Unread)?;
         let starts = match zone.trim() {
             "" => {
-                os::local_zone().map_err(Untimed::NoZone)?;
-                let mut moments = os::local_moments(shown).into_iter().map(Time::millis);
+                units::local_zone().map_err(Untimed::NoZone)?;
+                let mut moments = units::local_moments(shown).into_iter().map(Time::millis);
                 (moments.next().ok_or(Untimed::Skipped)?, moments.next())
             }
             zone => {
@@ -105,9 +104,9 @@ impl Clock {
                 let start = match east {
                     Some(east) => shown.millis().checked_add_signed(-east),
                     None => {
-                        let mut moments = os::local_moments(shown).into_iter();
+                        let mut moments = units::local_moments(shown).into_iter();
                         moments
-                            .find(|&moment| os::is_local_abbreviation(zone, moment))
+                            .find(|&moment| units::is_local_abbreviation(zone, moment))
                             .map(Time::millis)
                     }
                 };

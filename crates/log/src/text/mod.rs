@@ -4,7 +4,7 @@ pub mod clock;
 pub mod number;
 pub mod scanner;
 
-use gputools_core::record::shortened;
+use gputools_core::text::shortened;
 
 /// The start of `text`, in quotes, for a message.
 pub(crate) fn excerpt(text: &str) -> String {

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use gputools_core::record::is_typeset_dash;
+use gputools_core::text::is_typeset_dash;
 
 use super::scanner::trim;
 

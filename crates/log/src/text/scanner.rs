@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use csv_core::{ReadFieldResult, ReaderBuilder, Terminator};
-use gputools_core::record::is_literal;
+use gputools_core::text::is_literal;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 

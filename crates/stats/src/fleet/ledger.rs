@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use gputools_core::Result;
-use gputools_core::record::shortened;
+use gputools_core::text::shortened;
 use gputools_core::units::Time;
 use gputools_log::{Reading, Rejection};
 use la_arena::ArenaMap;

@@ -2,8 +2,7 @@
 
 use std::time::Duration;
 
-use gputools_core::os::Period;
-use gputools_core::units::Time;
+use gputools_core::units::{Period, Time};
 use gputools_log::is_holder_key;
 
 use super::table::Table;

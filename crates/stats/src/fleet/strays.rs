@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use gputools_core::record::shortened;
+use gputools_core::text::shortened;
 
 use crate::meaning::{Placement, Span};
 

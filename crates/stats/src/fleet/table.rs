@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use gputools_core::os::Period;
+use gputools_core::units::Period;
 use gputools_core::{Error, Result};
 use la_arena::{Arena, Idx};
 

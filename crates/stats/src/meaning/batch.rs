@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use gputools_core::record::is_same;
+use gputools_core::text::is_same;
 use gputools_core::units::Time;
 use gputools_core::{Error, Result};
 use gputools_log::{Finder, Metric, Reading, Rejection};

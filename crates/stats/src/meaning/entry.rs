@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use gputools_core::Result;
-use gputools_core::gpu::Device;
+use gputools_core::card::Device;
 
 use super::batch::FIRST_VALUE;
 use super::gpus::{Gpus, PlacementId};

@@ -1,8 +1,7 @@
 //! The options that choose readings: `--where`, `--since` and `--until`.
 
 use gputools_core::cli::Args;
-use gputools_core::os::{parse_moment, time_ago};
-use gputools_core::units::Time;
+use gputools_core::units::{Time, parse_moment, time_ago};
 use gputools_core::{Error, Result};
 
 #[derive(Default)]

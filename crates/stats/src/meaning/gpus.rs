@@ -7,7 +7,7 @@ use std::ops::{Index, IndexMut};
 use std::sync::Arc;
 
 use gputools_core::Result;
-use gputools_core::gpu::{Device, Model};
+use gputools_core::card::{Device, Model};
 use la_arena::{Arena, Idx};
 
 use super::batch::{GPU_NAMES, MODEL, Packed};

@@ -1,7 +1,7 @@
 //! What one reading says of its GPU, and for how long that holds.
 
-use gputools_core::activity::Row;
 use gputools_core::units::Ratio;
+use gputools_gpu::activity::Row;
 use gputools_log::Reading;
 
 use super::cover::Span;

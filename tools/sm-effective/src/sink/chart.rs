@@ -3,7 +3,8 @@
 use std::io;
 use std::os::fd::AsFd;
 
-use gputools_core::record::{Output, Value, printable};
+use gputools_core::record::{Output, Value};
+use gputools_core::text::printable;
 use gputools_core::units::Time;
 use gputools_core::{Result, os};
 

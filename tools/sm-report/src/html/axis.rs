@@ -1,6 +1,6 @@
 //! The time axis that the chart and the map share.
 
-use gputools_core::os::{Period, local_time};
+use gputools_core::units::{Period, local_time};
 use gputools_stats::fleet::Span;
 use maud::{Markup, html};
 

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use gputools_core::Result;
-use gputools_core::os::local_time;
-use gputools_core::record::printable;
+use gputools_core::text::printable;
+use gputools_core::units::local_time;
 use gputools_stats::fleet::{Account, Fleet, Row};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 

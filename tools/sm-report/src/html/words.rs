@@ -1,6 +1,7 @@
 //! How the page writes states, names and numbers.
 
-use gputools_core::record::{Value, printable, shortened};
+use gputools_core::record::Value;
+use gputools_core::text::{printable, shortened};
 
 /// The states of a GPU, as classes of the style sheet and in words.
 pub const STATES: [(&str, &str); 7] = [

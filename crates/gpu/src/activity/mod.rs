@@ -1,0 +1,87 @@
+//! SM activity, from whichever source each GPU has.
+//!
+//! The counters give shares of clock cycles, and the clock changes sixfold with the
+//! load. So each source is read in short spans, on a thread of its own, and a
+//! window is the mean of its spans by time.
+
+mod counter;
+mod dcgm;
+mod gpm;
+mod grid;
+mod local;
+mod member;
+mod meter;
+mod monitor;
+mod reading;
+mod sampler;
+mod sensors;
+mod tenancy;
+mod thread;
+mod track;
+mod watch;
+
+use std::time::Duration;
+
+use gputools_core::units::parse_duration;
+
+pub use member::Row;
+pub use meter::{Meter, Tick};
+pub use monitor::{Monitor, WithoutSource};
+pub use reading::{Extra, Outcome, Reading, Throttle};
+pub use sampler::{Round, Sampler};
+
+pub use crate::driver::dcgm::Address;
+/// The driver refreshes its counters ten times a second, so no shorter window has a value.
+pub const LEAST_INTERVAL: Duration = Duration::from_millis(100);
+
+/// The time between two samples of the counters. It must be a whole number of the driver's refreshes,
+/// or a periodic load would be weighed unevenly. Two refreshes cost half as much as one, and are as
+/// exact: a context raises the clock 300 ms before its first kernel, and the clock falls 2 s after the
+/// last.
+const SPAN: Duration = LEAST_INTERVAL.saturating_mul(2);
+
+/// A longer span, as after a stall, has only one value, which does not tell when in the span the work was done.
+const LONGEST_SPAN: Duration = Duration::from_secs(2);
+
+/// How long after its end a window can still be read.
+const HINDSIGHT: Duration = Duration::from_secs(4);
+
+pub fn parse_window(text: &str) -> Result<Duration, String> {
+    Some(parse_duration(text)?)
+        .filter(|&span| span >= LEAST_INTERVAL)
+        .ok_or_else(|| "the least is 100ms; the GPU's counters read 0 over a shorter time".into())
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Source {
+    Gpm,
+    Dcgm,
+    /// No counters are read, so there are only the readings of plain NVML.
+    Sensors,
+}
+
+/// What to read, and from where.
+#[derive(Clone)]
+pub struct Plan {
+    /// `None` takes GPM where a GPU has it, and DCGM elsewhere.
+    pub source: Option<Source>,
+    pub dcgm: Address,
+    pub extras: Vec<Extra>,
+    pub timeout: Duration,
+}
+
+impl Plan {
+    /// A plan that reads each GPU from its usual source.
+    pub fn new(extras: &[Extra], dcgm: Address, timeout: Duration) -> Self {
+        Self {
+            source: None,
+            dcgm,
+            extras: extras.into(),
+            timeout,
+        }
+    }
+
+    fn wants(&self, extra: Extra) -> bool {
+        self.extras.contains(&extra)
+    }
+}

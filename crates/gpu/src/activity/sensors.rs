@@ -1,0 +1,146 @@
+//! The readings that plain NVML has, whichever source gives `active`.
+
+use std::time::{Duration, Instant};
+
+use gputools_core::card::Uuid;
+use gputools_core::units::Ratio;
+use gputools_core::{Error, Result};
+
+use super::grid::{Grid, Window, micros};
+use super::track::Track;
+use super::{Extra, LONGEST_SPAN, Outcome, Plan, Reading, SPAN, Throttle};
+use crate::driver::nvml::Device;
+
+/// A reading that is polled, and averaged over each window.
+struct Sensor {
+    extra: Extra,
+    every: Duration,
+    /// Reads the value for the given time, which has passed since the last poll.
+    poll: fn(&Device, Duration) -> Result<Option<f64>>,
+    set: fn(&mut Reading, f64),
+}
+
+#[rustfmt::skip]
+const SENSORS: &[Sensor] = &[
+    Sensor { extra: Extra::Busy, every: SPAN, poll: |gpu, _| gpu.utilization(), set: |to, mean| to.busy = Ratio::new(mean) },
+    Sensor { extra: Extra::Clock, every: SPAN, poll: |gpu, _| gpu.hertz(), set: |to, mean| to.clock = Some((mean / 1e6).round() as u64 * 1_000_000) },
+    Sensor { extra: Extra::Power, every: Duration::from_secs(1), poll: Device::watts, set: |to, mean| to.power = Some(mean) },
+    Sensor { extra: Extra::CardPower, every: Duration::from_secs(1), poll: Device::card_watts, set: |to, mean| to.card_power = Some(mean) },
+];
+
+pub(super) struct Sensors {
+    device: Device,
+    uuid: Option<Uuid>,
+    plan: Plan,
+    grid: Grid,
+    /// Each sensor with its values and the time of its last poll.
+    tracks: Vec<(&'static Sensor, Track, Instant)>,
+    /// The throttle reasons seen in the current window, and when they were last polled.
+    throttle: (Option<u64>, Instant),
+    /// The first failure within the current window.
+    fault: Option<Error>,
+}
+
+impl Sensors {
+    pub(super) fn begin(device: &Device, uuid: Option<&Uuid>, plan: &Plan, grid: Grid) -> Self {
+        let wanted = SENSORS.iter().filter(|sensor| plan.wants(sensor.extra));
+        let start = grid.opening();
+        Self {
+            device: device.clone(),
+            uuid: uuid.cloned(),
+            plan: plan.clone(),
+            grid,
+            tracks: wanted
+                .map(|sensor| (sensor, Track::default(), start))
+                .collect(),
+            throttle: (None, start),
+            fault: None,
+        }
+    }
+
+    /// Stops polling for `extra`, because a counter gives it.
+    pub(super) fn leave(&mut self, extra: Extra) {
+        self.tracks.retain(|(sensor, ..)| sensor.extra != extra);
+    }
+
+    /// Polls what is due, and tells when the next poll is.
+    pub(super) fn tend(&mut self) -> Option<Instant> {
+        let (now, grid) = (Instant::now(), self.grid);
+        let due = |last, every| grid.floor(last) + every;
+        self.poll(|last, every| due(last, every) <= now);
+        let throttle = self
+            .plan
+            .wants(Extra::Throttle)
+            .then(|| due(self.throttle.1, SPAN));
+        let sensors = self
+            .tracks
+            .iter()
+            .map(|(sensor, _, last)| due(*last, sensor.every));
+        sensors.chain(throttle).min()
+    }
+
+    fn poll(&mut self, is_due: impl Fn(Instant, Duration) -> bool) {
+        let (now, grid) = (Instant::now(), self.grid);
+        for (sensor, track, last) in &mut self.tracks {
+            if is_due(*last, sensor.every) {
+                let span = (now - std::mem::replace(last, now)).min(LONGEST_SPAN);
+                let value = noting(&mut self.fault, (sensor.poll)(&self.device, span));
+                track.add(grid.micros(now - span), grid.micros(now), value);
+            }
+        }
+        if is_due(self.throttle.1, SPAN) {
+            self.poll_throttle();
+        }
+    }
+
+    fn poll_throttle(&mut self) {
+        let seen = self.throttle.0;
+        let now = self.ask(&[Extra::Throttle], Device::throttle_reasons);
+        self.throttle = (
+            now.map(|bits| bits | seen.unwrap_or(0)).or(seen),
+            Instant::now(),
+        );
+    }
+
+    fn ask<T>(&mut self, extras: &[Extra], read: fn(&Device) -> Result<Option<T>>) -> Option<T> {
+        let wanted = extras.iter().any(|&extra| self.plan.wants(extra));
+        wanted.then(|| noting(&mut self.fault, read(&self.device)))?
+    }
+
+    pub(super) fn read(&mut self, window: Window) -> Outcome {
+        self.poll(|last, _| last < window.end);
+        if self.throttle.0.is_none() {
+            self.poll_throttle();
+        }
+        let memory = self.ask(&[Extra::MemoryUsed, Extra::MemoryTotal], |gpu| {
+            gpu.memory().map(Some)
+        });
+        let mut reading = Reading {
+            memory_used: memory.and_then(|memory| memory.used),
+            memory_total: memory.and_then(|memory| memory.total),
+            temperature: self.ask(&[Extra::Temperature], Device::celsius),
+            throttle: self.throttle.0.take().map(Throttle),
+            ..Reading::default()
+        };
+        let (end, length) = (
+            self.grid.micros(window.end),
+            micros(window.end - window.start),
+        );
+        for (sensor, track, _) in &mut self.tracks {
+            if let Some(mean) = track.close(end, length) {
+                (sensor.set)(&mut reading, mean);
+            }
+        }
+        if self.fault.is_some()
+            && let Some(device) = self.device.reopen(self.uuid.as_ref())
+        {
+            self.device = device;
+        }
+        (reading, self.fault.take())
+    }
+}
+
+/// Keeps the first failure in `fault`, so that one failing sensor does not stop the others.
+fn noting<T>(fault: &mut Option<Error>, result: Result<Option<T>>) -> Option<T> {
+    result.map_err(|error| fault.get_or_insert(error)).ok()?
+}

@@ -1,0 +1,164 @@
+//! Who has one GPU in its current window, by process or by allocation, and when that has changed.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::LEAST_INTERVAL;
+use crate::client::{Allocation, Client, Holders, Listing, Watcher, joined};
+use crate::gpu::Gpu;
+
+/// How often the holders are listed. Making a context takes longer than this, so hardly any holder is missed.
+const LOOK_FOR_HOLDERS: Duration = Duration::from_millis(300);
+/// How long the driver gets to list the holders, when an allocation has changed.
+const PATIENCE: Duration = Duration::from_millis(15);
+
+/// `None` where the allocations are not known.
+pub(super) type Allocations = Option<Vec<Arc<Allocation>>>;
+
+/// The names that holders and allocations give. On an allocated GPU, a process that cannot be seen is
+/// taken to belong to the allocation.
+fn names(
+    holders: Option<&Holders>,
+    allocations: &Allocations,
+    of_client: fn(&Client) -> Option<String>,
+    of_allocation: fn(&Allocation) -> &String,
+) -> Option<String> {
+    let of_clients = holders.map(|holders| holders.clients.iter().map(of_client));
+    match allocations.as_deref() {
+        None | Some([]) => joined(of_clients?),
+        Some(jobs) => {
+            let seen = of_clients.into_iter().flatten().filter(Option::is_some);
+            let given = jobs.iter().map(|job| Some(of_allocation(job).clone()));
+            joined(seen.chain(given)).filter(|names| !names.is_empty())
+        }
+    }
+}
+
+pub(super) fn users(holders: Option<&Holders>, allocations: &Allocations) -> Option<String> {
+    names(holders, allocations, Client::user, |job| &job.user)
+}
+
+pub(super) fn jobs(holders: Option<&Holders>, allocations: &Allocations) -> Option<String> {
+    names(holders, allocations, Client::job, |job| &job.job)
+}
+
+/// Who has had the GPU over some time.
+#[derive(Default)]
+pub(super) struct Tenants {
+    pub seen: Listing,
+    pub allocations: Allocations,
+}
+
+impl Tenants {
+    fn add(&mut self, later: Self) {
+        self.seen.add(&later.seen);
+        if let Some(later) = later.allocations {
+            let own = self.allocations.get_or_insert_default();
+            own.retain(|job| later.iter().all(|other| other.job != job.job));
+            own.extend(later);
+        }
+    }
+
+    /// Whether the jobs or the users differ. A list of holders that could not be read counts as no change.
+    fn differ(&self, other: &Self) -> bool {
+        let both = self.seen.holders.as_ref().zip(other.seen.holders.as_ref());
+        let names =
+            |holders, allocations| (users(holders, allocations), jobs(holders, allocations));
+        names(both.map(|(own, _)| own), &self.allocations)
+            != names(both.map(|(_, other)| other), &other.allocations)
+    }
+
+    fn has_process_beyond(&self, earlier: &Self) -> bool {
+        let pids = |tenants: &Self| -> Vec<u32> {
+            let clients = tenants
+                .seen
+                .holders
+                .iter()
+                .flat_map(|holders| &holders.clients);
+            clients.map(|client| client.pid).collect()
+        };
+        let known = pids(earlier);
+        pids(self).iter().any(|pid| !known.contains(pid))
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Tenancy {
+    watcher: Option<Watcher>,
+    /// Whether a window ends when its jobs or users change.
+    cuts: bool,
+    allocations: Allocations,
+    /// The tenants of the current window. `None` until they have first been listed.
+    open: Option<Tenants>,
+    /// The different tenants that have come since, and when they came. They get the next window.
+    next: Option<(Tenants, Instant)>,
+}
+
+impl Tenancy {
+    pub fn watching(gpu: &Gpu) -> Self {
+        Self {
+            watcher: Some(Watcher::start(gpu, LOOK_FOR_HOLDERS)),
+            ..Self::default()
+        }
+    }
+
+    pub fn cut_at_changes(&mut self) {
+        self.cuts = true;
+        self.watcher.iter().for_each(Watcher::read_memory);
+    }
+
+    /// Takes note of who has the GPU `now`.
+    pub fn look(&mut self, allocations: Allocations, now: Instant) {
+        let is_reallocated = self.cuts && allocations != self.allocations;
+        if is_reallocated {
+            // The lists so far belong to the old jobs. Even the latest may still show their processes,
+            // so a fresh one is waited for.
+            match self.open {
+                Some(_) => self.take_in(now, false),
+                None => drop(self.watcher.as_ref().map(Watcher::take)),
+            }
+            self.watcher
+                .iter()
+                .for_each(|watcher| watcher.look_again(PATIENCE));
+        }
+        self.allocations = allocations;
+        self.take_in(now, is_reallocated);
+    }
+
+    fn take_in(&mut self, now: Instant, is_reallocated: bool) {
+        let seen = self.watcher.as_ref().and_then(Watcher::take_listing);
+        let tenants = Tenants {
+            seen: seen.unwrap_or_default(),
+            allocations: self.allocations.clone(),
+        };
+        let earlier = self.next.take().map(|(_, came)| came);
+        match &mut self.open {
+            Some(open) if self.cuts && open.differ(&tenants) => {
+                // A new process may have worked ever since the previous list was made.
+                let is_arrival = !is_reallocated && tenants.has_process_beyond(open);
+                // The counters lag, so the old job's last work shows after its allocation has
+                // ended. The new job needs longer than that to make a context.
+                let latest = if is_reallocated {
+                    now + LEAST_INTERVAL
+                } else {
+                    now
+                };
+                let came = tenants.seen.since.filter(|_| is_arrival).unwrap_or(latest);
+                self.next = Some((tenants, earlier.unwrap_or(came)));
+            }
+            Some(open) => open.add(tenants),
+            None => self.open = Some(tenants),
+        }
+    }
+
+    /// When the jobs or the users changed, if they now differ from those of the current window.
+    pub fn changed(&self) -> Option<Instant> {
+        self.next.as_ref().map(|&(_, came)| came)
+    }
+
+    /// Ends the current window, and gives its tenants.
+    pub fn close(&mut self) -> Tenants {
+        let next = self.next.take().map(|(tenants, _)| tenants);
+        std::mem::replace(&mut self.open, next).unwrap_or_default()
+    }
+}

@@ -1,0 +1,171 @@
+//! The processes on a GPU and whose they are, and the jobs that a scheduler has given it to.
+
+mod allocation;
+mod cgroup;
+mod process;
+mod table;
+mod unlisted;
+mod users;
+mod watch;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use gputools_core::Result;
+use gputools_core::units::Bytes;
+
+use crate::driver::nvml::{self, List};
+use crate::gpu::Gpu;
+
+pub use allocation::Allocation;
+pub(crate) use allocation::JobFolder;
+pub use process::Process;
+pub use table::{ProcessRow, ProcessTable};
+pub use unlisted::hidden_holders_memory;
+use users::user_name;
+pub use watch::{Holders, Watcher};
+pub(crate) use watch::{Listing, joined};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    Compute,
+    Graphics,
+    /// A client of an MPS server.
+    Mps,
+    MpsServer,
+}
+
+/// A process with a context on a GPU.
+#[derive(Clone)]
+pub struct Client {
+    /// The pid as the driver gives it. In a container, it may be the host's.
+    pub pid: u32,
+    pub kind: Kind,
+    pub memory: Option<Bytes>,
+    /// `None` if it cannot be seen from here, or has ended.
+    pub process: Option<Arc<Process>>,
+}
+
+impl Client {
+    /// Whether it descends from this process.
+    pub fn is_ours(&self) -> bool {
+        self.process.as_ref().is_some_and(|process| process.is_ours)
+    }
+
+    /// The name of the process's user, or the user's number until the name has been found.
+    pub(crate) fn user(&self) -> Option<String> {
+        Some(user_name(self.process.as_ref()?.uid, Duration::ZERO))
+    }
+
+    pub(crate) fn job(&self) -> Option<String> {
+        self.process.as_ref()?.job.clone()
+    }
+
+    /// Whether the process holds the GPU for computing. Under MPS, the driver also lists a process that
+    /// has started CUDA but made no context, such as a launcher. Such a process has no memory, and is
+    /// no holder.
+    pub fn is_holder(&self) -> bool {
+        match self.kind {
+            Kind::Compute => true,
+            Kind::Mps => self.memory != Some(Bytes(0)),
+            Kind::Graphics | Kind::MpsServer => false,
+        }
+    }
+}
+
+/// Lists one GPU's clients, and looks each process up only once. Any call may hang.
+pub struct Lister {
+    device: Option<nvml::Device>,
+    last: Vec<Client>,
+    /// Whether the driver's pids are known to be those of this PID namespace.
+    has_our_pids: bool,
+}
+
+impl Lister {
+    pub fn new(gpu: &Gpu) -> Self {
+        Self {
+            device: gpu.nvml().cloned(),
+            last: Vec::new(),
+            has_our_pids: process::in_host_namespace(),
+        }
+    }
+
+    /// The clients, sorted by pid. `None` if the driver does not list them.
+    pub fn all(&mut self) -> Result<Option<Vec<Client>>> {
+        self.list(true)
+    }
+
+    /// As [`all`](Self::all), but only the clients that hold the GPU.
+    pub fn holders(&mut self) -> Result<Option<Vec<Client>>> {
+        Ok(self
+            .list(false)?
+            .map(|clients| clients.into_iter().filter(Client::is_holder).collect()))
+    }
+
+    fn list(&mut self, with_graphics: bool) -> Result<Option<Vec<Client>>> {
+        let Some(device) = &self.device else {
+            return Ok(None);
+        };
+        let Some(compute) = device.processes(List::Compute)? else {
+            return Ok(None);
+        };
+        let other = |list, is_wanted| match is_wanted {
+            true => device.processes(list).map(Option::unwrap_or_default),
+            false => Ok(Vec::new()),
+        };
+        // An MPS server is itself a compute process. If each of those is known to be no server, there are no MPS clients to ask for.
+        let is_plain = |&(pid, _): &(u32, _)| {
+            let known = self.last.iter().find(|client| client.pid == pid);
+            known.is_some_and(|client| client.kind == Kind::Compute && client.process.is_some())
+        };
+        let (mps, graphics) = (
+            other(List::Mps, !compute.iter().all(is_plain))?,
+            other(List::Graphics, with_graphics)?,
+        );
+        let (mut clients, mut seen) = (Vec::new(), BTreeSet::new());
+        for (kind, listed) in [
+            (Kind::Mps, mps),
+            (Kind::Compute, compute),
+            (Kind::Graphics, graphics),
+        ] {
+            // 0 stands for any process of another namespace.
+            for (pid, memory) in listed
+                .into_iter()
+                .filter(|&(pid, _)| seen.insert(pid) || pid == 0 && kind == Kind::Compute)
+            {
+                let known = self.last.iter().find(|client| client.pid == pid);
+                let process = known
+                    .and_then(|client| client.process.clone())
+                    .or_else(|| Process::of(pid).map(Arc::new));
+                clients.push(Client {
+                    pid,
+                    kind,
+                    memory,
+                    process,
+                });
+            }
+        }
+        // In a container, older drivers give the host's pids, under which other processes run here.
+        let uses_gpu = |client: &Client| {
+            client
+                .process
+                .as_ref()
+                .is_some_and(|process| process.uses_cuda())
+        };
+        self.has_our_pids = self.has_our_pids || clients.iter().any(uses_gpu);
+        for client in &mut clients {
+            client.process.take_if(|_| !self.has_our_pids);
+            if client
+                .process
+                .as_ref()
+                .is_some_and(|process| process.is_mps_server())
+            {
+                client.kind = Kind::MpsServer;
+            }
+        }
+        clients.sort_by_key(|client| client.pid);
+        self.last.clone_from(&clients);
+        Ok(Some(clients))
+    }
+}

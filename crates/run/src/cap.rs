@@ -1,0 +1,103 @@
+//! What each client of an MPS daemon may use, how MPS is told, and the proof that it obeys.
+
+use gputools_core::card::Label;
+use gputools_core::units::Bytes;
+use gputools_core::{Error, Result};
+use gputools_gpu::{Gpu, MPS_FOLDER, NO_MPS_FOLDER, VISIBLE_DEVICES};
+
+use super::Variables;
+
+/// No more copies of a job are estimated or tried, unless the user asks for them.
+pub const MOST_COPIES: u32 = 16;
+
+/// What each of several copies gets when MPS divides the SMs evenly.
+pub struct EvenShare {
+    /// The value for `CUDA_MPS_ACTIVE_THREAD_PERCENTAGE`, with a % sign.
+    pub percentage: String,
+    pub sms: u32,
+}
+
+impl EvenShare {
+    pub fn of(all_sms: u32, copies: u32) -> Self {
+        let copies = copies.max(1);
+        Self {
+            percentage: format!("{}%", f64::from(10_000u32.div_ceil(copies)) / 100.0),
+            sms: Cap::rounded(all_sms / copies, all_sms),
+        }
+    }
+}
+
+fn numbered(numbers: String) -> Variables {
+    vec![
+        (VISIBLE_DEVICES, numbers.into()),
+        ("CUDA_DEVICE_ORDER", "PCI_BUS_ID".into()),
+    ]
+}
+
+/// The variables that name the GPU of a [`Daemon`] by number. A daemon numbers its GPUs anew.
+pub fn shown_by_daemon() -> Variables {
+    numbered("0".into())
+}
+
+/// The variables that show CUDA only these GPUs: by their UUIDs, or by nvidia-smi's numbers.
+pub fn shown<'a>(gpus: impl IntoIterator<Item = &'a Gpu>, by_number: bool) -> Result<Variables> {
+    let name = |gpu: &Gpu| match (gpu.label(), gpu.uuid()) {
+        (Label::Whole(number), _) if by_number => Ok(number.to_string()),
+        _ if by_number => Err(Error::usage("--numbers: a MIG device has no number")),
+        (_, Some(uuid)) => Ok(uuid.to_string()),
+        (_, None) => Err(Error::unavailable("it has no UUID to name it by")),
+    };
+    let names = gpus.into_iter().map(name).collect::<Result<Vec<_>>>()?;
+    Ok(match by_number {
+        true => numbered(names.join(",")),
+        false => vec![(VISIBLE_DEVICES, names.join(",").into())],
+    })
+}
+
+/// The variables that keep a process away from any MPS daemon of this machine.
+pub fn outside_mps() -> Variables {
+    vec![(MPS_FOLDER, NO_MPS_FOLDER.into())]
+}
+
+pub struct Cap {
+    shown: Variables,
+    all_sms: u32,
+    /// The SMs that were asked for, which MPS may round down.
+    pub(super) asked_sms: u32,
+    pub memory: Option<Bytes>,
+}
+
+impl Cap {
+    pub fn new(gpu: &Gpu, all_sms: u32, asked_sms: u32, memory: Option<Bytes>) -> Result<Self> {
+        Ok(Self {
+            shown: shown([gpu], false)?,
+            memory: memory.map(|memory| Bytes(memory.0 >> 20 << 20)),
+            all_sms,
+            asked_sms,
+        })
+    }
+
+    /// MPS rounds a share down to an even count.
+    pub fn rounded(sms: u32, all_sms: u32) -> u32 {
+        if sms < all_sms { sms / 2 * 2 } else { all_sms }
+    }
+
+    /// The variables that set the cap. The daemon gets them too, so that the cap holds for a process that has dropped its own.
+    pub(super) fn variables(&self) -> Variables {
+        // Half an SM is added, so that MPS does not round an exact count down to the next even one.
+        let sms = f64::from(Self::rounded(self.asked_sms, self.all_sms)) + 0.5;
+        let percent = (100.0 * sms / f64::from(self.all_sms)).min(100.0);
+        let mut variables = self.shown.clone();
+        variables.push((
+            "CUDA_MPS_ACTIVE_THREAD_PERCENTAGE",
+            format!("{percent:.3}").into(),
+        ));
+        variables.extend(self.memory.map(|memory| {
+            (
+                "CUDA_MPS_PINNED_DEVICE_MEM_LIMIT",
+                format!("0={}M", memory.0 >> 20).into(),
+            )
+        }));
+        variables
+    }
+}

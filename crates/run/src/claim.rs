@@ -1,0 +1,112 @@
+//! Claims on GPUs, which cover the time in which a command has not opened its GPU or taken its memory yet.
+//!
+//! A claim is a socket with an abstract name, which holds its terms. Any user can list such names, and
+//! Linux takes them back when their process ends. There is no file to plant, or to leave behind.
+
+use std::fs;
+use std::io::{self, ErrorKind};
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::net::{SocketAddr, UnixDatagram};
+use std::thread;
+use std::time::Duration;
+
+use gputools_core::os::proc;
+use gputools_core::units::Bytes;
+use gputools_core::{Error, Result};
+use gputools_gpu::client::Client;
+use rustix::time::{ClockId, clock_gettime};
+
+/// The command of a claim that is newer than this many seconds may not show in the GPU's load yet.
+const NEW_FOR: i64 = 30;
+
+pub type Claim = UnixDatagram;
+
+/// What the name of a claim says.
+pub(crate) struct Terms {
+    /// The process that has made it, as [`owner`] names that.
+    owner: String,
+    /// Whether it keeps out even the commands that would share the GPU.
+    pub is_sole: bool,
+    memory: Bytes,
+    /// When it was made, in seconds since the machine started.
+    since: i64,
+}
+
+/// Names a process. Its start keeps it apart from one with the same pid in another container.
+fn owner(pid: u32) -> String {
+    format!("{pid}.{}", proc::stat(pid).map_or(0, |stat| stat.starttime))
+}
+
+fn uptime() -> i64 {
+    clock_gettime(ClockId::Boottime).tv_sec
+}
+
+fn bind(name: &str) -> io::Result<Claim> {
+    UnixDatagram::bind_addr(&SocketAddr::from_abstract_name(format!("gpu-pick/{name}"))?)
+}
+
+/// Claims a GPU, and some of its memory, for the descendants of this process.
+pub(crate) fn make(uuid: &str, is_sole: bool, memory: Bytes) -> Result<Claim> {
+    let (owner, is_sole) = (owner(std::process::id()), u8::from(is_sole));
+    let claim = bind(&format!(
+        "{uuid}/{owner}/{is_sole}/{}/{}",
+        memory.0,
+        uptime()
+    ));
+    claim.map_err(|error| Error::io("cannot make a claim", &error))
+}
+
+/// The claims that other processes have on a GPU.
+pub(crate) fn of_others(uuid: &str) -> Result<Vec<Terms>> {
+    let sockets = fs::read("/proc/self/net/unix")
+        .map_err(|error| Error::io("cannot look for claims in /proc", &error))?;
+    let (start, own) = (format!(" @gpu-pick/{uuid}/"), owner(std::process::id()));
+    let terms = |line: &str| {
+        let mut parts = line.split_once(&start)?.1.split('/');
+        Some(Terms {
+            owner: parts.next().filter(|owner| *owner != own)?.into(),
+            is_sole: parts.next()? == "1",
+            memory: Bytes(parts.next()?.parse().ok()?),
+            since: parts.next()?.parse().ok()?,
+        })
+    };
+    Ok(String::from_utf8_lossy(&sockets)
+        .lines()
+        .filter_map(terms)
+        .collect())
+}
+
+impl Terms {
+    pub fn is_new(&self) -> bool {
+        uptime().saturating_sub(self.since) <= NEW_FOR
+    }
+
+    /// Whether the claim is that of `pid` or of one of its ancestors.
+    pub fn covers(&self, pid: u32) -> bool {
+        proc::ancestors(pid).any(|pid| owner(pid) == self.owner)
+    }
+
+    /// The claim's memory, less what the processes that it covers have among `clients`.
+    pub fn unallocated(&self, clients: &[Client]) -> Bytes {
+        let is_covered = |client: &&Client| client.process.is_some() && self.covers(client.pid);
+        let held = clients
+            .iter()
+            .filter(is_covered)
+            .filter_map(|client| client.memory);
+        held.fold(self.memory, Bytes::saturating_sub)
+    }
+}
+
+/// Lets pickers that start together choose one after another, so that they do not all claim one GPU and
+/// give it up again. A picker that was stopped in its turn holds the others up for only a few seconds.
+pub(crate) fn turn() -> Option<Claim> {
+    for _ in 0..3000 {
+        match bind("turn") {
+            Err(error) if error.kind() == ErrorKind::AddrInUse => {
+                thread::sleep(Duration::from_millis(1))
+            }
+            turn => return turn.ok(),
+        }
+    }
+    None
+}

@@ -109,8 +109,7 @@ fn many_files_give_one_result_on_any_cores_and_in_any_order() {
     fastrand::Rng::with_seed(1).shuffle(&mut names);
     side_by_side(SUMS, |command| {
         let (many, has_threads) = run(&machine, "", command, &in_order);
-        let reads_in_turn = command.contains("effective --every") || command.contains("prom");
-        assert_eq!(has_threads, has_cores() && !reads_in_turn, "{command}");
+        assert_eq!(has_threads, has_cores(), "{command}");
         assert!(
             words(&many).len() > 8 && words(&many).ends_with(&["0"]),
             "{many:#?}"
@@ -148,8 +147,7 @@ fn damaged_files_among_many_get_the_same_messages_on_any_cores() {
             run(&machine, "", command, files),
             run(&machine, ONE_CORE, command, files),
         );
-        let reads_in_turn = command.contains("effective --every") || command.contains("prom");
-        assert_eq!(has_threads, has_cores() && !reads_in_turn, "{command}");
+        assert_eq!(has_threads, has_cores(), "{command}");
         assert!(
             one.stderr.contains("part.44.gz") && words(&one).len() > 2,
             "{one:#?}"

@@ -4,10 +4,14 @@
 pub mod card;
 pub mod cli;
 mod error;
+mod key;
 #[allow(unsafe_code)]
 pub mod os;
+mod reading;
 pub mod record;
 pub mod text;
 pub mod units;
 
 pub use error::{Error, Result, Status};
+pub use key::{Key, Keys, Role, Written};
+pub use reading::{IDLE_SMS, Reading};

@@ -1,19 +1,23 @@
-//! Bytes in; readings and problems out. It prints nothing, and knows no driver.
+//! Bytes in; readings out, and messages about what cannot be read. It knows no driver.
 //!
 //! Each of the [`Logs`] is cut into lines. A line has a prefix, which may give a host and a time, and one
-//! layout, which fills a [`Record`] with named cells. The cells make a [`Reading`], which goes to a [`Sink`].
+//! layout, which takes it apart into named cells. The cells make a [`Record`], which goes to a [`Sink`].
 
+mod cells;
 mod files;
 mod input;
 mod layout;
 mod parser;
 mod prefix;
-mod reading;
+mod problems;
 mod record;
 mod series;
+mod sink;
 mod text;
 
-pub use files::{LocalCount, Logs, Tally};
+pub use cells::rewritten_key;
+pub use files::Logs;
 pub use input::Pause;
-pub use reading::{Finder, Lookup, Metric, Problem, Reading, Rejection, Sink, Source, Split};
-pub use record::{Record, Role, is_holder_key};
+pub use parser::Tally;
+pub use record::{Finder, Record, Source};
+pub use sink::{Rejection, Sink, Split};

@@ -1,199 +1,152 @@
-//! The sums of many samples, weighted by time.
+//! The sums of many readings, weighted by time. Every tool's figures come from here.
 
-use crate::holding::Holding;
-use crate::meaning::{Extent, Sample, Span, WHOLE};
+use gputools_core::{Key, Keys, Reading, Role};
+use serde::{Deserialize, Serialize};
+
+use crate::gpu_time::{GpuTime, Terms};
+use crate::meaning::{Extent, Span};
 use crate::series::{Histogram, Series, widen};
 
-const HOUR: f64 = 3.6e6;
+/// A sum over time is given only if this much of that time has its metric.
+const LEAST_COVER: f64 = 0.95;
+/// The figures that have a series of their own. `active` is summed as busy SMs, and each MIG device repeats its card's power.
+const SUMMED: Keys = Keys::in_roles(&[Role::Counter, Role::Sensor]).without(Keys::of(&[
+    Key::Active,
+    Key::Throttle,
+    Key::CardPower,
+]));
 
-/// Where the time of some GPUs went. Each figure is of the time that has its metric.
-#[derive(Clone, Default)]
+/// Each mean is of the time that has its metric.
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Account {
-    effective: Histogram,
-    /// The SM-milliseconds on offer, in the time that has SM activity.
+    pub time: GpuTime,
+    /// The busy SMs.
+    pub effective: Histogram,
+    /// The SM-milliseconds on offer, and the GPU time, in the time that has SM activity.
     offered: u128,
-    /// The milliseconds of all samples.
-    millis: u64,
-    time: GpuTime,
-    /// Most reports ask for none of these, and may have millions of accounts.
-    means: Option<Box<Means>>,
-    /// `None` until a sample has been of a held GPU.
-    holding: Option<Box<Holding>>,
-    memory_peak: Option<f64>,
-    span: Option<Span>,
-    /// Whether any sample has told if its GPU was held.
-    knows_holders: bool,
-    has_unlabelled: bool,
-    /// Whether any sample has told if its GPU was allocated and not opened.
-    knows_allocations: bool,
-    has_unpriced: bool,
-    /// Whether any sample has had a known length, and whether any has had neither a time nor a window.
-    has_lengths: bool,
-    has_untimed: bool,
-}
-
-/// In milliseconds times millionths of a card, as a MIG device's time counts as its share of the card's.
-#[derive(Clone, Copy, Default)]
-struct GpuTime {
-    all: u128,
     with_sms: u128,
-    idle: u128,
-}
-
-#[derive(Clone, Default)]
-struct Means {
-    busy: Series,
-    tensor: Series,
-    dram: Series,
-    power: Series,
+    /// A series for each of `keys`, in their order.
+    keys: Keys,
+    series: Vec<Series>,
+    /// The milliseconds of all readings that count, and of those that have a card's power.
+    millis: u64,
+    with_card_power: u64,
+    span: Option<Span>,
+    /// The times of its first and its last reading.
+    times: Option<Span>,
+    /// How many readings have had SM activity, and how many have not.
+    pub samples: u64,
+    pub missing: u64,
 }
 
 impl Account {
-    /// Does nothing if the extent is one that does not count.
+    /// Does nothing for a reading that is a repeat, or lies outside the chosen time.
     #[inline]
-    pub fn add(&mut self, sample: &Sample, extent: Extent) {
+    pub fn add(&mut self, reading: &Reading, extent: Extent, terms: &Terms) {
+        if matches!(extent, Extent::Repeat | Extent::Outside) {
+            return;
+        }
+        widen(
+            &mut self.times,
+            reading.time.map(|time| (time.millis(), time.millis())),
+        );
         let Some(millis) = extent.millis() else {
+            self.missing += 1;
             return;
         };
-        self.has_lengths |= matches!(extent, Extent::Dated(_) | Extent::Undated(_));
-        self.has_untimed |= extent == Extent::Unknown;
-        self.knows_holders |= sample.is_held.is_some();
-        self.has_unlabelled |= sample.is_unlabelled;
-        self.knows_allocations |= sample.is_unopened.is_some();
-        self.has_unpriced |= sample.price.is_none();
+        self.time.add(reading, extent, millis, terms);
         widen(&mut self.span, extent.span());
         self.millis = self.millis.saturating_add(millis);
-        let time = u128::from(millis) * u128::from(sample.share.unwrap_or(WHOLE));
-        self.time.all += time;
-        if sample.is_idle == Some(true) {
-            self.time.idle += time;
+        match reading.effective().zip(reading.sms) {
+            Some((effective, sms)) => {
+                self.samples += 1;
+                self.effective.add(effective, millis);
+                self.offered += u128::from(millis) * u128::from(sms);
+                self.with_sms += u128::from(millis) * u128::from(terms.share);
+            }
+            None => self.missing += 1,
         }
-        if sample.is_held == Some(true) {
-            self.holding.get_or_insert_default().add(sample, time);
+        if reading.known().has(Key::CardPower) {
+            self.with_card_power = self.with_card_power.saturating_add(millis);
         }
-        if let Some((effective, sms)) = sample.effective().zip(sample.sms) {
-            self.effective.add(effective, millis);
-            self.offered += u128::from(millis) * u128::from(sms);
-            self.time.with_sms += time;
+        if !(reading.known() & SUMMED).is_empty() {
+            self.make_series(reading.known() & SUMMED);
+            for (key, series) in self.keys.iter().zip(&mut self.series) {
+                series.add_any(reading.get(key).filter(|_| key != Key::CardPower), millis);
+            }
         }
-        if sample.memory_used > self.memory_peak {
-            self.memory_peak = sample.memory_used;
+    }
+
+    /// Adds the power of a card in MIG mode, for time that no other device of that card has added it for.
+    pub(crate) fn add_card_power(&mut self, watts: f64, millis: u64) {
+        let mut series = Series::default();
+        series.add(watts, millis);
+        self.merge_series(Key::CardPower, &series);
+    }
+
+    #[inline]
+    fn make_series(&mut self, keys: Keys) {
+        for key in keys.without(self.keys).iter() {
+            self.keys = self.keys.with(key);
+            self.series.reserve_exact(1);
+            self.series.insert(
+                self.keys.iter().take_while(|&other| other != key).count(),
+                Series::default(),
+            );
         }
-        if sample
-            .busy
-            .or(sample.tensor)
-            .or(sample.dram)
-            .or(sample.power)
-            .is_some()
+    }
+
+    fn merge_series(&mut self, key: Key, other: &Series) {
+        self.make_series(Keys::default().with(key));
+        if let Some((_, series)) = self
+            .keys
+            .iter()
+            .zip(&mut self.series)
+            .find(|(own, _)| *own == key)
         {
-            let means = self.means.get_or_insert_default();
-            means.busy.add_any(sample.busy, millis);
-            means.tensor.add_any(sample.tensor, millis);
-            means.dram.add_any(sample.dram, millis);
-            means.power.add_any(sample.power, millis);
+            series.merge(other);
         }
     }
 
     pub fn merge(&mut self, other: &Self) {
+        self.time.merge(&other.time);
         self.effective.merge(&other.effective);
         self.offered += other.offered;
+        self.with_sms += other.with_sms;
+        for (key, series) in other.keys.iter().zip(&other.series) {
+            self.merge_series(key, series);
+        }
         self.millis = self.millis.saturating_add(other.millis);
-        self.time.all += other.time.all;
-        self.time.with_sms += other.time.with_sms;
-        self.time.idle += other.time.idle;
-        if let Some(other) = &other.holding {
-            self.holding.get_or_insert_default().merge(other);
-        }
+        self.with_card_power = self.with_card_power.saturating_add(other.with_card_power);
         widen(&mut self.span, other.span);
-        self.knows_allocations |= other.knows_allocations;
-        self.has_unpriced |= other.has_unpriced;
-        if let Some(other) = &other.means {
-            let means = self.means.get_or_insert_default();
-            means.busy.merge(&other.busy);
-            means.tensor.merge(&other.tensor);
-            means.dram.merge(&other.dram);
-            means.power.merge(&other.power);
-        }
-        if other.memory_peak > self.memory_peak {
-            self.memory_peak = other.memory_peak;
-        }
-        self.knows_holders |= other.knows_holders;
-        self.has_unlabelled |= other.has_unlabelled;
-        self.has_lengths |= other.has_lengths;
-        self.has_untimed |= other.has_untimed;
+        widen(&mut self.times, other.times);
+        self.samples += other.samples;
+        self.missing += other.missing;
     }
 
-    /// Some series of the exporter have turned out to name holders, so the GPUs of the others were free.
-    pub(crate) fn take_unlabelled_as_free(&mut self) {
-        self.knows_holders |= self.has_unlabelled;
+    /// The series of a figure other than `active`.
+    pub fn of(&self, key: Key) -> Series {
+        let found = self
+            .keys
+            .iter()
+            .zip(&self.series)
+            .find(|(own, _)| *own == key);
+        found.map_or_else(Series::default, |(_, series)| *series)
     }
 
-    /// The time of all its samples, in which one of unknown length counts as a second.
+    /// The time of all readings that count, in which one of unknown length counts as a second.
     pub fn seconds(&self) -> f64 {
         self.millis as f64 / 1e3
     }
 
-    /// Beside readings of a known length, a GPU's only reading may pass for a second.
-    fn is_timed(&self) -> bool {
-        !self.has_untimed && (self.has_lengths || self.millis == 0)
-    }
-
-    fn hours(&self, time: u128) -> Option<f64> {
-        self.is_timed()
-            .then(|| time as f64 / f64::from(WHOLE) / HOUR)
-    }
-
-    pub fn gpu_hours(&self) -> Option<f64> {
-        self.hours(self.time.all)
-    }
-
-    pub fn idle_hours(&self) -> Option<f64> {
-        self.hours(self.time.idle).filter(|_| self.millis > 0)
-    }
-
-    /// One of the sums of held time, in hours.
-    fn held(&self, sum: fn(&Holding) -> f64) -> Option<f64> {
-        let time = self.holding.as_deref().map_or(0.0, sum);
-        (self.knows_holders && self.is_timed()).then(|| time / f64::from(WHOLE) / HOUR)
-    }
-
-    pub fn held_hours(&self) -> Option<f64> {
-        self.held(|held| held.all.time())
-    }
-
-    pub fn held_idle_hours(&self) -> Option<f64> {
-        self.held(|held| held.idle.time())
-    }
-
-    /// The held hours, each times the share of the GPU that had no work.
-    pub fn unused_hours(&self) -> Option<f64> {
-        self.held(|held| held.unused.time())
-    }
-
-    /// The hours that were allocated while no process had the GPU.
-    pub fn unopened_hours(&self) -> Option<f64> {
-        self.held(|held| held.unopened.time())
-            .filter(|_| self.knows_allocations)
-    }
-
-    pub fn cost(&self) -> Option<f64> {
-        self.held(|held| held.all.cost())
-            .filter(|_| !self.has_unpriced)
-    }
-
-    pub fn idle_cost(&self) -> Option<f64> {
-        self.held(|held| held.idle.cost())
-            .filter(|_| !self.has_unpriced)
-    }
-
-    pub fn unused_cost(&self) -> Option<f64> {
-        self.held(|held| held.unused.cost())
-            .filter(|_| !self.has_unpriced)
-    }
-
-    /// From the start of its first sample to the end of its last.
+    /// From the start of its first reading that counts to the end of its last.
     pub fn span(&self) -> Option<Span> {
         self.span
+    }
+
+    /// The times of its first and its last reading, also of those that are outages.
+    pub fn times(&self) -> Option<Span> {
+        self.times
     }
 
     /// How many SMs a GPU had, on average.
@@ -202,56 +155,55 @@ impl Account {
     }
 
     pub fn sm_hours(&self) -> Option<f64> {
-        self.effective.series.hours().filter(|_| self.is_timed())
+        self.effective
+            .series
+            .hours()
+            .filter(|_| self.time.is_timed())
     }
 
-    /// The share of its time that has SM activity.
+    /// The fraction of its time that has SM activity.
     pub fn sm_coverage(&self) -> Option<f64> {
-        (self.time.all > 0).then(|| self.time.with_sms as f64 / self.time.all as f64)
+        self.time.fraction(self.with_sms)
     }
 
-    /// The share of the SM-hours on offer that had work.
+    /// The fraction of the SM-hours on offer that had work.
     pub fn active(&self) -> Option<f64> {
-        Some(self.effective.series.hours()? * HOUR / self.offered as f64)
-    }
-
-    /// The busy SMs.
-    pub fn effective(&self) -> &Histogram {
-        &self.effective
+        Some(self.effective.series.hours()? * 3.6e6 / self.offered as f64)
     }
 
     pub fn memory_peak(&self) -> Option<u64> {
-        self.memory_peak.map(|bytes| bytes as u64)
+        self.of(Key::MemoryUsed).max().map(|bytes| bytes as u64)
     }
 
-    fn series(&self, get: fn(&Means) -> Series) -> Series {
-        self.means.as_deref().map(get).unwrap_or_default()
+    /// Whether some of its time has power, but too little for a sum.
+    pub(crate) fn has_too_little_power(&self, with_cards: bool) -> bool {
+        let known = self.of(Key::Power).seconds()
+            + if with_cards {
+                self.with_card_power as f64 / 1e3
+            } else {
+                0.0
+            };
+        known > 0.0 && known < LEAST_COVER * self.seconds()
     }
 
-    pub fn busy(&self) -> Series {
-        self.series(|means| means.busy)
+    /// `with_cards` says that the account has all devices of its cards in MIG mode, so that their power counts.
+    pub(crate) fn joules(&self, with_cards: bool) -> Option<f64> {
+        let cards = self.of(Key::CardPower).hours().filter(|_| with_cards);
+        let watt_hours = self
+            .of(Key::Power)
+            .hours()
+            .into_iter()
+            .chain(cards)
+            .reduce(|a, b| a + b)?;
+        (self.time.is_timed() && !self.has_too_little_power(with_cards))
+            .then_some(watt_hours * 3600.0)
     }
 
-    pub fn tensor(&self) -> Series {
-        self.series(|means| means.tensor)
-    }
-
-    pub fn dram(&self) -> Series {
-        self.series(|means| means.dram)
-    }
-
-    pub fn power(&self) -> Series {
-        self.series(|means| means.power)
-    }
-
-    /// The means of `busy`, `tensor` and `dram`.
-    pub fn means(&self) -> [Option<f64>; 3] {
-        [self.busy(), self.tensor(), self.dram()].map(|series| series.mean())
-    }
-
-    pub fn joules(&self) -> Option<f64> {
-        let watt_hours = self.power().hours().filter(|_| self.is_timed());
-        watt_hours.map(|watt_hours| watt_hours * 3600.0)
+    /// The memory that it takes, roughly.
+    pub fn bytes(&self) -> usize {
+        size_of::<Self>()
+            + self.effective.heap_bytes()
+            + self.series.capacity() * size_of::<Series>()
     }
 }
 
@@ -259,43 +211,52 @@ impl Account {
 mod tests {
     use super::*;
 
-    fn sample(random: &mut fastrand::Rng) -> Sample {
-        let mut ratio = || (random.u8(..5) > 0).then(|| random.f64().powi(4));
-        let (active, busy, dram) = (ratio(), ratio(), ratio());
-        let sample = Sample {
-            sms: Some(random.u32(1..200)),
-            power: dram.map(|dram| 700.0 * dram),
-            memory_used: busy.map(|busy| 8e10 * busy),
-            is_held: [None, Some(false), Some(true)][random.usize(..3)],
-            share: random.bool().then(|| random.u32(1..WHOLE)),
-            is_unopened: Some(random.bool()),
-            price: Some(random.u64(..9_000_000)),
-            active,
-            busy,
-            dram,
-            ..Sample::default()
-        };
-        sample.idle_under(0.5)
+    fn reading(random: &mut fastrand::Rng) -> (Reading, Terms) {
+        let mut reading = Reading::default();
+        for key in [
+            Key::Active,
+            Key::Dram,
+            Key::MemoryUsed,
+            Key::Processes,
+            Key::Allocated,
+        ] {
+            reading.set(
+                key,
+                (random.u8(..5) > 0).then(|| random.f64().powi(4) * f64::from(random.bool())),
+            );
+        }
+        reading.set(Key::Busy, Some(random.f64()));
+        reading.set(Key::Power, Some(700.0 * random.f64()));
+        reading.sms = Some(random.u32(1..200));
+        let (share, price) = (random.u32(1..1_000_000), Some(random.u64(..9_000_000)));
+        (
+            reading,
+            Terms {
+                share,
+                price,
+                ..Terms::default()
+            },
+        )
     }
 
     fn figures(account: &Account) -> [Option<f64>; 16] {
         [
-            account.gpu_hours(),
-            account.idle_hours(),
-            account.held_idle_hours(),
-            account.held_hours(),
-            account.unused_hours(),
-            account.unopened_hours(),
-            account.cost(),
-            account.unused_cost(),
+            account.time.gpu_hours(),
+            account.time.idle_hours(),
+            account.time.held_idle_hours(),
+            account.time.held_hours(),
+            account.time.unused_hours(),
+            account.time.unopened_hours(),
+            account.time.cost(),
+            account.time.unused_cost(),
             account.sm_hours(),
             account.sm_coverage(),
             account.active(),
-            account.effective().percentile(95),
-            account.busy().mean(),
-            account.dram().mean(),
-            account.joules(),
-            account.memory_peak,
+            account.effective.percentile(95),
+            account.of(Key::Busy).mean(),
+            account.of(Key::Dram).mean(),
+            account.joules(false),
+            account.of(Key::MemoryUsed).max(),
         ]
     }
 
@@ -305,15 +266,15 @@ mod tests {
         for _ in 0..200 {
             let (mut whole, mut pieces) = (Account::default(), Vec::new());
             for _ in 0..random.usize(1..50) {
-                let (sample, millis) = (sample(&mut random), random.u64(2..100_000));
-                whole.add(&sample, Extent::Undated(millis));
+                let ((reading, terms), millis) = (reading(&mut random), random.u64(2..100_000));
+                whole.add(&reading, Extent::Undated(millis), &terms);
                 let first = random.u64(1..millis);
-                pieces.extend([(sample, first), (sample, millis - first)]);
+                pieces.extend([(reading, terms, first), (reading, terms, millis - first)]);
             }
             random.shuffle(&mut pieces);
             let mut parts = [Account::default(), Account::default()];
-            for (sample, millis) in pieces {
-                parts[random.usize(..2)].add(&sample, Extent::Undated(millis));
+            for (reading, terms, millis) in pieces {
+                parts[random.usize(..2)].add(&reading, Extent::Undated(millis), &terms);
             }
             let [mut merged, other] = parts;
             merged.merge(&other);

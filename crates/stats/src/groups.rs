@@ -11,24 +11,30 @@ use gputools_core::{Error, Result};
 use hashbrown::HashTable;
 use serde::{Deserialize, Serialize};
 
-/// What a group's readings have in common. Keys sort with node2 before node10.
+/// What a group's readings have in common. Groups sort with node2 before node10.
 #[derive(PartialEq, Eq, Serialize, Deserialize)]
-pub struct Key {
-    names: Box<[Box<str>]>,
+pub struct Names {
+    /// The names one after another, and where each ends.
+    text: Box<str>,
+    ends: Box<[u32]>,
     /// Readings with the same names and another SM count are a group of their own.
     pub sms: Option<u32>,
 }
 
-impl Key {
+impl Names {
     pub fn name(&self, index: usize) -> &str {
-        self.names.get(index).map_or("", |name| name)
+        self.names().nth(index).unwrap_or_default()
     }
 
+    #[inline]
     pub fn names(&self) -> impl Iterator<Item = &str> + Clone {
-        self.names.iter().map(|name| &**name)
+        self.ends.iter().scan(0, |start, &end| {
+            self.text
+                .get(std::mem::replace(start, end as usize)..end as usize)
+        })
     }
 
-    /// The GPU, of a key that begins with a GPU's host, number, vGPU and UUID.
+    /// The GPU, if the names begin with a GPU's host, number, vGPU and UUID.
     pub fn device(&self) -> Device<'_> {
         Device {
             host: self.name(0),
@@ -41,7 +47,7 @@ impl Key {
     #[inline]
     pub(crate) fn is(&self, names: &[&str], sms: Option<u32>) -> bool {
         let same = |(a, b): (&str, &&str)| is_same(a, b);
-        self.sms == sms && self.names.len() == names.len() && self.names().zip(names).all(same)
+        self.sms == sms && self.ends.len() == names.len() && self.names().zip(names).all(same)
     }
 }
 
@@ -58,7 +64,7 @@ fn runs(text: &str) -> impl Iterator<Item = (usize, &[u8])> {
     })
 }
 
-impl Ord for Key {
+impl Ord for Names {
     fn cmp(&self, other: &Self) -> Ordering {
         // A UUID's digits are no number.
         let is_uuid =
@@ -69,13 +75,13 @@ impl Ord for Key {
         };
         let differing = self.names().zip(other.names()).find(|(a, b)| a != b);
         differing.map_or_else(
-            || (self.names.len(), self.sms).cmp(&(other.names.len(), other.sms)),
+            || (self.ends.len(), self.sms).cmp(&(other.ends.len(), other.sms)),
             order,
         )
     }
 }
 
-impl PartialOrd for Key {
+impl PartialOrd for Names {
     fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
         Some(self.cmp(other))
     }
@@ -84,7 +90,7 @@ impl PartialOrd for Key {
 pub struct Groups<T> {
     most: usize,
     hasher: RandomState,
-    table: HashTable<(u64, Arc<Key>, T)>,
+    table: HashTable<(u64, Arc<Names>, T)>,
 }
 
 impl<T: Default> Default for Groups<T> {
@@ -94,7 +100,7 @@ impl<T: Default> Default for Groups<T> {
 }
 
 impl<T: Default> Groups<T> {
-    pub(crate) fn up_to(most: usize) -> Self {
+    pub fn up_to(most: usize) -> Self {
         Self {
             most,
             hasher: RandomState::default(),
@@ -113,7 +119,7 @@ impl<T: Default> Groups<T> {
         &mut self,
         names: &[&str],
         sms: Option<u32>,
-    ) -> Result<(&Arc<Key>, &mut T)> {
+    ) -> Result<(&Arc<Names>, &mut T)> {
         let mut hasher = self.hasher.build_hasher();
         for name in names.iter().filter(|name| !name.is_empty()) {
             hasher.write(name.as_bytes());
@@ -132,35 +138,47 @@ impl<T: Default> Groups<T> {
 
     #[cold]
     fn insert<'a>(
-        table: &'a mut HashTable<(u64, Arc<Key>, T)>,
+        table: &'a mut HashTable<(u64, Arc<Names>, T)>,
         most: usize,
         hash: u64,
         names: &[&str],
         sms: Option<u32>,
-    ) -> Result<&'a mut (u64, Arc<Key>, T)> {
+    ) -> Result<&'a mut (u64, Arc<Names>, T)> {
         if table.len() >= most {
             return Err(Error::failed(format!(
                 "more than {most} different GPUs or groups; split the input by host"
             )));
         }
-        let key = Key {
-            names: names.iter().map(|&name| name.into()).collect(),
+        let key = Names {
+            text: names.concat().into(),
+            ends: names
+                .iter()
+                .scan(0, |end, name| {
+                    *end += name.len() as u32;
+                    Some(*end)
+                })
+                .collect::<Vec<_>>()
+                .into(),
             sms,
         };
         let entry = table.insert_unique(hash, (hash, key.into(), T::default()), |(hash, ..)| *hash);
         Ok(entry.into_mut())
     }
 
-    pub fn entry_of(&mut self, key: &Key) -> Result<&mut T> {
+    pub fn entry_of(&mut self, key: &Names) -> Result<&mut T> {
         self.entry(&key.names().collect::<Vec<_>>(), key.sms)
     }
 
+    pub fn iter(&self) -> impl Iterator<Item = (&Arc<Names>, &T)> {
+        self.table.iter().map(|(_, key, value)| (key, value))
+    }
+
     /// The groups, in no order.
-    pub fn iter_mut(&mut self) -> impl Iterator<Item = (&Arc<Key>, &mut T)> {
+    pub fn iter_mut(&mut self) -> impl Iterator<Item = (&Arc<Names>, &mut T)> {
         self.table.iter_mut().map(|(_, key, value)| (&*key, value))
     }
 
-    pub fn sorted(&mut self) -> Vec<(&Arc<Key>, &mut T)> {
+    pub fn sorted(&mut self) -> Vec<(&Arc<Names>, &mut T)> {
         let mut groups: Vec<_> = self.iter_mut().collect();
         groups.sort_unstable_by_key(|&(key, _)| key);
         groups

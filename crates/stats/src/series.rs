@@ -12,8 +12,9 @@ const BINS_PER_SM: f64 = 4.0;
 pub struct Series {
     millis: u64,
     sum: u128,
-    /// The least and the greatest value.
-    range: Option<(f64, f64)>,
+    /// The least and the greatest value, once `millis` is above 0.
+    min: f64,
+    max: f64,
 }
 
 /// Makes `range` include `other`.
@@ -37,7 +38,8 @@ impl Series {
         self.merge(&Self {
             millis,
             sum: parts.saturating_mul(millis.into()),
-            range: Some((value, value)),
+            min: value,
+            max: value,
         });
     }
 
@@ -50,9 +52,18 @@ impl Series {
 
     #[inline]
     pub fn merge(&mut self, other: &Self) {
+        if self.millis == 0 || other.millis > 0 && other.min < self.min {
+            self.min = other.min;
+        }
+        if other.max > self.max {
+            self.max = other.max;
+        }
         self.millis = self.millis.saturating_add(other.millis);
         self.sum = self.sum.saturating_add(other.sum);
-        widen(&mut self.range, other.range);
+    }
+
+    fn range(&self) -> Option<(f64, f64)> {
+        (self.millis > 0).then_some((self.min, self.max))
     }
 
     pub fn seconds(&self) -> f64 {
@@ -61,16 +72,16 @@ impl Series {
 
     pub fn mean(&self) -> Option<f64> {
         let mean = self.sum as f64 / self.millis as f64 / PARTS;
-        self.range.map(|(min, max)| mean.max(min).min(max))
+        self.range().map(|(min, max)| mean.max(min).min(max))
     }
 
     pub fn max(&self) -> Option<f64> {
-        self.range.map(|(_, max)| max)
+        self.range().map(|(_, max)| max)
     }
 
     /// The sum of values times their hours.
     pub fn hours(&self) -> Option<f64> {
-        self.range.map(|_| self.sum as f64 / PARTS / 3.6e6)
+        self.range().map(|_| self.sum as f64 / PARTS / 3.6e6)
     }
 }
 
@@ -78,9 +89,16 @@ impl Series {
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Histogram {
     pub series: Series,
-    /// The bins that are in use, in order, and the milliseconds in each.
-    bins: Vec<u32>,
-    millis: Vec<u64>,
+    /// The bins that are in use, in order.
+    bins: Vec<Bin>,
+}
+
+/// It has no padding, as each of thousands of GPUs may have hundreds.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+#[repr(C, packed(4))]
+struct Bin {
+    number: u32,
+    millis: u64,
 }
 
 impl Histogram {
@@ -91,42 +109,48 @@ impl Histogram {
     }
 
     #[inline]
-    fn count(&mut self, bin: u32, millis: u64) {
+    fn count(&mut self, number: u32, millis: u64) {
         // Once a run of bins is full, a bin's place follows from its number.
-        let guess = bin.wrapping_sub(self.bins.first().copied().unwrap_or(0)) as usize;
+        let guess = number.wrapping_sub(self.bins.first().map_or(0, |first| first.number)) as usize;
         let place = match self.bins.get(guess) {
-            Some(&found) if found == bin => guess,
-            _ => self.bins.binary_search(&bin).unwrap_or_else(|place| {
-                self.bins.insert(place, bin);
-                self.millis.insert(place, 0);
-                place
-            }),
+            Some(found) if found.number == number => guess,
+            _ => self
+                .bins
+                .binary_search_by_key(&number, |bin| bin.number)
+                .unwrap_or_else(|place| {
+                    self.bins.insert(place, Bin { number, millis: 0 });
+                    place
+                }),
         };
-        if let Some(total) = self.millis.get_mut(place) {
-            *total = total.saturating_add(millis);
+        if let Some(bin) = self.bins.get_mut(place) {
+            bin.millis = bin.millis.saturating_add(millis);
         }
     }
 
     pub fn merge(&mut self, other: &Self) {
         self.series.merge(&other.series);
-        for (&bin, &millis) in other.bins.iter().zip(&other.millis) {
-            self.count(bin, millis);
+        if self.bins.is_empty() {
+            return self.bins.clone_from(&other.bins);
         }
+        other
+            .bins
+            .iter()
+            .for_each(|bin| self.count(bin.number, bin.millis));
     }
 
     /// By nearest rank: the least value at or below which lies `percent` of the time.
     pub fn percentile(&self, percent: u8) -> Option<f64> {
         let (rank, mut below) = (u128::from(self.series.millis) * u128::from(percent), 0);
-        let (&bin, _) = self.bins.iter().zip(&self.millis).find(|&(_, &millis)| {
-            below += u128::from(millis) * 100;
+        let bin = self.bins.iter().find(|bin| {
+            below += u128::from(bin.millis) * 100;
             below >= rank
         })?;
-        let (min, max) = self.series.range?;
-        Some((f64::from(bin) / BINS_PER_SM).max(min).min(max))
+        let (min, max) = self.series.range()?;
+        Some((f64::from(bin.number) / BINS_PER_SM).max(min).min(max))
     }
 
     #[inline]
     pub(crate) fn heap_bytes(&self) -> usize {
-        self.bins.capacity() * 4 + self.millis.capacity() * 8
+        self.bins.capacity() * size_of::<Bin>()
     }
 }

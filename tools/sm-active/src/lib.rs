@@ -20,8 +20,7 @@ pub fn run() -> Result<()> {
     let mut watches = Vec::from_iter(options.process.as_ref().map(Watch::Ended));
     watches.extend(options.log.is_none().then_some(Watch::OutputClosed));
     let mut printer = Printer::open(&options)?;
-    let mut monitor =
-        Monitor::open_with(&options.common.gpus, &options.plan, options.without_source)?;
+    let mut monitor = Monitor::open(&options.common.gpus, &options.plan, options.without_source)?;
     monitor.follow(options.jobs.clone(), options.cuts);
     os::catch_signals()?;
 

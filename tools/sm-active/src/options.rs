@@ -7,10 +7,10 @@ use gputools_core::cli::{Args, Common, Tool, one_of};
 use gputools_core::os::Process;
 use gputools_core::record::{Field, LogFile};
 use gputools_core::units::{FOREVER, parse_count};
-use gputools_core::{Error, Result};
-use gputools_gpu::activity::{Extra, Plan, Source, WithoutSource, parse_window};
+use gputools_core::{Error, Key, Keys, Result, Role};
+use gputools_gpu::activity::{Plan, Source, WithoutSource, parse_window};
 
-use crate::fields::{self, FIELDS, Get, INTERVAL, MAY_BE_TAGS, SOURCES};
+use crate::fields::{FIELDS, MAY_BE_TAGS, OF_ALLOCATIONS, OF_HOLDERS, SOURCES};
 
 const TOOL: Tool = Tool {
     name: "sm-active",
@@ -45,7 +45,7 @@ pub struct Options {
     pub tags: Vec<(String, String)>,
     pub plan: Plan,
     pub without_source: WithoutSource,
-    pub fields: Vec<&'static Field<Get>>,
+    pub fields: Vec<&'static Field<Key>>,
     pub common: Common,
 }
 
@@ -60,8 +60,8 @@ fn parse_tag(text: &str, earlier: &[(String, String)]) -> Result<(String, String
         _ if !is_word => Err("a key is a letter, and then letters, digits or _".into()),
         _ if FIELDS
             .iter()
+            .filter(|field| !MAY_BE_TAGS.has(field.get))
             .map(|field| field.name)
-            .filter(|name| !MAY_BE_TAGS.contains(name))
             .chain(RESERVED)
             .any(is_it) =>
         {
@@ -74,7 +74,7 @@ fn parse_tag(text: &str, earlier: &[(String, String)]) -> Result<(String, String
 
 impl Options {
     pub fn read() -> Result<Self> {
-        let mut args = Args::new(&TOOL, FIELDS);
+        let mut args = Args::new(&TOOL, &FIELDS);
         let (mut interval, mut count, mut total, mut pid) = (None, None, None, None);
         let (mut source, mut dcgm, mut log) = (None, Default::default(), None);
         let (mut tags, mut jobs, mut cuts) = (Vec::new(), None, false);
@@ -102,28 +102,28 @@ impl Options {
         }
         let keys: Vec<String> = tags.iter().map(|(key, _)| key.clone()).collect();
         let implied = [
-            (jobs.is_some() || cuts, &["processes", "user", "job"][..]),
-            (
-                jobs.is_some(),
-                &["allocated", "account", "partition", "array", "task"],
-            ),
-            (cuts, &[INTERVAL]),
+            (jobs.is_some() || cuts, OF_HOLDERS),
+            (jobs.is_some(), OF_ALLOCATIONS),
+            (cuts, Keys::of(&[Key::Interval])),
         ];
         let implied = implied.into_iter().filter(|&(is_implied, _)| is_implied);
-        let implied: Vec<_> = implied.flat_map(|(_, names)| names).copied().collect();
-        let fields = common.fields_with(FIELDS, &implied, &keys)?;
+        let implied: Vec<_> = implied
+            .flat_map(|(_, keys)| keys.iter().map(Key::name))
+            .collect();
+        let fields = common.fields_with(&FIELDS, &implied, &keys)?;
         let find = |pid| {
             Process::find(pid).ok_or_else(|| Error::failed(format!("--pid {pid}: no such process")))
         };
-        let mut extras = fields::extras(&fields);
-        let needs_counters = fields.iter().any(|field| field.name == "active")
-            || extras.iter().any(|extra| extra.needs_counters());
-        let without_source = match extras.iter().any(|extra| extra.is_plain_reading()) {
+        let printed: Keys = fields.iter().map(|field| field.get).collect();
+        let needs_counters = printed.iter().any(|key| key.role() == Role::Counter);
+        let without_source = match printed
+            .iter()
+            .any(|key| key.role() == Role::Sensor || Keys::OF_HOLDERS.has(key))
+        {
             _ if !needs_counters || source == Some(Source::Sensors) => WithoutSource::Accept,
             true => WithoutSource::Report,
             false => WithoutSource::Refuse,
         };
-        extras.extend(cuts.then_some(Extra::Holders));
         let once = interval.is_none() && total.is_none() && pid.is_none();
         Ok(Self {
             interval: interval.unwrap_or(Duration::from_secs(1)),
@@ -138,7 +138,7 @@ impl Options {
             plan: Plan {
                 source,
                 dcgm,
-                extras,
+                keys: if cuts { printed | OF_HOLDERS } else { printed },
                 timeout: common.timeout,
             },
             fields,

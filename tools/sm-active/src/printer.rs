@@ -1,11 +1,10 @@
 //! Writes rows as records, to standard output or to a log.
 
-use gputools_core::record::{LogFile, Output, Writer, record};
+use gputools_core::record::{LogFile, Output, Writer};
 use gputools_core::units::FOREVER;
-use gputools_core::{Result, Status, os};
+use gputools_core::{Key, Result, Status, os};
 use gputools_gpu::activity::Row;
 
-use crate::fields::INTERVAL;
 use crate::options::Options;
 
 pub struct Printer<'a> {
@@ -66,12 +65,14 @@ impl<'a> Printer<'a> {
             ..
         } = self.options;
         for row in rows {
-            let mut record = record(fields, row);
-            for (_, value) in record.iter_mut().filter(|(key, _)| *key == INTERVAL) {
-                *value = Some(*interval)
+            let value = |key| match key {
+                Key::Interval => Some(*interval)
                     .filter(|&interval| *cuts && interval != FOREVER)
-                    .into();
-            }
+                    .into(),
+                key => row.value(key),
+            };
+            let mut record =
+                Vec::from_iter(fields.iter().map(|field| (field.name, value(field.get))));
             record.extend(
                 tags.iter()
                     .map(|(key, value)| (&**key, value.as_str().into())),

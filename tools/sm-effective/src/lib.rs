@@ -14,9 +14,10 @@ pub fn run() -> Result<()> {
     let options = Options::read()?;
     let (gpus, mut outputs) = (&options.common.gpus, Outputs::new(&options)?);
     let local = LocalCounts::new(gpus, options.common.timeout);
+    let figures = outputs.figures;
     let tally = options
         .logs
-        .read_in_parts(gpus, &|device| local.find(device), &mut outputs)?;
+        .read(gpus, figures, &|device| local.find(device), &mut outputs)?;
     outputs.finish()?;
     tally.judge(gpus)
 }

@@ -55,8 +55,7 @@ impl Options {
                 _ => return Err(args.unknown_option()),
             }
         }
-        let mut common = args.finish();
-        common.add_units(fields::PASSED_THROUGH);
+        let common = args.finish();
         let prometheus = common.own_format.is_some();
         if summary && every.is_some() {
             return Err(Error::usage("--summary does not go with --every"));

@@ -1,8 +1,9 @@
 //! One workload's readings, less its long rests.
 
-use gputools_stats::{Account, Extent, Sample, Series};
+use gputools_core::{IDLE_SMS, Key, Reading};
+use gputools_stats::{Account, Extent, Series, Terms};
 
-/// A GPU that is idle for so many seconds on end is resting, which is no part of a workload.
+/// A GPU that is idle for so many seconds in a row is resting, which is no part of a workload.
 const LEAST_REST: f64 = 60.0;
 /// Below this `busy`, even sixteen copies can take turns without waiting.
 const LEAST_BUSY: f64 = 0.05;
@@ -48,17 +49,17 @@ pub struct Work {
 
 impl History {
     /// The extent must be one that counts.
-    pub fn add(&mut self, sample: &Sample, extent: Extent) {
+    pub fn add(&mut self, reading: &Reading, extent: Extent) {
         let (start, end) = extent.span().unzip();
         match end.zip(self.latest_end) {
             Some((end, latest)) if end < latest => self.steps_back += 1,
             Some(_) => self.steps_forward += 1,
             None => {}
         }
-        if sample.is_idle == Some(true) {
-            self.pause.all.add(sample, extent);
-            if sample.busy >= Some(LEAST_BUSY) {
-                self.pause.thin.add(sample, extent);
+        if reading.is_idle(IDLE_SMS) == Some(true) {
+            self.pause.all.add(reading, extent, &Terms::default());
+            if reading.get(Key::Busy) >= Some(LEAST_BUSY) {
+                self.pause.thin.add(reading, extent, &Terms::default());
             }
             self.pause.start = self.pause.start.or(start);
         } else {
@@ -76,7 +77,7 @@ impl History {
                 } else {
                     self.work.seconds()
                 });
-            self.work.add(sample, extent);
+            self.work.add(reading, extent, &Terms::default());
         }
         self.latest_end = end;
     }
@@ -117,7 +118,9 @@ impl History {
         let work = thin
             .filter(|_| self.idle_start.is_none())
             .unwrap_or(&self.work);
-        let thin_busy = thin.and_then(|thin| thin.busy().mean()).unwrap_or(0.0);
+        let thin_busy = thin
+            .and_then(|thin| thin.of(Key::Busy).mean())
+            .unwrap_or(0.0);
         let mean = |series: Series| {
             series
                 .mean()
@@ -126,8 +129,8 @@ impl History {
         let active = work.active().map(|mean| mean.min(1.0));
         (active > Some(0.0) || self.idle_start.is_some()).then(|| Work {
             active: active.filter(|&mean| mean > 0.0),
-            busy: mean(work.busy()).map(|busy| busy.max(thin_busy)),
-            dram: mean(work.dram()),
+            busy: mean(work.of(Key::Busy)).map(|busy| busy.max(thin_busy)),
+            dram: mean(work.of(Key::Dram)),
             memory_peak: work.memory_peak(),
             idle_start: self.idle_start.unwrap_or(0.0) / work.seconds(),
             // Rotated parts of a log step back once each.
@@ -154,14 +157,15 @@ mod tests {
     fn work(stretches: &[(f64, u64)], longest: u64, random: &mut fastrand::Rng) -> Work {
         let (mut history, mut time) = (History::default(), 0);
         for &(active, seconds) in stretches {
-            let mut sample = Sample::default();
-            (sample.sms, sample.active, sample.busy) = (Some(100), Some(active), Some(active));
-            sample.is_idle = Some(active == 0.0);
+            let mut reading = Reading::default();
+            reading.sms = Some(100);
+            reading.set(Key::Active, Some(active));
+            reading.set(Key::Busy, Some(active));
             let end = time + seconds * 1000;
             while time < end {
                 let start = time;
                 time = end.min(start + random.u64(1..=longest * 1000));
-                history.add(&sample, Extent::Dated((start, time)));
+                history.add(&reading, Extent::Dated((start, time)));
             }
         }
         history.finish().unwrap()

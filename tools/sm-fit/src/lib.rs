@@ -28,9 +28,12 @@ pub fn run() -> Result<()> {
     };
     let fields = common.fields_beside(FIELDS, &keys)?;
     let local = LocalCounts::new(&common.gpus, common.timeout);
-    let tally = options
-        .logs
-        .read(&common.gpus, &|device| local.find(device), &mut workloads)?;
+    let tally = options.logs.read(
+        &common.gpus,
+        workloads::FIGURES,
+        &|device| local.find(device),
+        &mut workloads.stage,
+    )?;
     tally.judge(&common.gpus)?;
     let workloads = workloads.finish(tally.has_readings())?;
     let (mut writer, mut notes) = (common.writer(Output::stdout()?), Notes::default());

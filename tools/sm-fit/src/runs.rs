@@ -24,8 +24,8 @@ impl Runs {
                 *latest = Time::from_millis(start).map(|time| (time.to_string(), end))
             }
             // A reading with no figures goes on with the run before it.
-            (None, Some((_, last_end))) if entry.extent == Extent::Outage => {
-                *last_end = last_end.saturating_add(entry.window.unwrap_or(0))
+            (None, Some((_, last_end))) if matches!(entry.extent, Extent::Outage(_)) => {
+                *last_end = last_end.saturating_add(entry.reading.window.unwrap_or(0))
             }
             (None, _) => {}
         }

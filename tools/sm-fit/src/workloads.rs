@@ -3,12 +3,10 @@
 use std::sync::Arc;
 
 use gputools_core::card::Device;
-use gputools_core::os::{self, Complaints};
 use gputools_core::record::Value;
 use gputools_core::units::Bytes;
-use gputools_core::{Error, Result};
-use gputools_log::{Problem, Reading, Rejection, Sink};
-use gputools_stats::{Entry, Extent, Filter, Groups, Key, Selection, Stage};
+use gputools_core::{Error, Key, Keys, Result, Role, os};
+use gputools_stats::{Consumer, Entry, Extent, Filter, Groups, Names, Selection, Stage};
 
 use crate::estimate::Needs;
 use crate::history::History;
@@ -21,13 +19,22 @@ const LEAST_MEMORY: f64 = 1e6;
 const LONG_IDLE_START: f64 = 0.2;
 /// A workload is known only if this share of its log's time has figures.
 const LEAST_KNOWN: f64 = 0.9;
-/// The keys that are read in front of those of `--by`.
-const OWN_KEYS: [&str; 7] = ["name", "others", "run", "sm_limit", "user", "job", "pod"];
+pub const FIGURES: Keys = Keys::of(&[
+    Key::Busy,
+    Key::Dram,
+    Key::MemoryUsed,
+    Key::MemoryTotal,
+    Key::MemoryFree,
+]);
+/// The keys that tell who holds a GPU.
+const HOLDERS: Keys = Keys::in_roles(&[Role::Holder]);
+/// The keys that are read in front of the holders, and of those of `--by`.
+const OWN_KEYS: [&str; 4] = ["name", "others", "run", "sm_limit"];
 
 #[derive(Clone)]
 pub struct Workload {
     /// The values of `--by` or else its run, and then the GPU's names.
-    key: Arc<Key>,
+    key: Arc<Names>,
     by: usize,
     pub uuid: String,
     pub needs: Needs,
@@ -67,8 +74,8 @@ struct Gathered {
     any_memory: Option<Bytes>,
     /// The peak of the readings whose memory is known to be the workload's own.
     own_memory: Option<Bytes>,
-    /// The first user, job and pod.
-    holders: [String; 3],
+    /// The first name under each of [`HOLDERS`].
+    holders: Vec<String>,
     is_mixed: bool,
     had_company: bool,
     sm_limit: Option<u32>,
@@ -89,7 +96,7 @@ fn credible(bytes: Option<f64>) -> Option<Bytes> {
 }
 
 /// The workloads so far.
-struct Gatherer {
+pub struct Gatherer {
     /// How many keys `--by` has.
     by: usize,
     splits_runs: bool,
@@ -97,77 +104,83 @@ struct Gatherer {
     workloads: Groups<Gathered>,
 }
 
-fn gather(gatherer: &mut Gatherer, entry: &Entry<'_>) -> Result<()> {
-    let mut values = entry.values();
-    let [card, others, run, sm_limit, holders @ ..] =
-        OWN_KEYS.map(|_| values.next().filter(|&value| value != "NA"));
-    let values = values.take(gatherer.by);
-    // Such as the time in which no job held the GPU.
-    if values.clone().any(str::is_empty) || entry.extent == Extent::Outside {
-        return Ok(());
-    }
-    let run = match (run, others) {
-        (None, Some(_)) => gatherer.runs.unnamed(entry)?,
-        _ => run,
-    };
-    let of_run = gatherer.splits_runs.then(|| run.unwrap_or("NA"));
-    let names: Vec<&str> = values
-        .chain(of_run)
-        .chain(entry.first_names().names())
-        .collect();
-    let workload = gatherer.workloads.entry(&names, entry.sample.sms)?;
-    if workload.run.as_deref() != run {
-        workload.history.turn_to(run.is_some());
-        workload.run = run.map(String::from);
-    }
-    workload.sm_limit = workload
-        .sm_limit
-        .or(sm_limit.and_then(|sms| sms.parse().ok()));
-    match entry.extent {
-        Extent::Outage => workload.unknown += entry.window.unwrap_or(1000) as f64,
-        extent if extent.millis().is_some() => {
-            workload.known += entry.window.unwrap_or(1000) as f64
+impl Consumer for Gatherer {
+    fn take(&mut self, entry: &Entry<'_>) -> Result<()> {
+        let mut values = entry.labels.values();
+        let [card, others, run, sm_limit] =
+            OWN_KEYS.map(|_| values.next().filter(|&value| value != "NA"));
+        let holders = values.clone().take(HOLDERS.iter().count());
+        let values = values.skip(HOLDERS.iter().count()).take(self.by);
+        // Such as the time in which no job held the GPU.
+        if values.clone().any(str::is_empty) || entry.extent == Extent::Outside {
+            return Ok(());
         }
-        _ => {}
-    }
-    // sm-time writes `others` beside the command's own memory.
-    let others = others.and_then(|count| count.parse::<f64>().ok());
-    let mut is_own = others.is_some();
-    workload.had_company |= others > Some(0.0);
-    for (first, name) in workload.holders.iter_mut().zip(holders) {
-        let Some(name) = name.filter(|name| !name.is_empty()) else {
-            continue;
+        let run = match (run, others) {
+            (None, Some(_)) => self.runs.unnamed(entry)?,
+            _ => run,
         };
-        if first.is_empty() {
-            first.push_str(name);
+        let of_run = self.splits_runs.then(|| run.unwrap_or("NA"));
+        let names: Vec<&str> = values
+            .chain(of_run)
+            .chain(entry.first_names().names())
+            .collect();
+        let workload = self.workloads.entry(&names, entry.reading.sms)?;
+        if workload.run.as_deref() != run {
+            workload.history.turn_to(run.is_some());
+            workload.run = run.map(String::from);
         }
-        workload.is_mixed |= name != first;
-        workload.had_company |= name.contains(',');
-        is_own = true;
+        workload.sm_limit = workload
+            .sm_limit
+            .or(sm_limit.and_then(|sms| sms.parse().ok()));
+        match entry.extent {
+            Extent::Outage(_) => workload.unknown += entry.reading.window.unwrap_or(1000) as f64,
+            extent if extent.millis().is_some() => {
+                workload.known += entry.reading.window.unwrap_or(1000) as f64
+            }
+            _ => {}
+        }
+        // sm-time writes `others` beside the command's own memory.
+        let others = others.and_then(|count| count.parse::<f64>().ok());
+        let mut is_own = others.is_some();
+        workload.had_company |= others > Some(0.0);
+        workload
+            .holders
+            .resize(HOLDERS.iter().count(), String::new());
+        for (first, name) in workload
+            .holders
+            .iter_mut()
+            .zip(holders)
+            .filter(|(_, name)| !matches!(*name, "" | "NA"))
+        {
+            if first.is_empty() {
+                first.push_str(name);
+            }
+            workload.is_mixed |= name != first;
+            workload.had_company |= name.contains(',');
+            is_own = true;
+        }
+        let memory = credible(entry.reading.get(Key::MemoryUsed));
+        workload.any_memory = workload.any_memory.max(memory);
+        workload.own_memory = workload.own_memory.max(memory.filter(|_| is_own));
+        if entry.extent.millis().is_some() {
+            workload.history.add(entry.reading, entry.extent);
+        }
+        if workload.uuid.is_empty() {
+            workload.uuid.push_str(entry.uuid());
+        }
+        if workload.card.is_none() {
+            workload.card = card.map(String::from);
+        }
+        let memory_total = credible(entry.reading.get(Key::MemoryTotal));
+        workload.memory_total = memory_total.or(workload.memory_total);
+        Ok(())
     }
-    let memory = credible(entry.sample.memory_used);
-    workload.any_memory = workload.any_memory.max(memory);
-    workload.own_memory = workload.own_memory.max(memory.filter(|_| is_own));
-    if entry.extent.millis().is_some() {
-        workload.history.add(entry.sample, entry.extent);
-    }
-    if workload.uuid.is_empty() {
-        workload.uuid.push_str(entry.uuid());
-    }
-    if workload.card.is_none() {
-        workload.card = card.map(String::from);
-    }
-    let memory_total = credible(entry.sample.memory_total);
-    workload.memory_total = memory_total.or(workload.memory_total);
-    Ok(())
 }
 
 pub struct Workloads<'a> {
     by: &'a [String],
-    stage: Stage,
+    pub stage: Stage<Gatherer>,
     filter: &'a Filter,
-    gatherer: Gatherer,
-    complaints: Complaints,
 }
 
 impl<'a> Workloads<'a> {
@@ -175,25 +188,28 @@ impl<'a> Workloads<'a> {
         let (by, filter) = (&options.by, &options.filter);
         let (since, until) = (filter.since, filter.until()?);
         let of_conditions = filter.conditions.iter().map(|(key, _)| key);
-        let keys = OWN_KEYS.map(String::from).into_iter();
+        let keys = OWN_KEYS
+            .into_iter()
+            .chain(HOLDERS.iter().map(Key::name))
+            .map(String::from);
         Ok(Self {
-            stage: Stage::new(Selection {
-                keys: keys
-                    .chain(by.iter().chain(of_conditions).cloned())
-                    .collect(),
-                conditions: filter.conditions.clone(),
-                needs_time: since.or(until).is_some(),
-                since,
-                until,
-                ..Selection::default()
-            }),
-            gatherer: Gatherer {
-                by: by.len(),
-                splits_runs: options.splits_runs,
-                runs: Runs::default(),
-                workloads: Groups::default(),
-            },
-            complaints: Complaints::default(),
+            stage: Stage::new(
+                Selection {
+                    keys: keys
+                        .chain(by.iter().chain(of_conditions).cloned())
+                        .collect(),
+                    conditions: filter.conditions.clone(),
+                    since,
+                    until,
+                    ..Selection::default()
+                },
+                Gatherer {
+                    by: by.len(),
+                    splits_runs: options.splits_runs,
+                    runs: Runs::default(),
+                    workloads: Groups::default(),
+                },
+            ),
             by,
             filter,
         })
@@ -201,9 +217,7 @@ impl<'a> Workloads<'a> {
 
     /// The workloads that did any work, sorted.
     pub fn finish(mut self, has_readings: bool) -> Result<Vec<Workload>> {
-        self.complaints.finish();
-        self.stage
-            .finish(&mut |entry| gather(&mut self.gatherer, entry))?;
+        let notes = self.stage.finish()?;
         for key in self.stage.unseen().filter(|_| has_readings) {
             let option = match self.filter.conditions.iter().any(|(own, _)| own == key) {
                 true => "--where",
@@ -214,9 +228,9 @@ impl<'a> Workloads<'a> {
                 "{option} '{key}': no such key in the input"
             )));
         }
-        self.stage.notes().iter().for_each(os::warn);
-        let splits_runs = self.gatherer.splits_runs;
-        let workload = |(key, gathered): (&Arc<Key>, &mut Gathered)| {
+        notes.iter().for_each(os::warn);
+        let splits_runs = self.stage.consumer.splits_runs;
+        let workload = |(key, gathered): (&Arc<Names>, &mut Gathered)| {
             let work = gathered.history.finish()?;
             let in_work = credible(work.memory_peak.map(|bytes| bytes as f64));
             let memory = in_work.max(
@@ -253,22 +267,12 @@ impl<'a> Workloads<'a> {
             })
         };
         Ok(self
-            .gatherer
+            .stage
+            .consumer
             .workloads
             .sorted()
             .into_iter()
             .filter_map(workload)
             .collect())
-    }
-}
-
-impl Sink for Workloads<'_> {
-    fn reading(&mut self, reading: &mut Reading<'_>) -> Result<(), Rejection> {
-        self.stage
-            .add(reading, &mut |entry| gather(&mut self.gatherer, entry))
-    }
-
-    fn problem(&mut self, problem: Problem) {
-        problem.tell(&mut self.complaints);
     }
 }

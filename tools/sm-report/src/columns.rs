@@ -2,7 +2,8 @@
 
 use gputools_core::Result;
 use gputools_core::record::{Field, Pair, Unit, Value};
-use gputools_stats::fleet::{Fleet, Row, Span};
+use gputools_stats::Span;
+use gputools_stats::fleet::{Fleet, Row};
 
 use crate::fields::{FIELDS, Get, figure};
 use crate::options::Options;

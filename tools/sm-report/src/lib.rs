@@ -5,12 +5,10 @@ mod fields;
 mod html;
 mod options;
 
-use gputools_core::os::{self, Complaints};
 use gputools_core::record::{Format, Output};
-use gputools_core::{Error, Result};
+use gputools_core::{Error, Result, os};
 use gputools_gpu::LocalCounts;
-use gputools_log::{Problem, Reading, Rejection, Sink, Split};
-use gputools_stats::fleet::{Batch, Fleet};
+use gputools_stats::fleet::Fleet;
 
 use columns::{Columns, sorted_rows};
 use options::Options;
@@ -19,21 +17,14 @@ pub fn run() -> Result<()> {
     let options = Options::read()?;
     let (common, plan) = (&options.common, &options.plan);
     let local = LocalCounts::new(&common.gpus, common.timeout);
-    let mut reader = Reader {
-        fleet: Fleet::with_prices(plan, &options.prices),
-        complaints: Complaints::default(),
-    };
-    let tally =
-        options
-            .logs
-            .read_in_parts(&common.gpus, &|device| local.find(device), &mut reader)?;
-    let Reader {
-        mut fleet,
-        complaints,
-    } = reader;
-    complaints.finish();
-    fleet.finish()?;
-    let (mut notes, is_read) = (fleet.notes(), tally.judge(&common.gpus));
+    let mut fleet = Fleet::of(plan);
+    let tally = options.logs.read(
+        &common.gpus,
+        options.figures,
+        &|device| local.find(device),
+        &mut fleet,
+    )?;
+    let (mut notes, is_read) = (fleet.close()?, tally.judge(&common.gpus));
     let is_asked = |key: &&str| {
         options
             .by
@@ -76,46 +67,5 @@ pub fn run() -> Result<()> {
             "no reading in the input fits --since, --until and --where",
         )),
         false => Ok(()),
-    }
-}
-
-struct Reader<'a> {
-    fleet: Fleet<'a>,
-    complaints: Complaints,
-}
-
-impl Sink for Reader<'_> {
-    fn reading(&mut self, reading: &mut Reading<'_>) -> Result<(), Rejection> {
-        self.fleet.add(reading)
-    }
-
-    fn problem(&mut self, problem: Problem) {
-        problem.tell(&mut self.complaints);
-    }
-}
-
-impl Split for Reader<'_> {
-    type Part = Batch;
-
-    fn part_size(&self) -> Option<u64> {
-        Some(2 << 20)
-    }
-
-    /// Each reading that waits takes 64 bytes.
-    fn most_readings(&self) -> Option<u64> {
-        Some(1_200_000)
-    }
-
-    fn part(&self) -> Option<Batch> {
-        Some(self.fleet.batch())
-    }
-
-    #[inline]
-    fn add(&self, part: &mut Batch, reading: &mut Reading<'_>) -> bool {
-        part.add(reading).is_ok()
-    }
-
-    fn join(&mut self, part: Batch) -> Result<bool> {
-        self.fleet.join(part).map(|()| true)
     }
 }

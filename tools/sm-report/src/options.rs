@@ -3,12 +3,12 @@
 use gputools_core::cli::{Args, Common, Tool};
 use gputools_core::record::{Field, Format, Unit};
 use gputools_core::units::parse_keys;
-use gputools_core::{Result, os};
+use gputools_core::{IDLE_SMS, Keys, Result, os};
 use gputools_log::Logs;
-use gputools_stats::fleet::{Plan, Price};
-use gputools_stats::{Filter, IDLE_SMS};
+use gputools_stats::Filter;
+use gputools_stats::fleet::Plan;
 
-use crate::fields::{FIELDS, Get, MEANS};
+use crate::fields::{FIELDS, Get, figures};
 
 const TOOL: Tool = Tool {
     name: "sm-report",
@@ -33,19 +33,22 @@ Tell from logs how much GPU time was used, idle, or held idle, and by whom.
     gpu_option: true,
 };
 
-/// The groupings that the page needs beside the user's own: the total, the holders, the GPUs and the hosts.
-pub const PAGE_GROUPINGS: [&[&str]; 4] = [
-    &[],
-    &["job", "user", "account"],
-    &["host", "gpu", "name"],
-    &["host"],
+/// The groupings that the page needs beside the user's own: the total, the GPUs and the hosts.
+pub const PAGE_GROUPINGS: [&[&str]; 3] = [&[], &["host", "gpu", "name"], &["host"]];
+/// Those whose waste the page ranks, each with its title.
+pub const PAGE_RANKINGS: [(&str, &[&str]); 4] = [
+    ("User", &["user"]),
+    ("Account", &["account"]),
+    ("Job", &["job", "user"]),
+    ("GPU", &["host", "gpu"]),
 ];
 
 pub struct Options {
     pub logs: Logs,
     pub plan: Plan,
     pub by: Vec<String>,
-    pub prices: Vec<Price>,
+    /// The figures that have to be read.
+    pub figures: Keys,
     pub sort: Option<&'static Field<Get>>,
     /// Whether `--by`, `--every` or `--sort` is given.
     pub asks_for_rows: bool,
@@ -103,16 +106,15 @@ impl Options {
         implied.extend(["cost", "idle_cost"].iter().filter(|_| !prices.is_empty()));
         implied.extend(["busy", "unused_hours"].iter().filter(|_| is_page));
         let fields = common.fields_with(FIELDS, &implied, &by)?;
-        groupings.extend(
-            PAGE_GROUPINGS
-                .iter()
-                .filter(|_| is_page)
-                .map(|keys| keys.iter().map(|&key| key.into()).collect()),
-        );
-        // The page reads the utilization in any case.
-        let needs_means =
-            |field: &&Field<Get>| MEANS.contains(&field.name) && !(is_page && field.name == "busy");
-        let wants_means = fields.iter().chain(&sort).any(needs_means);
+        let for_page =
+            |keys: &[&str]| is_page.then(|| keys.iter().map(|&key| key.into()).collect());
+        groupings.extend(PAGE_GROUPINGS.into_iter().filter_map(for_page));
+        let names = fields
+            .iter()
+            .chain(&sort)
+            .map(|field| field.name)
+            .chain(is_page.then_some("energy"));
+        let figures = names.map(figures).fold(Plan::FIGURES, |all, own| all | own);
         let plan = Plan {
             groupings,
             every,
@@ -120,14 +122,18 @@ impl Options {
             until: filter.until()?,
             conditions: filter.conditions,
             idle,
-            wants_means,
-            wants_lanes: is_page,
+            rankings: PAGE_RANKINGS
+                .into_iter()
+                .filter_map(|(_, keys)| for_page(keys))
+                .collect(),
+            prices,
+            wants_histories: is_page,
         };
         Ok(Self {
             logs,
             plan,
             by,
-            prices,
+            figures,
             sort,
             asks_for_rows,
             fields,

@@ -1,7 +1,7 @@
 //! What is likely to have held a command back, judged from the GPU's first work to its last.
 
-use gputools_core::units::Ratio;
-use gputools_gpu::activity::{Reading, Throttle};
+use gputools_core::card::Throttle;
+use gputools_core::{Key, Reading};
 use gputools_run::HOST_BOUND;
 use gputools_stats::Series;
 
@@ -21,12 +21,15 @@ struct Means {
 
 impl Means {
     fn of(reading: &Reading, millis: u64) -> Self {
-        let pipes = [reading.tensor, reading.fp16, reading.fp32, reading.fp64];
-        let pipe = pipes.into_iter().flatten().map(Ratio::get).reduce(f64::max);
+        let pipes = [Key::Tensor, Key::Fp16, Key::Fp32, Key::Fp64];
+        let pipe = pipes
+            .into_iter()
+            .filter_map(|key| reading.get(key))
+            .reduce(f64::max);
         let mut means = Self::default();
-        means.busy.add_any(reading.busy.map(Ratio::get), millis);
-        means.active.add_any(reading.active.map(Ratio::get), millis);
-        means.dram.add_any(reading.dram.map(Ratio::get), millis);
+        means.busy.add_any(reading.get(Key::Busy), millis);
+        means.active.add_any(reading.get(Key::Active), millis);
+        means.dram.add_any(reading.get(Key::Dram), millis);
         means.pipe.add_any(pipe, millis);
         means
     }
@@ -95,7 +98,7 @@ impl Work {
                 .merge(&std::mem::replace(&mut self.latest, window));
         }
         self.throttle = reading
-            .throttle
+            .throttle()
             .map_or(self.throttle, |now| now.slowing(self.throttle));
     }
 

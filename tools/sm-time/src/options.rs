@@ -4,14 +4,14 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::time::Duration;
 
-use gputools_core::Result;
 use gputools_core::cli::{Args, Common, Tool};
 use gputools_core::record::{Field, Getter};
 use gputools_core::units::Time;
+use gputools_core::{Keys, Result};
 use gputools_gpu::activity::{Plan, parse_window};
 use gputools_run as run;
 
-use crate::fields::{EXTRAS, EXTRAS_OF_CAUSES, FIELDS, UsageRecord};
+use crate::fields::{CAUSES, FIELDS, LOGGED, UsageRecord};
 use crate::follower::Settings;
 
 const TOOL: Tool = Tool {
@@ -60,10 +60,14 @@ impl Options {
         let common = args.finish();
         let (fields, mut plan) = (
             common.fields(FIELDS, &[])?,
-            Plan::new(EXTRAS, dcgm, common.timeout),
+            Plan::new(
+                Keys::of(LOGGED).without(Keys::OF_HOLDERS),
+                dcgm,
+                common.timeout,
+            ),
         );
         if explains || fields.iter().any(|field| field.name == "bottleneck") {
-            plan.extras.extend(EXTRAS_OF_CAUSES);
+            plan.keys = plan.keys | CAUSES;
         }
         Ok(Self {
             settings: Settings {

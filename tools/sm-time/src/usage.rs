@@ -4,12 +4,12 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use gputools_core::Error;
-use gputools_core::units::{Bytes, Ratio};
+use gputools_core::units::Bytes;
 use gputools_gpu::Gpu;
 use gputools_gpu::activity::Row;
 use gputools_gpu::client::{Client, Holders, Kind};
 use gputools_run::Cap;
-use gputools_stats::{Account, Extent, Sample, Series};
+use gputools_stats::{Account, Extent, Series, Terms};
 
 use crate::bottleneck::{Verdict, Work};
 
@@ -51,7 +51,6 @@ pub struct Usage {
     /// Why the GPU has no SM activity.
     pub lack: Option<Error>,
     pub memory_peak: Option<Bytes>,
-    pub occupancy: Series,
     pub work: Work,
     /// The share of the SMs that MPS allows the command, if that is capped.
     mps_share: Option<f64>,
@@ -94,15 +93,13 @@ impl Usage {
             .extend(foreign.map(|client| client.pid));
     }
 
-    pub fn add_window(&mut self, row: &Row) {
-        let millis = (row.window.as_secs_f64() * 1e3).round() as u64;
-        self.sms = row.sms.or(self.sms);
-        self.lack.clone_from(&row.lack);
+    pub fn add_window(&mut self, Row { reading, lack, .. }: &Row) {
+        let millis = reading.window.unwrap_or(0);
+        self.sms = reading.sms.or(self.sms);
+        self.lack.clone_from(lack);
         self.account
-            .add(&Sample::of_row(row), Extent::Undated(millis));
-        self.occupancy
-            .add_any(row.reading.occupancy.map(Ratio::get), millis);
-        self.work.add(&row.reading, millis);
+            .add(reading, Extent::Undated(millis), &Terms::default());
+        self.work.add(reading, millis);
     }
 
     /// The SMs that an MPS cap allowed.

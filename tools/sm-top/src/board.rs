@@ -4,10 +4,9 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use gputools_core::{Error, Result};
-use gputools_gpu::activity::Throttle;
+use gputools_core::{Error, IDLE_SMS, Key, Reading, Result};
 use gputools_gpu::client::ProcessRow;
-use gputools_stats::{Groups, Key, Status};
+use gputools_stats::{Groups, Names, Status};
 
 pub const MOST_HISTORY: usize = 60;
 
@@ -41,42 +40,45 @@ impl State {
             .map_or("", |(_, word, _)| word)
     }
 
-    fn of(status: &Status) -> Self {
-        match (status.is_idle(), status.active, status.busy) {
+    fn of(reading: &Reading) -> Self {
+        match (
+            reading.is_idle(IDLE_SMS),
+            reading.get(Key::Active),
+            reading.get(Key::Busy),
+        ) {
             (None, ..) => Self::Down,
             (_, Some(active), Some(busy @ 0.5..)) if active < busy / 3.0 => Self::Thin,
             (Some(false), Some(_), _) => Self::Works,
             (Some(false), None, _) => Self::Busy,
-            _ if status.is_held() == Some(true) => Self::Held,
+            _ if reading.is_held() == Some(true) => Self::Held,
             _ => Self::Idle,
         }
     }
 }
 
-#[derive(Clone, Copy, Default)]
-pub struct Thermals {
-    pub celsius: Option<f64>,
-    pub throttle: Option<Throttle>,
-}
-
-impl Thermals {
-    /// Whether power, heat or the like has slowed the GPU. Idleness and an admin's clock settings do not count.
-    pub fn is_throttled(self) -> bool {
-        self.throttle
-            .is_some_and(|reasons| reasons.slowing(None).is_some())
-    }
-}
-
 #[derive(Clone, Default)]
 pub struct Gpu {
-    pub thermals: Thermals,
     pub status: Status,
     pub state: State,
     /// The recent values of `active`, from the oldest on.
     pub history: VecDeque<Option<f32>>,
 }
 
-pub type GpuRow = (Arc<Key>, Gpu);
+impl Gpu {
+    pub fn get(&self, key: Key) -> Option<f64> {
+        self.status.reading.get(key)
+    }
+
+    /// Whether power, heat or the like has slowed the GPU. Idleness and an admin's clock settings do not count.
+    pub fn is_throttled(&self) -> bool {
+        self.status
+            .reading
+            .throttle()
+            .is_some_and(|reasons| reasons.slowing(None).is_some())
+    }
+}
+
+pub type GpuRow = (Arc<Names>, Gpu);
 
 pub struct Picture {
     /// Sorted by name.
@@ -110,15 +112,14 @@ impl Board {
     }
 
     /// `names` are those under which the GPU first appeared.
-    pub fn put(&mut self, names: &[&str], status: Status, thermals: Thermals) -> Result<()> {
+    pub fn put(&mut self, names: &[&str], status: Status) -> Result<()> {
         let gpu = self.gpus.entry(names, None)?;
-        gpu.thermals = thermals;
         gpu.history
             .drain(..gpu.history.len().saturating_sub(MOST_HISTORY - 1));
         gpu.history
-            .push_back(status.active.map(|active| active as f32));
+            .push_back(status.reading.get(Key::Active).map(|active| active as f32));
         (gpu.state, gpu.status) = (
-            State::of(&status),
+            State::of(&status.reading),
             Status {
                 arrived: self.start.elapsed(),
                 ..status
@@ -132,7 +133,7 @@ impl Board {
     pub fn announce(&mut self, names: &[&str], status: Status) -> Result<()> {
         // A GPU that never gives a reading goes stale.
         let status = Status {
-            window: Some(1.0),
+            interval: Some(Duration::from_secs(1)),
             arrived: self.start.elapsed(),
             ..status
         };
@@ -154,22 +155,24 @@ impl Board {
         let gpus: Vec<_> = self.gpus.iter_mut().collect();
         // A file arrives all at once, so staleness is judged by its own times. That is not done for
         // live input, where a host's clock may be wrong.
-        let end = self
-            .ended
-            .and_then(|_| gpus.iter().filter_map(|(_, gpu)| gpu.status.time).max());
-        let row = |(key, gpu): (&Arc<Key>, &mut Gpu)| {
+        let end = self.ended.and_then(|_| {
+            gpus.iter()
+                .filter_map(|(_, gpu)| gpu.status.reading.time)
+                .max()
+        });
+        let row = |(key, gpu): (&Arc<Names>, &mut Gpu)| {
             let mut gpu = gpu.clone();
             let names = gpu.status.names.take().unwrap_or_else(|| key.clone());
             if gpu.status.is_stale(now) || gpu.status.is_stale_at(end) {
-                gpu.thermals = Thermals::default();
-                (gpu.state, gpu.status) = (
-                    State::Stale,
-                    Status {
-                        sms: gpu.status.sms,
-                        model: gpu.status.model,
-                        ..Status::default()
-                    },
-                );
+                // Only the card's size and model stay.
+                let Status { reading, texts, .. } = &mut gpu.status;
+                reading.clear_figures();
+                (reading.names_holder, gpu.state) = (None, State::Stale);
+                let others = Status::TEXT_KEYS
+                    .iter()
+                    .zip(texts)
+                    .filter(|(key, _)| *key != Key::Name);
+                others.for_each(|(_, text)| text.clear());
             }
             (names, gpu)
         };

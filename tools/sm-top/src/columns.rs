@@ -1,8 +1,8 @@
 //! The columns of the table of GPUs.
 
+use gputools_core::Key;
 use gputools_core::record::{Field, Unit};
 use gputools_core::text::printable;
-use gputools_stats::Status;
 use ratatui::layout::HorizontalAlignment::{self as Alignment, Left, Right};
 
 use crate::board::{Gpu, GpuRow, MOST_HISTORY, State};
@@ -42,25 +42,25 @@ const fn column(
 pub const COLUMNS: &[Field<Column>] = &[
     Field::shown("host", Unit::Text, "the machine's name, if there are several", column("HOST", Left, Width::Text(24), |(key, _), _| printable(short(key.name(0))).into())),
     Field::shown("gpu", Unit::Text, "the GPU's number", column("GPU", Right, Width::Text(12), |(key, _), _| printable(key.names().skip(1).find(|name| !name.is_empty()).unwrap_or("")).into())),
-    Field::shown("name", Unit::Text, "the GPU's model", column("MODEL", Left, Width::Text(12), |(_, gpu), width| model(&gpu.status.model, width))),
+    Field::shown("name", Unit::Text, "the GPU's model", column("MODEL", Left, Width::Text(12), |(_, gpu), width| model(gpu.status.text(Key::Name), width))),
     Field::shown("state", Unit::Text, "works, thin, busy, HELD, idle, down or stale, with ! if throttled", column("STATE", Left, Width::Text(6), |(_, gpu), _| state(gpu))),
-    Field::shown("bar", Unit::Ratio, "the busy SMs, out of all; or ~ for utilization", column("", Left, Width::Spare(6, 33), |(_, gpu), width| bar(&gpu.status, width))),
-    Field::shown("effective", Unit::Sms, "the same in figures", column("SMs", Right, Width::Fixed(7), |(_, gpu), _| out_of(gpu.status.effective(), gpu.status.sms.map(f64::from)))),
-    Field::shown("busy", Unit::Ratio, "what nvidia-smi calls utilization", column("SMI", Right, Width::Fixed(4), |(_, gpu), _| percent(gpu.status.busy))),
+    Field::shown("bar", Unit::Ratio, "the busy SMs, out of all; or ~ for utilization", column("", Left, Width::Spare(6, 33), |(_, gpu), width| bar(gpu, width))),
+    Field::shown("effective", Unit::Sms, "the same in figures", column("SMs", Right, Width::Fixed(7), |(_, gpu), _| out_of(gpu.status.reading.effective(), gpu.status.reading.sms.map(f64::from)))),
+    Field::shown("busy", Unit::Ratio, "what nvidia-smi calls utilization", column("SMI", Right, Width::Fixed(4), |(_, gpu), _| percent(gpu.get(Key::Busy)))),
     Field::shown("history", Unit::Ratio, "the busy SMs of the latest readings", column("RECENT", Right, Width::Spare(6, MOST_HISTORY), |(_, gpu), width| history(gpu, width))),
-    Field::shown("tensor", Unit::Ratio, "the fraction of time that the tensor cores worked", column("TENS", Right, Width::Fixed(4), |(_, gpu), _| percent(gpu.status.tensor))),
-    Field::shown("dram", Unit::Ratio, "the fraction of the memory bandwidth in use", column("DRAM", Right, Width::Fixed(4), |(_, gpu), _| percent(gpu.status.dram))),
-    Field::shown("memory", Unit::Bytes, "the GiB in use, out of all", column("GiB", Right, Width::Fixed(7), |(_, gpu), _| out_of(gibibytes(gpu.status.memory_used), gibibytes(gpu.status.memory_total)))),
-    Field::shown("power", Unit::Watts, "the mean power draw", column("WATT", Right, Width::Fixed(4), |(_, gpu), _| whole(gpu.status.power))),
-    Field::shown("temperature", Unit::Celsius, "the GPU's temperature", column("TEMP", Right, Width::Fixed(4), |(_, gpu), _| gpu.thermals.celsius.map_or("NA".into(), |celsius| format!("{celsius:.0}C")))),
+    Field::shown("tensor", Unit::Ratio, "the fraction of time that the tensor cores worked", column("TENS", Right, Width::Fixed(4), |(_, gpu), _| percent(gpu.get(Key::Tensor)))),
+    Field::shown("dram", Unit::Ratio, "the fraction of the memory bandwidth in use", column("DRAM", Right, Width::Fixed(4), |(_, gpu), _| percent(gpu.get(Key::Dram)))),
+    Field::shown("memory", Unit::Bytes, "the GiB in use, out of all", column("GiB", Right, Width::Fixed(7), |(_, gpu), _| out_of(gibibytes(gpu.get(Key::MemoryUsed)), gibibytes(gpu.get(Key::MemoryTotal))))),
+    Field::shown("power", Unit::Watts, "the mean power draw", column("WATT", Right, Width::Fixed(4), |(_, gpu), _| whole(gpu.get(Key::Power)))),
+    Field::shown("temperature", Unit::Celsius, "the GPU's temperature", column("TEMP", Right, Width::Fixed(4), |(_, gpu), _| gpu.get(Key::Temperature).map_or("NA".into(), |celsius| format!("{celsius:.0}C")))),
     Field::shown("user", Unit::Text, "who holds it", column("USER", Left, Width::Text(24), |(_, gpu), _| user(gpu))),
-    Field::shown("job", Unit::Text, "their jobs, if there is room", column("JOB", Left, Width::Text(16), |(_, gpu), _| printable(&gpu.status.job).into())),
-    Field::on_request("account", Unit::Text, "the accounts of the jobs that it is allocated to", column("ACCOUNT", Left, Width::Text(16), |(_, gpu), _| printable(&gpu.status.account).into())),
-    Field::on_request("throttle", Unit::Text, "the reasons for which the clock was held down", column("THROTTLE", Left, Width::Text(40), |(_, gpu), _| gpu.thermals.throttle.map_or("NA".into(), |reasons| reasons.to_string()))),
+    Field::shown("job", Unit::Text, "their jobs, if there is room", column("JOB", Left, Width::Text(16), |(_, gpu), _| printable(gpu.status.text(Key::Job)).into())),
+    Field::on_request("account", Unit::Text, "the accounts of the jobs that it is allocated to", column("ACCOUNT", Left, Width::Text(16), |(_, gpu), _| printable(gpu.status.text(Key::Account)).into())),
+    Field::on_request("throttle", Unit::Text, "the reasons for which the clock was held down", column("THROTTLE", Left, Width::Text(40), |(_, gpu), _| gpu.status.reading.throttle().map_or("NA".into(), |reasons| reasons.to_string()))),
 ];
 
 fn state(gpu: &Gpu) -> String {
-    let mark = if gpu.thermals.is_throttled() { "!" } else { "" };
+    let mark = if gpu.is_throttled() { "!" } else { "" };
     format!("{}{mark}", gpu.state.word())
 }
 
@@ -107,7 +107,7 @@ fn out_of(part: Option<f64>, all: Option<f64>) -> String {
 }
 
 fn user(gpu: &Gpu) -> String {
-    match (&*gpu.status.user, gpu.status.is_held()) {
+    match (gpu.status.text(Key::User), gpu.status.reading.is_held()) {
         ("", Some(false)) => String::new(),
         ("", _) if gpu.state == State::Stale => String::new(),
         ("", _) => "NA".into(),
@@ -116,9 +116,9 @@ fn user(gpu: &Gpu) -> String {
 }
 
 /// SM activity is solid, in eighths of a cell. Where there is only utilization, that is drawn in tildes.
-fn bar(status: &Status, width: usize) -> String {
-    let Some(share) = status.active else {
-        let cells = (status.busy.unwrap_or(0.0).min(1.0) * width as f64).ceil();
+fn bar(gpu: &Gpu, width: usize) -> String {
+    let Some(share) = gpu.get(Key::Active) else {
+        let cells = (gpu.get(Key::Busy).unwrap_or(0.0).min(1.0) * width as f64).ceil();
         return "~".repeat(cells as usize);
     };
     let eighths =

@@ -6,22 +6,23 @@ use std::time::{Duration, Instant};
 
 use gputools_core::card::Label;
 use gputools_core::cli::Common;
-use gputools_core::os::{self, Complaints, Wake};
-use gputools_core::{Error, Result};
-use gputools_gpu::activity::{Extra, LEAST_INTERVAL, Monitor, Plan, Row, Throttle, WithoutSource};
+use gputools_core::os::{self, Wake};
+use gputools_core::record::Value;
+use gputools_core::{Error, Key, Keys, Result};
+use gputools_gpu::activity::{LEAST_INTERVAL, Monitor, Plan, Row, WithoutSource};
 use gputools_gpu::client::ProcessTable;
 use gputools_gpu::{Gpu, LocalCounts, task};
-use gputools_log::{Finder, Pause, Problem, Reading, Rejection, Sink};
-use gputools_stats::{Latest, Sample, Status};
+use gputools_log::{Pause, Record, Rejection, Sink, Split};
+use gputools_stats::{Batch, Latest, Status};
 
-use crate::board::{Board, Thermals};
+use crate::board::Board;
 use crate::options::Source;
 
 #[rustfmt::skip]
-const EXTRAS: &[Extra] = &[
-    Extra::Sms, Extra::Busy, Extra::Tensor, Extra::Dram, Extra::MemoryUsed, Extra::MemoryTotal, Extra::Power, Extra::Holders,
-    Extra::Name, Extra::Temperature, Extra::Throttle,
-];
+const KEYS: Keys = Keys::of(&[
+    Key::Sms, Key::Name, Key::Busy, Key::Tensor, Key::Dram, Key::MemoryUsed, Key::MemoryTotal, Key::MemoryFree, Key::Power,
+    Key::Temperature, Key::Throttle, Key::Processes,
+]);
 
 /// How long a picture waits for the command lines of processes.
 const PATIENCE: Duration = Duration::from_millis(2);
@@ -42,9 +43,9 @@ impl Feed {
                 dcgm,
                 jobs,
             } => {
-                let mut monitor = Monitor::open_with(
+                let mut monitor = Monitor::open(
                     &gpus,
-                    &Plan::new(EXTRAS, dcgm, timeout),
+                    &Plan::new(KEYS, dcgm, timeout),
                     WithoutSource::Accept,
                 )?;
                 monitor.follow(jobs, false);
@@ -55,12 +56,20 @@ impl Feed {
                 let mut reader = Reader {
                     feed,
                     latest: Latest::default(),
-                    temperature: Finder::new("temperature"),
-                    throttle: Finder::new("throttle"),
-                    complaints: Complaints::default(),
                 };
-                let tally = logs.read(&gpus, &|device| local.find(device), &mut reader)?;
-                reader.latest.notes().iter().for_each(os::warn);
+                let tally = logs.read(
+                    &gpus,
+                    KEYS | Latest::FIGURES,
+                    &|device| local.find(device),
+                    &mut reader,
+                )?;
+                // The screen shows single readings, which are true even if their sums would not be.
+                reader
+                    .latest
+                    .finish()
+                    .unwrap_or_else(|error| vec![error.to_string()])
+                    .iter()
+                    .for_each(os::warn);
                 match tally.has_readings() {
                     true => Ok(()),
                     false => tally
@@ -88,18 +97,15 @@ impl Feed {
         let mut due = Some(monitor.mark() + LEAST_INTERVAL);
         let (gpus, host) = (monitor.gpus(), os::hostname().unwrap_or_default());
         let glance = |gpu: Gpu| {
-            let (memory, busy) = (gpu.memory()?, gpu.utilization()?);
-            let [memory_used, memory_total] =
-                [memory.used, memory.total].map(|bytes| bytes.map(|bytes| bytes.0 as f64));
-            Ok((
-                gpu.label(),
-                Status {
-                    busy,
-                    memory_used,
-                    memory_total,
-                    ..Status::default()
-                },
-            ))
+            let (memory, mut status) = (gpu.memory()?, Status::default());
+            status.reading.set(Key::Busy, gpu.utilization()?);
+            status
+                .reading
+                .set(Key::MemoryUsed, memory.used.map(|bytes| bytes.0 as f64));
+            status
+                .reading
+                .set(Key::MemoryTotal, memory.total.map(|bytes| bytes.0 as f64));
+            Ok((gpu.label(), status))
         };
         for (label, status) in task::each(gpus, LEAST_INTERVAL / 2, glance)
             .into_iter()
@@ -126,15 +132,8 @@ impl Feed {
                     os::warn(format_args!("GPU {label} shows only {shown}: {lack}"));
                     told.push(lack.clone());
                 }
-                let thermals = Thermals {
-                    celsius: row.reading.temperature.map(f64::from),
-                    throttle: row.reading.throttle,
-                };
-                self.board().put(
-                    &[host, &row.gpu.label().to_string()],
-                    status(row, interval),
-                    thermals,
-                )?;
+                self.board()
+                    .put(&[host, &row.gpu.label().to_string()], status(row, interval))?;
             }
             due = monitor
                 .mark()
@@ -146,50 +145,34 @@ impl Feed {
 }
 
 fn status(row: &Row, interval: Duration) -> Status {
-    let mut status = Status {
-        window: Some(interval.max(Duration::from_secs(1)).as_secs_f64()),
-        model: row.name.clone().unwrap_or_default(),
-        user: row.users().unwrap_or_default(),
-        job: row.jobs().unwrap_or_default(),
-        account: row.of_allocations(|job| &job.account).unwrap_or_default(),
-        processes: row
-            .holders
-            .as_ref()
-            .map(|holders| holders.clients.len() as f64),
-        allocated: row.allocations.as_ref().map(|jobs| jobs.len() as f64),
-        ..Status::default()
+    let text = |key| match row.value(key) {
+        Value::Text(text) => text.into(),
+        _ => String::new(),
     };
-    status.set(&Sample::of_row(row));
-    status
+    Status {
+        reading: row.reading,
+        texts: Status::TEXT_KEYS.iter().map(text).collect(),
+        interval: Some(interval.max(Duration::from_secs(1))),
+        ..Status::default()
+    }
 }
 
 struct Reader<'a> {
     feed: &'a Feed,
     latest: Latest,
-    temperature: Finder,
-    throttle: Finder,
-    complaints: Complaints,
 }
 
 impl Sink for Reader<'_> {
-    fn reading(&mut self, reading: &mut Reading<'_>) -> Result<(), Rejection> {
-        if let Some(status) = self.latest.put(reading)? {
-            let names: Vec<_> = status
-                .first_names
-                .iter()
-                .flat_map(|key| key.names())
-                .collect();
-            let thermals = Thermals {
-                celsius: self.temperature.number(reading),
-                throttle: self.throttle.text(reading).map(Throttle::from_names),
-            };
-            self.feed.board().put(&names, status.clone(), thermals)?;
+    fn put(&mut self, record: &Record<'_>) -> Result<(), Rejection> {
+        self.latest.put(record)?;
+        if let Some(mut status) = self.latest.changed()
+            && let Some(names) = status.first_names.take()
+        {
+            self.feed
+                .board()
+                .put(&Vec::from_iter(names.names()), status)?;
         }
         Ok(())
-    }
-
-    fn problem(&mut self, problem: Problem) {
-        problem.tell(&mut self.complaints);
     }
 
     fn is_live(&self) -> bool {
@@ -197,7 +180,19 @@ impl Sink for Reader<'_> {
     }
 
     fn pause(&mut self, _: Pause<'_>) -> Result<()> {
-        self.latest.flush();
-        Ok(())
+        self.latest.flush()
+    }
+}
+
+/// Each reading goes into a GPU's history on the board, so no thread reads ahead.
+impl Split for Reader<'_> {
+    type Part = Batch;
+
+    fn part(&self) -> Option<Batch> {
+        None
+    }
+
+    fn join(&mut self, _: &mut Batch) -> Result<bool> {
+        Ok(false)
     }
 }

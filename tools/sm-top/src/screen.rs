@@ -12,7 +12,8 @@ use ratatui::backend::CrosstermBackend;
 use ratatui::crossterm::event::{self, Event, KeyCode, KeyModifiers};
 use ratatui::crossterm::terminal::{self, EnterAlternateScreen, LeaveAlternateScreen};
 use ratatui::crossterm::{cursor, execute};
-use ratatui::{Frame, Terminal};
+use ratatui::layout::Rect;
+use ratatui::{Frame, Terminal, TerminalOptions, Viewport};
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::termios::{self, LocalModes, OptionalActions};
 use signal_hook::consts::{SIGCONT, SIGHUP, SIGQUIT, SIGTSTP};
@@ -23,6 +24,13 @@ pub struct Screen {
     /// It is never dropped, because ratatui's clean-up would panic if the terminal has gone.
     terminal: ManuallyDrop<Terminal<CrosstermBackend<Stdout>>>,
     signals: Signals,
+    area: Rect,
+}
+
+/// The part of the terminal that is drawn on. Each cell takes memory, and a terminal may claim to have billions.
+fn area() -> io::Result<Rect> {
+    let (columns, rows) = terminal::size()?;
+    Ok(Rect::new(0, 0, columns.min(1000), rows.min(500)))
 }
 
 fn take() -> io::Result<()> {
@@ -53,14 +61,25 @@ fn end_with_terminal() {
 impl Screen {
     pub fn open() -> io::Result<Self> {
         thread::Builder::new().spawn(end_with_terminal)?;
+        let area = area()?;
         let screen = Self {
-            terminal: ManuallyDrop::new(Terminal::new(CrosstermBackend::new(io::stdout()))?),
+            area,
+            terminal: ManuallyDrop::new(Terminal::with_options(
+                CrosstermBackend::new(io::stdout()),
+                TerminalOptions {
+                    viewport: Viewport::Fixed(area),
+                },
+            )?),
             signals: Signals::new([SIGTSTP, SIGCONT, SIGQUIT])?,
         };
         take().map(|()| screen)
     }
 
     pub fn draw(&mut self, draw: impl FnOnce(&mut Frame<'_>)) -> io::Result<()> {
+        let area = area()?;
+        if std::mem::replace(&mut self.area, area) != area {
+            self.terminal.resize(self.area)?;
+        }
         self.terminal.draw(draw).map(drop)
     }
 
@@ -77,8 +96,7 @@ impl Screen {
             is_spoilt = true;
         }
         if is_spoilt {
-            let area = self.terminal.size()?.into();
-            self.terminal.resize(area)?;
+            self.terminal.resize(self.area)?;
             event = event.or(Some(Event::FocusGained));
         }
         Ok(event)

@@ -1,5 +1,6 @@
 //! Fits the table of GPUs to the width of the screen.
 
+use gputools_core::Key;
 use gputools_core::record::Field;
 use ratatui::Frame;
 use ratatui::layout::Rect;
@@ -25,9 +26,18 @@ pub fn fitted(
         "host" => rows
             .windows(2)
             .any(|pair| matches!(pair, [a, b] if a.0.name(0) != b.0.name(0))),
-        "job" => width >= 100 && rows.iter().any(|(_, gpu)| !gpu.status.job.is_empty()),
-        "name" => rows.iter().any(|(_, gpu)| !gpu.status.model.is_empty()),
-        "temperature" => rows.iter().any(|(_, gpu)| gpu.thermals.celsius.is_some()),
+        "job" => {
+            width >= 100
+                && rows
+                    .iter()
+                    .any(|(_, gpu)| !gpu.status.text(Key::Job).is_empty())
+        }
+        "name" => rows
+            .iter()
+            .any(|(_, gpu)| !gpu.status.text(Key::Name).is_empty()),
+        "temperature" => rows
+            .iter()
+            .any(|(_, gpu)| gpu.get(Key::Temperature).is_some()),
         _ => true,
     };
     let least = |column: &Column| match column.width {

@@ -3,37 +3,36 @@
 use std::cmp::Ordering;
 use std::env;
 
-use gputools_core::Result;
 use gputools_core::cli::Common;
 use gputools_core::record::Field;
 use gputools_core::text::printable;
+use gputools_core::{Key, Result};
 use gputools_gpu::client::ProcessRow;
-use gputools_stats::Status;
 use ratatui::Frame;
 use ratatui::crossterm::event::{Event, KeyCode, KeyModifiers};
 use ratatui::layout::Rect;
 use ratatui::style::{Color, Style};
 use ratatui::text::{Line, Span};
 
-use crate::board::{GpuRow, Picture, State};
+use crate::board::{Gpu, GpuRow, Picture, State};
 use crate::columns::{COLUMNS, Column};
 use crate::{process_list, table};
 
 type Order = fn(&GpuRow, &GpuRow) -> Ordering;
 
-fn most_first(a: &GpuRow, b: &GpuRow, get: fn(&Status) -> Option<f64>) -> Ordering {
-    get(&b.1.status)
+fn most_first(a: &GpuRow, b: &GpuRow, get: fn(&Gpu) -> Option<f64>) -> Ordering {
+    get(&b.1)
         .unwrap_or(-1.0)
-        .total_cmp(&get(&a.1.status).unwrap_or(-1.0))
+        .total_cmp(&get(&a.1).unwrap_or(-1.0))
 }
 
 #[rustfmt::skip]
 const ORDERS: [(&str, Order); 5] = [
     ("name", |_, _| Ordering::Equal),
-    ("waste", |a, b| a.1.state.cmp(&b.1.state).then(most_first(b, a, |gpu| gpu.active.or(gpu.busy)))),
-    ("SMs", |a, b| most_first(a, b, Status::effective)),
-    ("memory", |a, b| most_first(a, b, |gpu| gpu.memory_used)),
-    ("user", |a, b| (a.1.status.user.is_empty(), &a.1.status.user).cmp(&(b.1.status.user.is_empty(), &b.1.status.user))),
+    ("waste", |a, b| a.1.state.cmp(&b.1.state).then(most_first(b, a, |gpu| gpu.get(Key::Active).or(gpu.get(Key::Busy))))),
+    ("SMs", |a, b| most_first(a, b, |gpu| gpu.status.reading.effective())),
+    ("memory", |a, b| most_first(a, b, |gpu| gpu.get(Key::MemoryUsed))),
+    ("user", |a, b| (a.1.status.text(Key::User).is_empty(), a.1.status.text(Key::User)).cmp(&(b.1.status.text(Key::User).is_empty(), b.1.status.text(Key::User)))),
 ];
 
 pub struct View {
@@ -140,10 +139,7 @@ impl View {
             1 => "1 GPU:".into(),
             count => format!("{count} GPUs:"),
         };
-        let throttled = rows
-            .iter()
-            .filter(|(_, gpu)| gpu.thermals.is_throttled())
-            .count();
+        let throttled = rows.iter().filter(|(_, gpu)| gpu.is_throttled()).count();
         [Span::styled(all, Style::new().bold())]
             .into_iter()
             .chain(State::ALL.iter().filter_map(count))
@@ -166,11 +162,7 @@ impl View {
         let mut chosen = Vec::new();
         rows.retain(|(key, gpu)| {
             let (status, earlier) = (&gpu.status, chosen.len());
-            let throttled = if gpu.thermals.is_throttled() {
-                "throttled"
-            } else {
-                ""
-            };
+            let throttled = if gpu.is_throttled() { "throttled" } else { "" };
             let words = [key.name(0), key.name(1), gpu.state.word(), throttled].join(" ");
             let own = holders
                 .iter()
@@ -180,7 +172,11 @@ impl View {
                     || self.passes_filter(&format!("{words} {}", process_list::words(holder)))
             }));
             chosen.len() > earlier
-                || self.passes_filter(&format!("{words} {} {}", status.user, status.job))
+                || self.passes_filter(&format!(
+                    "{words} {} {}",
+                    status.text(Key::User),
+                    status.text(Key::Job)
+                ))
         });
         chosen
     }

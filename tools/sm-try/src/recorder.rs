@@ -4,8 +4,9 @@ use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 use std::time::Duration;
 
+use gputools_core::Reading;
 use gputools_core::units::Bytes;
-use gputools_gpu::activity::{Reading, Tick};
+use gputools_gpu::activity::Tick;
 use gputools_run::ProcessGroups;
 
 use crate::holding::Census;

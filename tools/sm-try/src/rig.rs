@@ -4,8 +4,8 @@ use std::fs;
 
 use gputools_core::card::{Label, Model};
 use gputools_core::units::Bytes;
-use gputools_core::{Error, Result, os};
-use gputools_gpu::activity::{Extra, Meter, Plan, Source};
+use gputools_core::{Error, Key, Keys, Result, os};
+use gputools_gpu::activity::{Meter, Plan, Source};
 use gputools_gpu::{Gpu, task};
 use gputools_run::{Cap, Claim, Daemon, MOST_COPIES, Variables};
 
@@ -27,11 +27,14 @@ pub struct Rig<'a> {
 }
 
 fn plan(options: &Options, gpu: &Gpu) -> Plan {
-    let mut plan = Plan::new(&[Extra::Busy], options.dcgm.clone(), options.common.timeout);
+    let mut plan = Plan::new(
+        Keys::of(&[Key::Busy]),
+        options.dcgm.clone(),
+        options.common.timeout,
+    );
     match (&options.method, gpu.label()) {
         (Method::Counters, _) => {
-            plan.extras
-                .extend([Extra::Tensor, Extra::Fp32, Extra::Fp64, Extra::Clock])
+            plan.keys = plan.keys | Keys::of(&[Key::Tensor, Key::Fp32, Key::Fp64, Key::Clock])
         }
         (_, Label::Whole(_)) => plan.source = Some(Source::Sensors),
         // A MIG device has no utilization but that of its counters.

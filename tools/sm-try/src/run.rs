@@ -5,8 +5,7 @@ use std::process::Stdio;
 use std::time::{Duration, Instant};
 
 use gputools_core::os::{self, Wake};
-use gputools_core::{Error, Result, Status};
-use gputools_gpu::activity::Reading;
+use gputools_core::{Error, Reading, Result, Status};
 use gputools_run::{DeferredStop, ProcessGroups, Variables};
 
 use crate::holding::{COPY_VARIABLE, Census};

@@ -2,25 +2,21 @@
 
 use std::ops::Range;
 
-use gputools_core::units::Ratio;
-use gputools_gpu::activity::Reading;
+use gputools_core::{Key, Reading};
 use gputools_run::HOST_BOUND;
 
 use crate::options::Method;
 use crate::stretch::{self, LEAST_STRETCH, Margins, Stretch};
 use crate::trace::{Printed, Trace, steps_in};
 
-type Get = fn(&Reading) -> Option<Ratio>;
-
 /// The arithmetic pipes, the most telling first, each with the least activity that gives a true speed.
 /// The integer pipe counts spinning, and the memory's traffic changes with the cache.
-const PIPES: [(Get, f64); 4] = [
-    (|reading| reading.tensor, 0.001),
-    (|reading| reading.fp32, 0.0003),
-    (|reading| reading.tensor, 0.0003),
-    (|reading| reading.fp64, 0.0003),
+const PIPES: [(Key, f64); 4] = [
+    (Key::Tensor, 0.001),
+    (Key::Fp32, 0.0003),
+    (Key::Tensor, 0.0003),
+    (Key::Fp64, 0.0003),
 ];
-const ANY_WORK: Get = |reading| reading.active.or(reading.busy);
 /// A mean needs readings for this share of its steps.
 const LEAST_COVER: f64 = 0.8;
 
@@ -52,7 +48,7 @@ impl Speed {
 #[derive(Clone, Copy)]
 pub struct Gauge<'a> {
     method: &'a Method,
-    pipe: Option<Get>,
+    pipe: Option<Key>,
     margins: Margins,
     /// Whether a copy prints its first number as soon as it works.
     prints_at_once: bool,
@@ -110,10 +106,10 @@ impl<'a> Gauge<'a> {
             .stretch(trace)
             .filter(|_| matches!(method, Method::Counters))
         {
-            let is_enough = |&(get, least): &(Get, f64)| {
-                mean(trace, &steps, |reading| get(reading).map(Ratio::get)) >= Some(least)
+            let is_enough = |&(key, least): &(Key, f64)| {
+                mean(trace, &steps, |reading| reading.get(key)) >= Some(least)
             };
-            gauge.pipe = PIPES.into_iter().find(is_enough).map(|(get, _)| get);
+            gauge.pipe = PIPES.into_iter().find(is_enough).map(|(key, _)| key);
         }
         gauge
     }
@@ -138,8 +134,8 @@ impl<'a> Gauge<'a> {
     /// A job does the same arithmetic for each step on any share, so a pipe's cycles a second are its speed.
     fn work_in(&self, reading: &Reading) -> Option<f64> {
         match self.pipe {
-            Some(get) => Some(get(reading)?.get() * reading.clock? as f64),
-            None => ANY_WORK(reading).map(Ratio::get),
+            Some(key) => Some(reading.get(key)? * reading.get(Key::Clock)?),
+            None => reading.get(Key::Active).or(reading.get(Key::Busy)),
         }
     }
 
@@ -249,7 +245,7 @@ impl<'a> Gauge<'a> {
             true => Ok(Speed {
                 each,
                 all,
-                busy: mean(trace, &steps, |reading| reading.busy.map(Ratio::get)),
+                busy: mean(trace, &steps, |reading| reading.get(Key::Busy)),
             }),
             false => Err(
                 "a copy's speed or latency is 0, which cannot be compared; print it with more digits",

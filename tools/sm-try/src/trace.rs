@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
+use gputools_core::Reading;
 use gputools_core::units::Bytes;
-use gputools_gpu::activity::{LEAST_INTERVAL, Reading};
+use gputools_gpu::activity::LEAST_INTERVAL;
 
 /// The whole steps in a span of time.
 pub fn steps_in(span: Duration) -> usize {

@@ -6,12 +6,14 @@ mod device;
 mod id;
 mod list;
 mod model;
+mod throttle;
 
 pub use capability::Capability;
 pub use device::Device;
 pub use id::{Label, PciAddress, Uuid};
 pub use list::{GpuList, Name, has_prefix};
 pub use model::{Model, Profile};
+pub use throttle::Throttle;
 
 use crate::units::Bytes;
 

@@ -6,7 +6,7 @@ use std::fmt::Display;
 use super::common::{Common, Fields};
 use crate::record::{Field, Format, Output, Unit};
 use crate::units::parse_duration;
-use crate::{Error, Result, Status};
+use crate::{Error, Key, Result, Status};
 
 /// What the shared code has to know about a tool.
 pub struct Tool {
@@ -195,11 +195,10 @@ impl Args {
 
     pub fn finish(mut self) -> Common {
         if self.common.is_human {
-            self.common.units = self
-                .fields
-                .iter()
-                .map(|&(name, unit, _)| (name, unit))
-                .collect();
+            let own = self.fields.iter().map(|&(name, unit, _)| (name, unit));
+            // A reading's keys may be passed through.
+            let passed = Key::ALL.iter().map(|key| (key.name(), key.unit()));
+            self.common.units = own.chain(passed).collect();
         }
         self.common
     }

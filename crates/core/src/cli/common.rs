@@ -175,11 +175,6 @@ impl Common {
         self.is_human
     }
 
-    /// With `--human`, gives readable units to keys that are only passed through.
-    pub fn add_units(&mut self, units: &[(&'static str, Unit)]) {
-        self.units.extend(units.iter().filter(|_| self.is_human));
-    }
-
     pub fn has_header(&self) -> bool {
         self.header
     }

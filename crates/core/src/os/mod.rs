@@ -1,13 +1,11 @@
 //! The process's dealings with Linux: how it reports, waits and ends.
 
-mod complaints;
 pub mod proc;
 mod process;
 mod signal;
 mod terminal;
 mod wait;
 
-pub use complaints::Complaints;
 pub use process::{
     HeldMessages, address_space, exit, exit_like, has_reported, hostname, main, report,
     temp_folder, tool_name, warn,

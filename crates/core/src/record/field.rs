@@ -6,7 +6,7 @@ use bytesize::ByteSize;
 
 use super::Value;
 use crate::units::show_duration;
-use crate::{Error, Result};
+use crate::{Error, Key, Result, Written};
 
 /// A key and its value. A record is a list of these.
 pub type Pair<'a> = (&'a str, Value<'a>);
@@ -45,6 +45,18 @@ pub struct Field<G> {
 }
 
 impl<G> Field<G> {
+    /// The field of one of a reading's keys.
+    pub const fn of(key: Key, get: G) -> Self {
+        let row = key.row();
+        Self {
+            name: row.name,
+            unit: row.unit,
+            help: row.help,
+            default: matches!(row.written, Written::ByDefault),
+            get,
+        }
+    }
+
     /// A field that is printed by default.
     pub const fn shown(name: &'static str, unit: Unit, help: &'static str, get: G) -> Self {
         Self {
@@ -94,6 +106,20 @@ pub enum Unit {
 }
 
 impl Unit {
+    /// A figure of this unit, with the decimals that gputools-records(5) gives it.
+    #[inline]
+    pub fn value(self, figure: Option<f64>) -> Value<'static> {
+        let decimals = match self {
+            Self::Ratio => 5,
+            Self::SmHours | Self::Hours | Self::Money => 4,
+            Self::Seconds => 3,
+            Self::Sms | Self::Factor => 2,
+            Self::Watts => 1,
+            _ => return figure.map(|figure| figure.round() as u64).into(),
+        };
+        figure.map(|figure| Value::Decimal(figure, decimals)).into()
+    }
+
     /// The value with its unit, and rounded for people to read.
     pub fn for_people<'a>(self, value: &Value<'a>) -> Value<'a> {
         let number = match *value {

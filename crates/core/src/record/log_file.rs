@@ -1,7 +1,8 @@
 //! A file that records are appended to, and that may be rotated meanwhile.
 
 use std::fs::{self, File};
-use std::os::unix::fs::MetadataExt;
+use std::io::{self, Write};
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use super::Output;
@@ -70,6 +71,7 @@ impl LogFile {
 
     fn append(&mut self) -> Result<Output> {
         let file = File::options().append(true).create(true).open(&self.path);
+        let file = file.inspect(|file| drop(end_last_line(file, &self.path)));
         let (metadata, file) =
             file.and_then(|file| Ok((file.metadata()?, file)))
                 .map_err(|error| {
@@ -78,6 +80,37 @@ impl LogFile {
         (self.opened, self.length) = (Some(identity(&metadata)), metadata.len());
         Ok(Output::to_file(file))
     }
+}
+
+/// Ends the last line of a log, if a crash has left it unfinished, so that the next record is not glued to it.
+fn end_last_line(mut log: &File, path: &Path) -> io::Result<()> {
+    let length = log.metadata()?.len();
+    let mut end = vec![0; length.min(8192) as usize];
+    if end.is_empty() {
+        return Ok(());
+    }
+    let start = length - end.len() as u64;
+    File::open(path)?.read_exact_at(&mut end, start)?;
+    let mut lines = end.rsplit(|&byte| byte == b'\n');
+    match (lines.next(), lines.next()) {
+        (Some([]) | None, _) => Ok(()),
+        (Some(last), before) if is_cut_in_value(last, before) => log.write_all(b" (cut short)\n"),
+        _ => log.write_all(b"\n"),
+    }
+}
+
+/// Whether a line stops within a value, which would then read as another value: it has fewer fields
+/// than the line before it, or a shorter last one. A line that stops within a key is a bad line as it is.
+fn is_cut_in_value(line: &[u8], before: Option<&[u8]>) -> bool {
+    fn fields(line: &[u8]) -> (usize, &[u8]) {
+        let fields = || line.split(|byte| b" ,".contains(byte));
+        (fields().count(), fields().next_back().unwrap_or_default())
+    }
+    let (count, last) = fields(line);
+    let is_in_key = line.contains(&b'=') && !last.contains(&b'=');
+    let is_shorter =
+        |(usual_count, usual): (usize, &[u8])| (count, last.len()) < (usual_count, usual.len());
+    !is_in_key && !last.ends_with(b"}") && before.map(fields).is_some_and(is_shorter)
 }
 
 fn identity(file: &fs::Metadata) -> (u64, u64) {

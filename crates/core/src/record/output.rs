@@ -3,7 +3,6 @@
 use std::fs::File;
 use std::io::{self, Seek, Write};
 use std::os::fd::{AsFd, BorrowedFd};
-use std::sync::Mutex;
 
 use crate::{Error, Result, Status};
 
@@ -17,8 +16,6 @@ pub struct Output {
     file: Option<File>,
     buffer: String,
     batch: usize,
-    /// The buffers that forks have given back. A new one costs a page fault for every 4 KB.
-    spares: Mutex<Vec<String>>,
 }
 
 impl Output {
@@ -41,27 +38,24 @@ impl Output {
             file: Some(file),
             buffer: String::new(),
             batch: PIPE_BUF,
-            spares: Mutex::default(),
         }
     }
 
     pub(super) fn fork(&self) -> Self {
-        let spare = self.spares.lock().ok().and_then(|mut spares| spares.pop());
         Self {
             file: None,
-            buffer: spare.unwrap_or_default(),
-            spares: Mutex::default(),
+            buffer: String::new(),
             batch: usize::MAX,
         }
     }
 
-    pub(super) fn append(&mut self, other: Self) -> Result<()> {
+    /// Writes a fork's lines. The fork keeps its buffer, as a new one costs a page fault for every 4 KB.
+    pub(super) fn append(&mut self, fork: &mut Self) -> Result<()> {
         self.flush()?;
-        let own = std::mem::replace(&mut self.buffer, other.buffer);
-        if let Ok(spares) = self.spares.get_mut() {
-            spares.push(own);
-        }
-        self.flush()
+        std::mem::swap(&mut self.buffer, &mut fork.buffer);
+        let result = self.flush();
+        std::mem::swap(&mut self.buffer, &mut fork.buffer);
+        result
     }
 
     /// Writes in larger pieces, for a filter that may have a long log to get through.

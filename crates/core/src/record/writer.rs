@@ -175,12 +175,12 @@ impl Writer {
     }
 
     /// Prints a fork's lines. False, with nothing printed, if either has gained or widened columns.
-    pub fn join(&mut self, mut fork: Self) -> Result<bool> {
+    pub fn join(&mut self, fork: &mut Self) -> Result<bool> {
         let fits = fork.columns.len() == self.columns.len() && fork.table.fits(&self.table);
         if fits {
             self.table.drain(&mut self.output)?;
             fork.table.drain(&mut fork.output)?;
-            self.output.append(fork.output)?;
+            self.output.append(&mut fork.output)?;
         }
         Ok(fits)
     }

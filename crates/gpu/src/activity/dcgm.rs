@@ -3,12 +3,12 @@
 use std::thread;
 use std::time::{Duration, Instant};
 
-use gputools_core::{Error, Result};
+use gputools_core::{Error, Key, Reading, Result};
 
 use super::grid::{Grid, Window, micros};
 use super::thread::{Probe, Report};
 use super::watch::{Feed, Inbox, Target, wall_clock, watch_the_rest};
-use super::{Address, Plan, Reading, SPAN};
+use super::{Address, Plan, SPAN};
 use crate::driver::dcgm::{self, Connection};
 use crate::task::RETRY_EVERY;
 
@@ -219,7 +219,7 @@ impl Probe for Dcgm {
             let fault = fault.clone().or_else(|| target.entity.clone().err());
             target.report((
                 reading,
-                fault.or_else(|| reading.active.is_none().then(no_value)),
+                fault.or_else(|| reading.get(Key::Active).is_none().then(no_value)),
             ))
         };
         let is_read =

@@ -4,12 +4,12 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use gputools_core::card::{Label, Uuid};
-use gputools_core::{Error, Result};
+use gputools_core::{Error, Reading, Result};
 
 use super::counter::{self, Counter};
 use super::grid::{Grid, Window, micros};
 use super::track::Track;
-use super::{LEAST_INTERVAL, LONGEST_SPAN, Outcome, Plan, Reading, SPAN};
+use super::{LEAST_INTERVAL, LONGEST_SPAN, Outcome, Plan, SPAN};
 use crate::driver::nvml::gpm::{self, Counters, Sample};
 use crate::gpu::Gpu;
 
@@ -113,9 +113,12 @@ impl Gpm {
         );
         let mut reading = Reading::default();
         for (counter, track) in &mut self.tracks {
-            if let Some(mean) = track.close(end, length) {
-                (counter.set)(&mut reading, mean * counter.gpm_scale);
-            }
+            reading.set(
+                counter.key,
+                track
+                    .close(end, length)
+                    .map(|mean| mean * counter.gpm_scale),
+            );
         }
         match self.last {
             Some(_) => (reading, self.fault.take()),

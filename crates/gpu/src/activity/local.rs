@@ -4,14 +4,14 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
-use gputools_core::{Error, Result};
+use gputools_core::{Error, Key, Reading, Result};
 
 use super::gpm::Gpm;
 use super::grid::{Grid, Window};
 use super::sensors::Sensors;
 use super::thread::{Probe, Report};
 use super::watch::{self, Inbox, Target};
-use super::{Extra, Outcome, Plan, Reading, Source};
+use super::{Outcome, Plan, Source};
 use crate::driver::nvml::gpm::{Counters, Refusal};
 use crate::gpu::Gpu;
 use crate::task::RETRY_EVERY;
@@ -126,7 +126,7 @@ impl Probe for Local {
         let gpm = self.gpm.as_mut().map(Gpm::tend);
         let sensors = self.sensors.as_mut().and_then(|sensors| {
             if self.gpm.as_ref().is_some_and(Gpm::counts_busy) {
-                sensors.leave(Extra::Busy);
+                sensors.leave(Key::Busy);
             }
             sensors.tend()
         });
@@ -135,13 +135,14 @@ impl Probe for Local {
 
     fn read(&mut self, window: Window, _: Option<&[usize]>) -> Vec<Report> {
         let window = window.since(&mut self.cut);
-        let (counted, fault) = self
+        let (mut reading, fault) = self
             .gpm
             .as_mut()
             .map(|gpm| gpm.read(window))
             .unwrap_or_default();
         let sensors = self.sensors.as_mut().map(|sensors| sensors.read(window));
         let (polled, other_fault) = sensors.unwrap_or_default();
-        self.report((counted.or(polled), fault.or(other_fault)))
+        reading.fill_from(&polled);
+        self.report((reading, fault.or(other_fault)))
     }
 }

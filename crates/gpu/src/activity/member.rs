@@ -4,24 +4,20 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use gputools_core::card::PciAddress;
-use gputools_core::units::Time;
-use gputools_core::{Error, Result, Status};
+use gputools_core::record::Value;
+use gputools_core::{Error, Key, Reading, Result, Status, os};
 
 use super::tenancy::{self, Tenancy};
-use super::{Extra, Outcome, Plan, Reading, Source};
-use crate::client::{Allocation, Holders, joined};
+use super::{Outcome, Plan, Source};
+use crate::client::{Allocation, Holders};
 use crate::gpu::Gpu;
 use crate::task::Retry;
 
 /// One GPU: its fixed facts, and its latest window.
-#[non_exhaustive]
 pub struct Row {
     pub gpu: Gpu,
     pub name: Option<String>,
-    pub sms: Option<u32>,
     pub source: Option<Source>,
-    pub time: Option<Time>,
-    pub window: Duration,
     pub reading: Reading,
     /// The processes that held the GPU in the window. `None` if they cannot be known.
     pub holders: Option<Holders>,
@@ -32,31 +28,22 @@ pub struct Row {
 }
 
 impl Row {
-    /// The users of the GPU's holders and allocations, sorted and between commas. `None` if they are not known.
-    pub fn users(&self) -> Option<String> {
-        tenancy::users(self.holders.as_ref(), &self.allocations)
-    }
-
-    /// The jobs of the GPU's holders and allocations, in the same form as [`users`](Self::users).
-    pub fn jobs(&self) -> Option<String> {
-        tenancy::jobs(self.holders.as_ref(), &self.allocations)
-    }
-
-    /// The field that `name` picks from each allocation, sorted and between commas.
-    pub fn of_allocations(&self, name: fn(&Allocation) -> &String) -> Option<String> {
-        joined(
-            self.allocations
-                .as_ref()?
-                .iter()
-                .map(|job| Some(name(job).clone())),
-        )
-    }
-
-    pub fn source_name(&self) -> &'static str {
-        match self.source {
-            Some(Source::Gpm) => "gpm",
-            Some(Source::Dcgm) => "dcgm",
-            Some(Source::Sensors) | None => "none",
+    /// Any key that sm-active writes.
+    pub fn value(&self, key: Key) -> Value<'_> {
+        match key {
+            Key::Host => os::hostname().into(),
+            Key::Gpu => self.gpu.label().into(),
+            Key::Uuid => self.gpu.uuid().into(),
+            Key::Name => self.name.as_deref().into(),
+            Key::Source => match self.source {
+                Some(Source::Gpm) => "gpm".into(),
+                Some(Source::Dcgm) => "dcgm".into(),
+                Some(Source::Sensors) | None => "none".into(),
+            },
+            _ if Allocation::KEYS.has(key) => {
+                tenancy::names(key, self.holders.as_ref(), &self.allocations).into()
+            }
+            _ => self.reading.value(key),
         }
     }
 }
@@ -93,31 +80,25 @@ pub(super) struct Facts {
 }
 
 pub(super) fn facts(gpu: &Gpu, plan: &Plan) -> Facts {
-    let name = if plan.wants(Extra::Name) {
+    let name = if plan.wants(Key::Name) {
         gpu.name()
     } else {
         Ok(None)
     };
     Facts {
         name,
-        sms: plan.wants(Extra::Sms).then(|| gpu.sms()).transpose(),
-        pci: plan
-            .wants(Extra::Holders)
-            .then(|| gpu.pci().ok()?)
-            .flatten(),
+        sms: plan.wants(Key::Sms).then(|| gpu.sms()).transpose(),
+        pci: plan.wants_holders().then(|| gpu.pci().ok()?).flatten(),
     }
 }
 
 impl Member {
     pub fn new(gpu: Gpu, plan: &Plan, first_try: Duration) -> Self {
-        let tenancy = plan.wants(Extra::Holders).then(|| Tenancy::watching(&gpu));
+        let tenancy = plan.wants_holders().then(|| Tenancy::watching(&gpu));
         let row = Row {
             gpu,
             name: None,
-            sms: None,
             source: None,
-            time: None,
-            window: Duration::ZERO,
             reading: Reading::default(),
             holders: None,
             allocations: None,
@@ -152,7 +133,7 @@ impl Member {
     pub fn learn(&mut self, Facts { name, sms, pci }: Facts) -> Result<()> {
         self.pci = pci;
         let name = name.map(|name| self.row.name = name);
-        sms.map(|sms| self.row.sms = sms).and(name)?;
+        sms.map(|sms| self.row.reading.sms = sms).and(name)?;
         self.asking = None;
         Ok(())
     }
@@ -174,16 +155,31 @@ impl Member {
     /// Stores a window's outcome, and gives the error to report, if any. With `needs_source`, a GPU
     /// that has no source gets no rows.
     pub fn take(&mut self, (reading, mut fault): Outcome, needs_source: bool) -> Option<Error> {
-        self.row.reading = reading;
         let tenants = self.tenancy.close();
         // When a window is cut, the memory in use already belongs to the next job, so the peak within
         // the window is used.
-        self.row.reading.memory_used = tenants.seen.memory.or(reading.memory_used);
+        let peak = tenants.seen.memory.map(|bytes| bytes.0 as f64);
+        let own = &mut self.row.reading;
+        own.clear_figures();
+        own.set(Key::MemoryUsed, peak);
+        own.set(
+            Key::Processes,
+            tenants
+                .seen
+                .holders
+                .as_ref()
+                .map(|holders| holders.clients.len() as f64),
+        );
+        own.set(
+            Key::Allocated,
+            tenants.allocations.as_ref().map(|jobs| jobs.len() as f64),
+        );
+        own.fill_from(&reading);
         (self.row.holders, self.row.allocations) = (tenants.seen.holders, tenants.allocations);
         let is_plain = self.row.source.is_none() && !needs_source && self.has_sensors();
         self.row.lack.take_if(|_| !is_plain);
         fault.take_if(|fault| is_plain && fault.status() == Status::Unavailable);
-        let health = match (reading.active, &fault) {
+        let health = match (reading.get(Key::Active), &fault) {
             (None, None) if is_plain => Health::Good,
             (None, _) if self.health.is_none() => return None,
             (None, _) => Health::Down,

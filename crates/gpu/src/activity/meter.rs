@@ -32,7 +32,7 @@ pub struct Tick {
 impl Meter {
     /// If no GPU can be read, this prints a message, and the meter follows only the holders.
     pub fn open(list: &GpuList, plan: &Plan) -> Result<Self> {
-        let monitor = Monitor::open_with(list, plan, WithoutSource::Accept);
+        let monitor = Monitor::open(list, plan, WithoutSource::Accept);
         let gpus = match &monitor {
             Ok(monitor) => monitor.gpus(),
             Err(_) => gpu::select(list, Needs::default(), plan.timeout, &mut Faults::default())?,

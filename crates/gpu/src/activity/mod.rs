@@ -12,7 +12,6 @@ mod local;
 mod member;
 mod meter;
 mod monitor;
-mod reading;
 mod sampler;
 mod sensors;
 mod tenancy;
@@ -23,14 +22,14 @@ mod watch;
 use std::time::Duration;
 
 use gputools_core::units::parse_duration;
+use gputools_core::{Error, Key, Keys, Reading};
 
+use sampler::{Round, Sampler};
+
+pub use crate::driver::dcgm::Address;
 pub use member::Row;
 pub use meter::{Meter, Tick};
 pub use monitor::{Monitor, WithoutSource};
-pub use reading::{Extra, Outcome, Reading, Throttle};
-pub use sampler::{Round, Sampler};
-
-pub use crate::driver::dcgm::Address;
 /// The driver refreshes its counters ten times a second, so no shorter window has a value.
 pub const LEAST_INTERVAL: Duration = Duration::from_millis(100);
 
@@ -60,28 +59,36 @@ pub enum Source {
     Sensors,
 }
 
+/// What could be read, and what went wrong if anything did.
+type Outcome = (Reading, Option<Error>);
+
 /// What to read, and from where.
 #[derive(Clone)]
 pub struct Plan {
     /// `None` takes GPM where a GPU has it, and DCGM elsewhere.
     pub source: Option<Source>,
     pub dcgm: Address,
-    pub extras: Vec<Extra>,
+    /// Nothing is read that is not asked for, except `active`.
+    pub keys: Keys,
     pub timeout: Duration,
 }
 
 impl Plan {
     /// A plan that reads each GPU from its usual source.
-    pub fn new(extras: &[Extra], dcgm: Address, timeout: Duration) -> Self {
+    pub fn new(keys: Keys, dcgm: Address, timeout: Duration) -> Self {
         Self {
             source: None,
             dcgm,
-            extras: extras.into(),
+            keys,
             timeout,
         }
     }
 
-    fn wants(&self, extra: Extra) -> bool {
-        self.extras.contains(&extra)
+    fn wants(&self, key: Key) -> bool {
+        self.keys.with(Key::Active).has(key)
+    }
+
+    fn wants_holders(&self) -> bool {
+        !(self.keys & Keys::OF_HOLDERS).is_empty()
     }
 }

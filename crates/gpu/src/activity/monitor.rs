@@ -11,7 +11,7 @@ use gputools_core::{Error, Result, Status};
 
 use super::member::{Health, Member, Row, facts};
 use super::{LEAST_INTERVAL, Plan, Round, Sampler};
-use crate::client::JobFolder;
+use crate::client::{Allocation, JobFolder};
 use crate::gpu::{self, Faults, Gpu};
 use crate::task::{self, Patience, RETRY_EVERY, Retry};
 
@@ -45,13 +45,8 @@ pub struct Monitor {
 }
 
 impl Monitor {
-    /// It is an error if no GPU has a source. The first window begins on return.
-    pub fn open(list: &GpuList, plan: &Plan) -> Result<Self> {
-        Self::open_with(list, plan, WithoutSource::Refuse)
-    }
-
     /// It is an error if no GPU will have rows. The first window begins on return.
-    pub fn open_with(list: &GpuList, plan: &Plan, without_source: WithoutSource) -> Result<Self> {
+    pub fn open(list: &GpuList, plan: &Plan, without_source: WithoutSource) -> Result<Self> {
         let mut faults = Faults::default();
         let (gpus, absent) = gpu::select_healthy(list, plan.timeout, &mut faults)?;
         let (patience, owned) = (Patience::for_start(plan.timeout), plan.clone());
@@ -166,9 +161,17 @@ impl Monitor {
     /// Takes note of who has each GPU.
     fn look(&mut self, now: Instant) {
         let knows_all = self.list.is_all() && self.absent.is_empty();
-        let is_here =
-            |job: &_| !knows_all || self.members.values().any(|member| member.is_given_to(job));
-        let jobs = self.jobs.as_mut().and_then(|folder| folder.read(is_here));
+        let gpus = Vec::from_iter(self.members.values().map(|member| &member.row.gpu));
+        let fault = |job: &Allocation| match Gpu::ambiguous(&job.gpus, &gpus, knows_all) {
+            Some(uuid) => Some(format!(
+                "{uuid} may fit several GPUs; give more of the UUID"
+            )),
+            None if !knows_all || self.members.values().any(|member| member.is_given_to(job)) => {
+                None
+            }
+            None => Some("gpus names no GPU of this machine".into()),
+        };
+        let jobs = self.jobs.as_mut().and_then(|folder| folder.read(fault));
         for member in self.members.values_mut() {
             let own = jobs.as_ref().map(|jobs| {
                 let own = jobs.iter().filter(|job| member.is_given_to(job));
@@ -297,7 +300,8 @@ impl Monitor {
                 continue;
             }
             member.cut = only.map(|_| end);
-            (member.row.source, member.row.time, member.row.window) = (source, round.time, window);
+            (member.row.source, member.row.reading.time) = (source, round.time);
+            member.row.reading.window = Some((window.as_secs_f64() * 1e3).round() as u64);
             if let Some(error) = member.take(outcome, self.without_source == WithoutSource::Refuse)
             {
                 faults.add(member.row.gpu.label(), error);

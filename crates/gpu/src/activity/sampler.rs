@@ -4,7 +4,7 @@ use std::sync::mpsc::{self, Receiver, Sender};
 use std::time::{Duration, Instant};
 
 use gputools_core::units::Time;
-use gputools_core::{Error, Status};
+use gputools_core::{Error, Key, Status};
 
 use super::dcgm::Dcgm;
 use super::grid::{Grid, Window};
@@ -12,7 +12,7 @@ use super::local::Local;
 use super::thread::{Answer, Order, Report, SamplerThread};
 use super::watch::Inbox;
 use super::{HINDSIGHT, Outcome, Plan, Source};
-use crate::gpu::{Faults, Gpu};
+use crate::gpu::Gpu;
 use crate::task::Patience;
 
 /// The least time that a round waits for a GPU once another has answered. Freeing a large context can
@@ -46,16 +46,6 @@ pub struct Round {
 }
 
 impl Sampler {
-    /// GPUs without a source are added to `faults`, and tried again later.
-    /// The first window begins on return.
-    pub fn open(gpus: &[Gpu], plan: &Plan, faults: &mut Faults) -> Self {
-        let (sampler, lacks) = Self::start(gpus, plan);
-        for (gpu, lack) in gpus.iter().zip(lacks) {
-            faults.check(gpu.label(), lack.map_or(Ok(()), Err));
-        }
-        sampler
-    }
-
     /// Also gives, for each GPU, the reason if it has no source.
     pub(super) fn start(gpus: &[Gpu], plan: &Plan) -> (Self, Vec<Option<Error>>) {
         let inbox = Inbox::default();
@@ -191,7 +181,7 @@ impl Sampler {
         let sources = self.sources.clone();
         let has_value = |report: &Report| {
             let (reading, fault) = &report.outcome;
-            reading.active.is_some()
+            reading.get(Key::Active).is_some()
                 || fault.is_none() && sources.get(report.position) == Some(&None)
         };
         self.gather(asked, &mut patience, &mut readings, has_value);
@@ -297,7 +287,8 @@ impl Sampler {
         } in reports
         {
             if let Some((reading, fault)) = outcomes.get_mut(position) {
-                (*reading, *fault) = (reading.or(outcome.0), fault.take().or(outcome.1));
+                reading.fill_from(&outcome.0);
+                *fault = fault.take().or(outcome.1);
             }
         }
     }

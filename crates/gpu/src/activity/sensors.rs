@@ -2,30 +2,28 @@
 
 use std::time::{Duration, Instant};
 
-use gputools_core::card::Uuid;
-use gputools_core::units::Ratio;
-use gputools_core::{Error, Result};
+use gputools_core::card::{Memory, Throttle, Uuid};
+use gputools_core::{Error, Key, Reading, Result};
 
 use super::grid::{Grid, Window, micros};
 use super::track::Track;
-use super::{Extra, LONGEST_SPAN, Outcome, Plan, Reading, SPAN, Throttle};
+use super::{LONGEST_SPAN, Outcome, Plan, SPAN};
 use crate::driver::nvml::Device;
 
 /// A reading that is polled, and averaged over each window.
 struct Sensor {
-    extra: Extra,
+    key: Key,
     every: Duration,
     /// Reads the value for the given time, which has passed since the last poll.
     poll: fn(&Device, Duration) -> Result<Option<f64>>,
-    set: fn(&mut Reading, f64),
 }
 
 #[rustfmt::skip]
 const SENSORS: &[Sensor] = &[
-    Sensor { extra: Extra::Busy, every: SPAN, poll: |gpu, _| gpu.utilization(), set: |to, mean| to.busy = Ratio::new(mean) },
-    Sensor { extra: Extra::Clock, every: SPAN, poll: |gpu, _| gpu.hertz(), set: |to, mean| to.clock = Some((mean / 1e6).round() as u64 * 1_000_000) },
-    Sensor { extra: Extra::Power, every: Duration::from_secs(1), poll: Device::watts, set: |to, mean| to.power = Some(mean) },
-    Sensor { extra: Extra::CardPower, every: Duration::from_secs(1), poll: Device::card_watts, set: |to, mean| to.card_power = Some(mean) },
+    Sensor { key: Key::Busy, every: SPAN, poll: |gpu, _| gpu.utilization() },
+    Sensor { key: Key::Clock, every: SPAN, poll: |gpu, _| gpu.hertz() },
+    Sensor { key: Key::Power, every: Duration::from_secs(1), poll: Device::watts },
+    Sensor { key: Key::CardPower, every: Duration::from_secs(1), poll: Device::card_watts },
 ];
 
 pub(super) struct Sensors {
@@ -43,7 +41,7 @@ pub(super) struct Sensors {
 
 impl Sensors {
     pub(super) fn begin(device: &Device, uuid: Option<&Uuid>, plan: &Plan, grid: Grid) -> Self {
-        let wanted = SENSORS.iter().filter(|sensor| plan.wants(sensor.extra));
+        let wanted = SENSORS.iter().filter(|sensor| plan.wants(sensor.key));
         let start = grid.opening();
         Self {
             device: device.clone(),
@@ -58,9 +56,9 @@ impl Sensors {
         }
     }
 
-    /// Stops polling for `extra`, because a counter gives it.
-    pub(super) fn leave(&mut self, extra: Extra) {
-        self.tracks.retain(|(sensor, ..)| sensor.extra != extra);
+    /// Stops polling for `key`, because a counter gives it.
+    pub(super) fn leave(&mut self, key: Key) {
+        self.tracks.retain(|(sensor, ..)| sensor.key != key);
     }
 
     /// Polls what is due, and tells when the next poll is.
@@ -70,7 +68,7 @@ impl Sensors {
         self.poll(|last, every| due(last, every) <= now);
         let throttle = self
             .plan
-            .wants(Extra::Throttle)
+            .wants(Key::Throttle)
             .then(|| due(self.throttle.1, SPAN));
         let sensors = self
             .tracks
@@ -95,15 +93,15 @@ impl Sensors {
 
     fn poll_throttle(&mut self) {
         let seen = self.throttle.0;
-        let now = self.ask(&[Extra::Throttle], Device::throttle_reasons);
+        let now = self.ask(&[Key::Throttle], Device::throttle_reasons);
         self.throttle = (
             now.map(|bits| bits | seen.unwrap_or(0)).or(seen),
             Instant::now(),
         );
     }
 
-    fn ask<T>(&mut self, extras: &[Extra], read: fn(&Device) -> Result<Option<T>>) -> Option<T> {
-        let wanted = extras.iter().any(|&extra| self.plan.wants(extra));
+    fn ask<T>(&mut self, keys: &[Key], read: fn(&Device) -> Result<Option<T>>) -> Option<T> {
+        let wanted = keys.iter().any(|&key| self.plan.wants(key));
         wanted.then(|| noting(&mut self.fault, read(&self.device)))?
     }
 
@@ -112,25 +110,39 @@ impl Sensors {
         if self.throttle.0.is_none() {
             self.poll_throttle();
         }
-        let memory = self.ask(&[Extra::MemoryUsed, Extra::MemoryTotal], |gpu| {
+        let memory = self.ask(&[Key::MemoryUsed, Key::MemoryTotal], |gpu| {
             gpu.memory().map(Some)
         });
-        let mut reading = Reading {
-            memory_used: memory.and_then(|memory| memory.used),
-            memory_total: memory.and_then(|memory| memory.total),
-            temperature: self.ask(&[Extra::Temperature], Device::celsius),
-            throttle: self.throttle.0.take().map(Throttle),
-            ..Reading::default()
-        };
+        let Memory { used, total, .. } = memory.unwrap_or_default();
+        let mut reading = Reading::default();
+        reading.set(Key::MemoryUsed, used.map(|bytes| bytes.0 as f64));
+        reading.set(Key::MemoryTotal, total.map(|bytes| bytes.0 as f64));
+        reading.set(
+            Key::Temperature,
+            self.ask(&[Key::Temperature], Device::celsius)
+                .map(f64::from),
+        );
+        reading.set(
+            Key::Throttle,
+            self.throttle
+                .0
+                .take()
+                .map(|bits| Throttle::new(bits).figure()),
+        );
         let (end, length) = (
             self.grid.micros(window.end),
             micros(window.end - window.start),
         );
         for (sensor, track, _) in &mut self.tracks {
-            if let Some(mean) = track.close(end, length) {
-                (sensor.set)(&mut reading, mean);
-            }
+            reading.set(sensor.key, track.close(end, length));
         }
+        // The driver gives the clock in whole MHz.
+        reading.set(
+            Key::Clock,
+            reading
+                .get(Key::Clock)
+                .map(|hertz| (hertz / 1e6).round() * 1e6),
+        );
         if self.fault.is_some()
             && let Some(device) = self.device.reopen(self.uuid.as_ref())
         {

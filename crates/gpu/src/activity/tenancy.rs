@@ -1,10 +1,13 @@
 //! Who has one GPU in its current window, by process or by allocation, and when that has changed.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use gputools_core::{Key, Role};
+
 use super::LEAST_INTERVAL;
-use crate::client::{Allocation, Client, Holders, Listing, Watcher, joined};
+use crate::client::{Allocation, Holders, Listing, Watcher};
 use crate::gpu::Gpu;
 
 /// How often the holders are listed. Making a context takes longer than this, so hardly any holder is missed.
@@ -15,31 +18,32 @@ const PATIENCE: Duration = Duration::from_millis(15);
 /// `None` where the allocations are not known.
 pub(super) type Allocations = Option<Vec<Arc<Allocation>>>;
 
-/// The names that holders and allocations give. On an allocated GPU, a process that cannot be seen is
-/// taken to belong to the allocation.
-fn names(
+/// The names that holders and allocations give for a key, sorted and between commas. `None` if they are
+/// not known. On an allocated GPU, a process that cannot be seen is taken to belong to the allocation.
+pub(super) fn names(
+    key: Key,
     holders: Option<&Holders>,
     allocations: &Allocations,
-    of_client: fn(&Client) -> Option<String>,
-    of_allocation: fn(&Allocation) -> &String,
 ) -> Option<String> {
-    let of_clients = holders.map(|holders| holders.clients.iter().map(of_client));
+    let of_clients = holders.map(|holders| holders.clients.iter().map(|client| client.name(key)));
+    let given = allocations
+        .iter()
+        .flatten()
+        .map(|job| Some(job.name(key).into()));
     match allocations.as_deref() {
+        _ if key.role() == Role::Allocation => allocations.as_ref().and(joined(given)),
         None | Some([]) => joined(of_clients?),
-        Some(jobs) => {
+        Some(_) => {
             let seen = of_clients.into_iter().flatten().filter(Option::is_some);
-            let given = jobs.iter().map(|job| Some(of_allocation(job).clone()));
             joined(seen.chain(given)).filter(|names| !names.is_empty())
         }
     }
 }
 
-pub(super) fn users(holders: Option<&Holders>, allocations: &Allocations) -> Option<String> {
-    names(holders, allocations, Client::user, |job| &job.user)
-}
-
-pub(super) fn jobs(holders: Option<&Holders>, allocations: &Allocations) -> Option<String> {
-    names(holders, allocations, Client::job, |job| &job.job)
+/// The different names, sorted and between commas. `None` unless all are known.
+fn joined(names: impl IntoIterator<Item = Option<String>>) -> Option<String> {
+    let names: BTreeSet<String> = names.into_iter().collect::<Option<_>>()?;
+    Some(Vec::from_iter(names.into_iter().filter(|name| !name.is_empty())).join(","))
 }
 
 /// Who has had the GPU over some time.
@@ -54,7 +58,11 @@ impl Tenants {
         self.seen.add(&later.seen);
         if let Some(later) = later.allocations {
             let own = self.allocations.get_or_insert_default();
-            own.retain(|job| later.iter().all(|other| other.job != job.job));
+            own.retain(|job| {
+                later
+                    .iter()
+                    .all(|other| other.name(Key::Job) != job.name(Key::Job))
+            });
             own.extend(later);
         }
     }
@@ -62,8 +70,9 @@ impl Tenants {
     /// Whether the jobs or the users differ. A list of holders that could not be read counts as no change.
     fn differ(&self, other: &Self) -> bool {
         let both = self.seen.holders.as_ref().zip(other.seen.holders.as_ref());
-        let names =
-            |holders, allocations| (users(holders, allocations), jobs(holders, allocations));
+        let names = |holders, allocations| {
+            [Key::User, Key::Job].map(|key| names(key, holders, allocations))
+        };
         names(both.map(|(own, _)| own), &self.allocations)
             != names(both.map(|(_, other)| other), &other.allocations)
     }

@@ -7,13 +7,13 @@ use std::sync::{Arc, Mutex, Weak};
 use std::time::{Instant, SystemTime, UNIX_EPOCH};
 
 use gputools_core::card::Uuid;
-use gputools_core::{Error, Result};
+use gputools_core::{Error, Key, Reading, Result};
 
 use super::counter::{self, Counter};
 use super::grid::micros;
 use super::thread::Report;
 use super::track::Track;
-use super::{Extra, LONGEST_SPAN, Outcome, Plan, Reading, SPAN, Source};
+use super::{LONGEST_SPAN, Outcome, Plan, SPAN, Source};
 use crate::driver::dcgm::{Connection, Entity};
 use crate::driver::nvml::{self, Instance};
 
@@ -122,10 +122,10 @@ impl Target {
         })
     }
 
-    fn fields(&self, wanted: impl Fn(Option<Extra>) -> bool) -> Vec<u16> {
+    fn fields(&self, wanted: impl Fn(Key) -> bool) -> Vec<u16> {
         let counters = self.feeds.iter().map(|feed| feed.counter);
         counters
-            .filter(|one| wanted(one.extra))
+            .filter(|one| wanted(one.key))
             .filter_map(|one| one.dcgm)
             .collect()
     }
@@ -134,12 +134,8 @@ impl Target {
     /// instead, a MIG device has no PCIe traffic of its own, and few figures need `fp32`.
     fn watch_alone(&self, entity: Entity, connection: &mut Connection) -> Result<()> {
         let all = self.fields(|_| true);
-        let fewer = self.fields(|extra| {
-            !matches!(
-                extra,
-                Some(Extra::Busy | Extra::Fp32 | Extra::PcieTx | Extra::PcieRx)
-            )
-        });
+        let fewer =
+            self.fields(|key| !matches!(key, Key::Busy | Key::Fp32 | Key::PcieTx | Key::PcieRx));
         match connection.watch(&[entity], &all, SPAN) {
             Err(_) if fewer != all => connection.watch(&[entity], &fewer, SPAN),
             watched => watched,
@@ -152,9 +148,7 @@ impl Target {
         for feed in &mut self.feeds {
             // Do not wait again for a value that is overdue.
             feed.flowing &= length == 0 || !feed.awaits(end);
-            if let Some(mean) = feed.track.close(end, length) {
-                (feed.counter.set)(&mut reading, mean);
-            }
+            reading.set(feed.counter.key, feed.track.close(end, length));
         }
         reading
     }

@@ -9,61 +9,59 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use gputools_core::card::GpuList;
-use gputools_core::text::shortened;
-use gputools_core::{Error, os};
+use gputools_core::text::{Pairs, shortened};
+use gputools_core::{Error, Key, Keys, Role, os};
 
 const MOST_BYTES: u64 = 64 << 10;
 /// A bad file is reported only after this time, as it may be in the middle of being written.
 const TIME_TO_WRITE: Duration = Duration::from_millis(80);
 
-/// The GPUs that a scheduler has given to one job. A name that its file lacks is empty.
+/// The GPUs that a scheduler has given to one job.
 #[derive(PartialEq)]
 pub struct Allocation {
     pub(crate) gpus: GpuList,
-    pub job: String,
-    pub user: String,
-    pub account: String,
-    pub partition: String,
-    pub array: String,
-    pub task: String,
-}
-
-/// The words of logfmt, without their quotes. `None` if a quote is not closed.
-fn words(text: &str) -> Option<Vec<String>> {
-    let (mut words, mut word, mut is_quoted) = (Vec::new(), String::new(), false);
-    let mut letters = text.chars().chain([' ']);
-    while let Some(letter) = letters.next() {
-        match letter {
-            '"' => is_quoted = !is_quoted,
-            '\\' if is_quoted => word.push(letters.next()?),
-            _ if letter.is_whitespace() && !is_quoted => words.push(std::mem::take(&mut word)),
-            _ => word.push(letter),
-        }
-    }
-    words.retain(|word| !word.is_empty());
-    (!is_quoted).then_some(words)
+    /// The other pairs of its file.
+    names: BTreeMap<String, String>,
 }
 
 impl Allocation {
+    /// The keys that a file can give.
+    pub const KEYS: Keys = Keys::in_roles(&[Role::Allocation])
+        .with(Key::User)
+        .with(Key::Job);
+
+    /// Empty if its file lacks the key.
+    pub fn name(&self, key: Key) -> &str {
+        self.names.get(key.name()).map_or("", |name| name)
+    }
+
     fn parse(text: &str) -> Result<Self, String> {
-        let mut values = BTreeMap::new();
-        for word in words(text.trim_start_matches('\u{feff}')).ok_or("a quote is not closed")? {
-            let (key, value) = word
-                .split_once('=')
-                .ok_or_else(|| format!("'{}' is not KEY=VALUE", shortened(&word, 40)))?;
-            if values
-                .insert(key.to_lowercase(), value.to_owned())
+        let (mut pairs, mut names) = (
+            Pairs::new(text.trim_start_matches('\u{feff}')),
+            BTreeMap::new(),
+        );
+        while let rest = pairs.rest().trim()
+            && !rest.is_empty()
+        {
+            let pair = pairs.key().and_then(|key| Some((key, pairs.value()?.0)));
+            let (key, value) = pair.ok_or_else(|| {
+                format!(
+                    "'{}' is not KEY=VALUE, or a quote is not closed",
+                    shortened(rest, 40)
+                )
+            })?;
+            if names
+                .insert(key.to_lowercase(), value.into_owned())
                 .is_some()
             {
                 return Err(format!(
                     "{} comes twice; a file is for one job",
-                    shortened(key, 40)
+                    shortened(&key, 40)
                 ));
             }
         }
-        let mut take = |key| values.remove(key).unwrap_or_default();
-        let (gpus, job) = (take("gpus"), take("job"));
-        if gpus.is_empty() || job.is_empty() {
+        let gpus = names.remove("gpus").unwrap_or_default();
+        if gpus.is_empty() || names.get("job").is_none_or(String::is_empty) {
             return Err("it needs gpus=LIST and job=NAME".into());
         }
         let gpus: GpuList = gpus.parse().map_err(|why| format!("gpus is {why}"))?;
@@ -72,15 +70,7 @@ impl Allocation {
                 "each program has its own CUDA and OpenCL numbers; name the GPUs by UUID".into(),
             );
         }
-        Ok(Self {
-            gpus,
-            job,
-            user: take("user"),
-            account: take("account"),
-            partition: take("partition"),
-            array: take("array"),
-            task: take("task"),
-        })
+        Ok(Self { gpus, names })
     }
 
     /// `None` if the file has gone meanwhile.
@@ -125,8 +115,11 @@ impl JobFolder {
     }
 
     /// The allocations now, or `None` if the folder cannot be read. Each fault is reported once.
-    /// `is_here` tells whether an allocation may be of this machine's GPUs.
-    pub fn read(&mut self, is_here: impl Fn(&Allocation) -> bool) -> Option<Vec<Arc<Allocation>>> {
+    /// `fault` tells why an allocation does not fit this machine's GPUs; it is then left out.
+    pub fn read(
+        &mut self,
+        fault: impl Fn(&Allocation) -> Option<String>,
+    ) -> Option<Vec<Arc<Allocation>>> {
         let listed = self.list();
         if let (Err(error), false) = (&listed, self.is_failing) {
             os::report(&Error::io(
@@ -136,27 +129,22 @@ impl JobFolder {
         }
         self.is_failing = listed.is_err();
         listed.ok()?;
+        let mut jobs = Vec::new();
         for (path, file) in &mut self.files {
-            if file
+            let check = |job: Arc<Allocation>| {
+                fault(&job).map_or(Ok(job), |why| Err(Error::failed(why).about(path.display())))
+            };
+            let is_due = file
                 .unchecked
                 .take_if(|read| read.elapsed() >= TIME_TO_WRITE)
-                .is_some()
-            {
-                match &file.content {
-                    Err(error) => os::report(error),
-                    Ok(job) if is_here(job) => {}
-                    Ok(_) => os::report(
-                        &Error::failed("gpus names no GPU of this machine").about(path.display()),
-                    ),
-                }
+                .is_some();
+            match file.content.clone().and_then(check) {
+                Ok(job) => jobs.push(job),
+                Err(error) if is_due => os::report(&error),
+                Err(_) => {}
             }
         }
-        Some(
-            self.files
-                .values()
-                .filter_map(|file| file.content.clone().ok())
-                .collect(),
-        )
+        Some(jobs)
     }
 
     /// Reads the files that are new or have changed.

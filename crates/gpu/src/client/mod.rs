@@ -12,20 +12,20 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use gputools_core::Result;
 use gputools_core::units::Bytes;
+use gputools_core::{Key, Result};
 
 use crate::driver::nvml::{self, List};
 use crate::gpu::Gpu;
+use users::user_name;
 
 pub use allocation::Allocation;
 pub(crate) use allocation::JobFolder;
 pub use process::Process;
 pub use table::{ProcessRow, ProcessTable};
 pub use unlisted::hidden_holders_memory;
-use users::user_name;
+pub(crate) use watch::Listing;
 pub use watch::{Holders, Watcher};
-pub(crate) use watch::{Listing, joined};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
@@ -53,13 +53,14 @@ impl Client {
         self.process.as_ref().is_some_and(|process| process.is_ours)
     }
 
-    /// The name of the process's user, or the user's number until the name has been found.
-    pub(crate) fn user(&self) -> Option<String> {
-        Some(user_name(self.process.as_ref()?.uid, Duration::ZERO))
-    }
-
-    pub(crate) fn job(&self) -> Option<String> {
-        self.process.as_ref()?.job.clone()
+    /// The process's user or job. A user goes by number until the name has been found.
+    pub(crate) fn name(&self, key: Key) -> Option<String> {
+        let process = self.process.as_ref()?;
+        match key {
+            Key::User => Some(user_name(process.uid, Duration::ZERO)),
+            Key::Job => process.job.clone(),
+            _ => None,
+        }
     }
 
     /// Whether the process holds the GPU for computing. Under MPS, the driver also lists a process that

@@ -1,7 +1,6 @@
 //! Who has held a GPU since the last question. A thread lists the holders at intervals, so that a
 //! question never waits for the driver.
 
-use std::collections::BTreeSet;
 use std::sync::{Arc, Condvar, Mutex, Weak};
 use std::time::{Duration, Instant};
 
@@ -64,22 +63,6 @@ impl Holders {
             Some(Bytes(sum.0.saturating_add(client.memory?.0)))
         })
     }
-
-    /// The clients' users, sorted and between commas. `None` unless all are known.
-    pub fn users(&self) -> Option<String> {
-        joined(self.clients.iter().map(Client::user))
-    }
-
-    /// The clients' jobs, sorted and between commas. `None` unless all are known.
-    pub fn jobs(&self) -> Option<String> {
-        joined(self.clients.iter().map(Client::job))
-    }
-}
-
-/// The different names, sorted and between commas. `None` unless all are known.
-pub(crate) fn joined(names: impl IntoIterator<Item = Option<String>>) -> Option<String> {
-    let names: BTreeSet<String> = names.into_iter().collect::<Option<_>>()?;
-    Some(Vec::from_iter(names.into_iter().filter(|name| !name.is_empty())).join(","))
 }
 
 /// What one or more listings of a GPU have shown.

@@ -110,6 +110,27 @@ impl Gpu {
         uuids.find(|uuid| has_prefix(uuid.as_str(), prefix))
     }
 
+    /// A UUID of `list` that is too short to tell one of `gpus` from the others. Unless `gpus` are all of
+    /// the machine's, that is also any with under eight digits.
+    pub(crate) fn ambiguous<'a>(
+        list: &'a GpuList,
+        gpus: &[&Self],
+        are_all: bool,
+    ) -> Option<&'a str> {
+        let is_ambiguous = |prefix: &str| {
+            let mut fitting = gpus.iter().filter_map(|gpu| gpu.uuid_with(prefix));
+            let may_fit_more = !are_all && prefix.len() < "GPU-15239d95".len();
+            fitting
+                .next()
+                .is_some_and(|first| may_fit_more || fitting.any(|other| other != first))
+        };
+        let found = list
+            .0
+            .iter()
+            .find(|(_, name)| matches!(name, Name::UuidPrefix(prefix) if is_ambiguous(prefix)));
+        found.map(|(text, _)| &**text)
+    }
+
     /// Whether `list` names it. No driver is called, so the caller gives its `pci` address.
     pub(crate) fn is_in(&self, list: &GpuList, pci: Option<PciAddress>) -> bool {
         list.0.iter().any(|(_, name)| match *name {

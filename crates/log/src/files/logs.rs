@@ -8,15 +8,15 @@ use std::path::Path;
 
 use gputools_core::card::GpuList;
 use gputools_core::cli::{Arg, Args};
-use gputools_core::{Error, Result, os};
+use gputools_core::{Error, Key, Keys, Result, os};
 
-use super::counted::{Counted, Counting, LocalCount, Tally};
-use super::counts::Counts;
-use super::reader::Reader;
-use super::rounds::Rounds;
+use super::parallel::ReadAhead;
+use crate::cells::Names;
 use crate::input::Input;
-use crate::reading::{Problem, Sink, Split, parse_sms};
-use crate::record::Names;
+use crate::parser::{Counting, Counts, LocalCount, Parser, Tally};
+use crate::problems::Problem;
+use crate::record::parse_sms;
+use crate::sink::Split;
 
 #[derive(Default)]
 pub struct Logs {
@@ -49,7 +49,7 @@ impl Logs {
         Ok(None)
     }
 
-    /// Lets logs that have only utilization be read, and joins the series of each GPU and time into one reading.
+    /// Lets logs that have only utilization be read.
     pub fn accept_utilization(&mut self) {
         self.names.accepts_utilization = true;
     }
@@ -64,79 +64,22 @@ impl Logs {
         self.outputs.extend(output.metadata());
     }
 
-    /// Gives `sink` the readings of `gpus`, each with its SM count. `local` knows this machine's.
-    pub fn read<S: Sink>(
+    /// Gives `sink` the readings of `gpus`, each with its SM count and those of `figures` that it has.
+    /// `local` knows this machine's counts. Large files and many files are read on all cores.
+    pub fn read(
         &self,
         gpus: &GpuList,
+        figures: Keys,
         local: LocalCount<'_>,
-        sink: &mut S,
+        sink: &mut impl Split,
     ) -> Result<Tally> {
-        let (mut run, mut sink) = self.start(gpus, local, sink)?;
-        for path in self.paths().into_iter().take_while(|_| !os::signalled()) {
-            if let Some(input) = run.open(path, &mut sink)? {
-                run.reader.read(&input, &mut sink)?;
-            }
-        }
-        run.finish(sink)
-    }
-
-    /// Gives the result of [`read`](Self::read), and uses all cores for large files and for many files.
-    pub fn read_in_parts<S: Split>(
-        &self,
-        gpus: &GpuList,
-        local: LocalCount<'_>,
-        sink: &mut S,
-    ) -> Result<Tally> {
-        let (mut run, mut sink) = self.start(gpus, local, sink)?;
-        let (paths, mut outcomes) = (self.paths(), Vec::new().into_iter());
-        let mut rounds = (paths.len() > 1).then(Rounds::new).flatten();
-        for (index, path) in paths.iter().enumerate().take_while(|_| !os::signalled()) {
-            if let Some(rounds) = rounds.as_mut().filter(|_| outcomes.len() == 0) {
-                sink.begin_round();
-                let open =
-                    |path: &OsStr| Input::open(path).ok().filter(|input| !run.is_output(input));
-                outcomes = rounds
-                    .read(
-                        paths.get(index..).unwrap_or_default(),
-                        open,
-                        &run.reader,
-                        &sink,
-                    )
-                    .into_iter();
-            }
-            let is_read = outcomes.next().map_or(Ok(false), |outcome| {
-                outcome.join(&mut run.reader, &mut sink)
-            })?;
-            if !is_read && let Some(input) = run.open(path, &mut sink)? {
-                run.reader.read_in_parts(&input, &mut sink)?;
-            }
-        }
-        run.finish(sink)
-    }
-
-    fn paths(&self) -> Vec<&OsStr> {
-        let stdin = (!self.has_files()).then_some(OsStr::new("-"));
-        self.files
-            .iter()
-            .map(OsString::as_os_str)
-            .chain(stdin)
-            .collect()
-    }
-
-    fn start<'a, S: Sink>(
-        &self,
-        gpus: &'a GpuList,
-        local: LocalCount<'a>,
-        sink: &'a mut S,
-    ) -> Result<(Run, Counted<'a, S>)> {
         if !gpus.suits_records() {
             return Err(Error::usage(
                 "--gpu: a log names GPUs by number or UUID only",
             ));
         }
-        let load = |path| Counts::read(path, |problem| sink.problem(problem));
         let counting = Counting {
-            saved: self.counts.as_deref().map(load).transpose()?,
+            saved: self.counts.as_deref().map(Counts::read).transpose()?,
             given: self.sms,
             accepts_utilization: self.names.accepts_utilization,
             gpus,
@@ -145,44 +88,34 @@ impl Logs {
         os::catch_signals()?;
         let stdout = io::stdout().as_fd().try_clone_to_owned();
         let stdout = stdout.and_then(|fd| File::from(fd).metadata());
-        let run = Run {
-            reader: Reader::new(self.names.clone()),
-            outputs: self.outputs.iter().cloned().chain(stdout).collect(),
-        };
-        Ok((run, Counted::new(counting, sink)))
-    }
-}
+        let outputs = Vec::from_iter(self.outputs.iter().cloned().chain(stdout));
+        let is_output = |input: &Input| outputs.iter().any(|output| input.is(output));
+        let mut names = self.names.clone();
+        names.figures = figures.without(Keys::of(&[Key::Active])) & Keys::FIGURES;
+        let mut parser = Parser::new(Key::Active, names.into(), Some(&counting));
 
-/// One pass over the files.
-struct Run {
-    reader: Reader,
-    outputs: Vec<Metadata>,
-}
-
-impl Run {
-    fn finish<S: Sink>(mut self, mut sink: Counted<'_, S>) -> Result<Tally> {
-        self.reader.finish(&mut sink)?;
-        Ok(sink.finish(self.reader.hint()))
-    }
-
-    fn is_output(&self, input: &Input) -> bool {
-        self.outputs.iter().any(|output| input.is(output))
-    }
-
-    /// `None` if the file cannot be opened, which the sink is told.
-    fn open<S: Sink>(&self, path: &OsStr, sink: &mut Counted<'_, S>) -> Result<Option<Input>> {
-        match Input::open(path) {
-            Ok(input) if self.is_output(&input) => {
-                Err(Error::usage("the input is also the output").about(path.display()))
+        let stdin = (!self.has_files()).then_some(OsStr::new("-"));
+        let paths = Vec::from_iter(self.files.iter().map(OsString::as_os_str).chain(stdin));
+        let (mut rest, mut files) = (&paths[..], ReadAhead::new());
+        while !os::signalled() {
+            let count = files.files(rest, &is_output, &mut parser, sink)?;
+            let Some([path, later @ ..]) = rest.get(count..).filter(|_| !os::signalled()) else {
+                break;
+            };
+            match Input::open(path) {
+                Ok(input) if is_output(&input) => {
+                    return Err(Error::usage("the input is also the output").about(path.display()));
+                }
+                Ok(input) => {
+                    let mut ranges = ReadAhead::new();
+                    parser.read(&input, sink, |parser, lines, sink| {
+                        ranges.ranges(&input, lines, parser, sink)
+                    })?;
+                }
+                Err(error) => parser.found.problems.add(Problem::Refused(error)),
             }
-            Ok(input) => {
-                sink.begin(&input);
-                Ok(Some(input))
-            }
-            Err(error) => {
-                sink.problem(Problem::Refused(error));
-                Ok(None)
-            }
+            rest = later;
         }
+        parser.finish(sink)
     }
 }

@@ -1,12 +1,6 @@
-//! The logs of a command line: each is read in order or on several cores, and its readings get their SM counts.
+//! The logs of a command line, which are read in order or on several cores.
 
-mod counted;
-mod counts;
 mod logs;
-mod parts;
-mod reader;
-mod rounds;
-mod threads;
+mod parallel;
 
-pub use counted::{LocalCount, Tally};
 pub use logs::Logs;

@@ -70,8 +70,6 @@ pub(crate) struct Lines<'a> {
     pub ended: bool,
     /// The rest of the line is to be dropped.
     skipping: bool,
-    /// How much of its line has been read as a stream.
-    column: usize,
 }
 
 impl<'a> Lines<'a> {
@@ -86,7 +84,6 @@ impl<'a> Lines<'a> {
             count: Count::default(),
             ended: false,
             skipping: false,
-            column: 0,
         }
     }
 
@@ -169,7 +166,7 @@ impl<'a> Lines<'a> {
             }
             from = length.min(to + 1);
         }
-        (self.start, self.column) = (self.start + from, 0);
+        self.start += from;
         self.searched = if stop == Stop::Empty {
             self.end - self.start
         } else {
@@ -182,14 +179,13 @@ impl<'a> Lines<'a> {
         })
     }
 
-    /// Ends a read as a stream that has failed. If only the start of a new line
-    /// was wrong, the one before had been cut short, and this one is kept.
-    pub fn recover(&mut self) {
-        match self.column {
-            0 => {}
-            1 if self.start > 0 => self.start -= 1,
-            _ => self.skip_line(),
-        }
+    /// Takes bytes from the start of those that are pending, for a reader that does not go by lines.
+    #[inline]
+    pub fn consume(&mut self, count: usize) {
+        let taken = self.pending().get(..count).unwrap_or_default();
+        self.count.lines += taken.iter().filter(|&&byte| byte == b'\n').count() as u64;
+        (self.start, self.searched, self.count.after_return) =
+            (self.end.min(self.start + count), 0, false);
     }
 }
 
@@ -201,22 +197,4 @@ fn decode(bytes: &[u8]) -> Cow<'_, str> {
             .0
     };
     str::from_utf8(bytes).map_or_else(latin_1, Cow::Borrowed)
-}
-
-/// A byte at a time, so that a document takes no more than is its own.
-impl Read for Lines<'_> {
-    #[inline]
-    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
-        if self.start == self.end {
-            self.fill()?;
-        }
-        let (Some(&byte), Some(out)) = (self.pending().first(), out.first_mut()) else {
-            return Ok(0);
-        };
-        (*out, self.start, self.searched) = (byte, self.start + 1, 0);
-        self.count.lines += u64::from(byte == b'\n');
-        self.count.after_return = false;
-        self.column = if byte == b'\n' { 0 } else { self.column + 1 };
-        Ok(1)
-    }
 }

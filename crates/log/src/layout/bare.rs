@@ -1,9 +1,10 @@
 //! A ratio alone on its line.
 
+use gputools_core::Key;
+use gputools_core::text::{Scanner, trim};
+
 use super::verdict::{Context, Verdict};
 use crate::prefix::{Prefix, is_level, marked_length};
-use crate::record::Role;
-use crate::text::scanner::{Scanner, trim};
 use crate::text::{excerpt, number};
 
 const UTILIZATION: &str = "a figure such as '97 %' is how nvidia-smi writes utilization, which is not \
@@ -35,10 +36,10 @@ pub fn read<'a>(line: &'a str, context: &mut Context) -> Option<(Verdict, Prefix
             .is_some_and(|word| is_word(word) && !is_level(word))
             && !is_syslog
         || !before.is_empty() && (text.is_empty() || before.contains(" :"));
-    if context.wanted != Role::Active || is_label {
+    if context.wanted != Key::Active || is_label {
         return None;
     }
-    context.record.undo();
+    context.cells.undo();
     let verdict = match number::share(text) {
         Some(share) if share > 1.0 && !text.ends_with('%') => Verdict::Bad(format!(
             "{} is ambiguous: write a ratio such as 0.25, or a percentage such as 25%",
@@ -48,10 +49,10 @@ pub fn read<'a>(line: &'a str, context: &mut Context) -> Option<(Verdict, Prefix
         None if !number::is_missing(text) && text.parse::<f64>().is_err() => return None,
         _ => {
             let is_utilization = text.strip_suffix(" %").is_some_and(number::is_digits);
-            let is_taken = is_utilization && context.record.names.accepts_utilization;
+            let is_taken = is_utilization && context.cells.names.accepts_utilization;
             context
-                .record
-                .set(if is_taken { Role::Busy } else { Role::Active }, text);
+                .cells
+                .set(if is_taken { Key::Busy } else { Key::Active }, text);
             Verdict::Bare((is_utilization && !is_taken).then_some(UTILIZATION))
         }
     };

@@ -1,18 +1,19 @@
 //! `dcgmi dmon`, from 2.1 to 4.6.
 
-use super::memory::Memory;
+use gputools_core::Key;
+use gputools_core::text::Scanner;
+
 use super::verdict::{Context, Rows, Unusable, Verdict, under_header};
-use crate::record::{Form, Role};
+use crate::cells::{Form, is_lesser};
 use crate::text::number::{self, is_digits, untypeset};
-use crate::text::scanner::Scanner;
 
 const KINDS: [&str; 11] = [
     "GPU", "GPU-I", "GPU-CI", "VGPU", "SWITCH", "SW", "LINK", "CPU", "CORE", "CONNECTX", "NIC",
 ];
 
 struct Columns {
-    /// The columns after the entity: where each begins, its name and its role.
-    names: Vec<(usize, String, Option<Role>)>,
+    /// The columns after the entity: where each begins, its name and its key.
+    names: Vec<(usize, String, Option<Key>)>,
     /// From 2.4 on, a cell begins under its name.
     left_aligned: bool,
     /// The column of SM activity, or else of utilization where that will do.
@@ -27,7 +28,7 @@ fn placed<'a>(line: &'a str, words: Scanner<'a>) -> impl Iterator<Item = (usize,
     words.map(|word| (word.as_ptr().addr() - line.as_ptr().addr(), word))
 }
 
-pub fn header(text: &str, _: &mut Memory, context: &mut Context) -> Option<Verdict> {
+pub fn header(text: &str, context: &mut Context) -> Option<Verdict> {
     let line = untypeset(text).to_ascii_uppercase();
     let mut words = Scanner::new(&line);
     let left_aligned = match words.next()? {
@@ -35,24 +36,18 @@ pub fn header(text: &str, _: &mut Memory, context: &mut Context) -> Option<Verdi
         "#" if words.next()? == "ENTITY" => false,
         _ => return None,
     };
-    let role = |name| {
-        context
-            .record
-            .names
-            .meaning(name)
-            .map(|meaning| meaning.role)
-    };
+    let key = |name| context.cells.names.meaning(name).map(|meaning| meaning.key);
     let names: Vec<_> = placed(&line, words)
-        .map(|(start, name)| (start, name.to_owned(), role(name)))
+        .map(|(start, name)| (start, name.to_owned(), key(name)))
         .collect();
-    let is_active = |(.., role): &(_, _, Option<Role>)| *role == Some(Role::Active);
+    let is_active = |(.., key): &(_, _, Option<Key>)| *key == Some(Key::Active);
     if names.iter().filter(|name| is_active(name)).count() > 1 {
         return under_header(Unusable(
             "it has two SMACT columns; join captures with cat, not side by side",
         ));
     }
-    let is_busy = |(.., role): &(_, _, Option<Role>)| {
-        *role == Some(Role::Busy) && context.record.names.accepts_utilization
+    let is_busy = |(.., key): &(_, _, Option<Key>)| {
+        *key == Some(Key::Busy) && context.cells.names.accepts_utilization
     };
     let (active, name) = (
         names
@@ -102,36 +97,34 @@ impl Rows for Columns {
         let Some(column) = self.active else {
             return Some(Verdict::Refused("no SMACT column; run dcgmi dmon -e 1002"));
         };
-        let cells = words.rest();
+        let rest = words.rest();
         let Some(row) = self
             .by_position(&line, words)
-            .or_else(|| self.by_count(cells, column))
+            .or_else(|| self.by_count(rest, column))
         else {
             return Some(Verdict::Bad(
                 "its cells do not fit the header, so SMACT cannot be found".into(),
             ));
         };
-        let record = &mut context.record;
+        let cells = &mut context.cells;
         match kind {
-            "GPU" => record.set(Role::Gpu, id),
-            _ => record.set(Role::Gpu, &format!("{kind}:{id}")),
+            "GPU" => cells.set(Key::Gpu, id),
+            _ => cells.set(Key::Gpu, &format!("{kind}:{id}")),
         }
-        let cells = || self.names.iter().zip(&row);
+        let columns = || self.names.iter().zip(&row);
         // Older versions cut it short.
         let is_whole =
             |uuid: &str| uuid.len() == 40 && (uuid.starts_with("GPU-") || uuid.starts_with("MIG-"));
         if let Some((_, uuid)) =
-            cells().find(|((.., role), cell)| *role == Some(Role::Uuid) && is_whole(cell))
+            columns().find(|((.., key), cell)| *key == Some(Key::Uuid) && is_whole(cell))
         {
-            record.set(Role::Uuid, uuid);
+            cells.set(Key::Uuid, uuid);
         }
-        if self.names.get(column)?.2 == Some(Role::Active) {
-            record.set(Role::Active, row.get(column)?);
+        if self.names.get(column)?.2 == Some(Key::Active) {
+            cells.set(Key::Active, row.get(column)?);
         }
-        for ((_, name, _), cell) in
-            cells().filter(|((.., role), _)| role.is_some_and(Role::is_lesser))
-        {
-            record.add(name, cell, Form::Plain, false);
+        for ((_, name, _), cell) in columns().filter(|((.., key), _)| key.is_some_and(is_lesser)) {
+            cells.add(name, cell, Form::Plain, false);
         }
         Some(Verdict::Record)
     }

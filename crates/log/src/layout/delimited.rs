@@ -1,14 +1,14 @@
 //! CSV, TSV and our tables, under a header that names the columns.
 
-use gputools_core::text::csv_text;
+use gputools_core::text::{Scanner, csv_text, trim};
+use gputools_core::{Key, Keys};
 
-use super::memory::Memory;
 use super::verdict::{Context, Rows, Verdict, under_header};
 use super::wide::Wide;
-use crate::record::{Form, Names, Role};
+use crate::cells::{Form, Names, is_lesser, marks_readings};
+use crate::text::csv::{Csv, Misquote};
 use crate::text::excerpt;
 use crate::text::number::{self, is_digits, untypeset};
-use crate::text::scanner::{Csv, Misquote, Scanner, trim};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Separator {
@@ -29,9 +29,9 @@ const SEPARATORS: [Separator; 5] = [
 struct Columns {
     separator: Separator,
     /// Up to the last that has a name. Spreadsheets pad rows and headers to the widest of them.
-    names: Vec<(String, Option<Role>)>,
-    /// The role that its rows are read for; `None` if it has no column of use.
-    wanted: Option<Role>,
+    names: Vec<(String, Option<Key>)>,
+    /// The key that its rows are read for; `None` if it has no column of use.
+    wanted: Option<Key>,
 }
 
 /// Behind any prefix, a header is known by having no space, and a name of ours first.
@@ -45,14 +45,11 @@ pub fn last_word(line: &str) -> Option<usize> {
         .then_some(before.len() + 1)
 }
 
-pub fn header(text: &str, _: &mut Memory, context: &mut Context) -> Option<Verdict> {
+pub fn header(text: &str, context: &mut Context) -> Option<Verdict> {
     const MOST_NAMES: usize = 1001;
     const MOST_WIDE: usize = 20_000;
     let Context {
-        record,
-        csv,
-        wanted,
-        ..
+        cells, csv, wanted, ..
     } = context;
     for separator in SEPARATORS {
         let (mut names, mut is_data) = (Vec::new(), false);
@@ -82,23 +79,31 @@ pub fn header(text: &str, _: &mut Memory, context: &mut Context) -> Option<Verdi
         let meanings: Vec<_> = names
             .iter()
             .take(MOST_NAMES)
-            .map(|name| record.names.meaning(name))
+            .map(|name| cells.names.meaning(name))
             .collect();
         let of_wanted = meanings.iter().enumerate().filter_map(|(column, meaning)| {
             meaning
-                .filter(|meaning| meaning.role == *wanted)
+                .filter(|meaning| meaning.key == *wanted)
                 .map(|meaning| (meaning.rank, column))
         });
-        let (best, known) = (of_wanted.min(), meanings.iter().flatten().count());
+        let (best, known) = (
+            of_wanted.min(),
+            meanings
+                .iter()
+                .flatten()
+                .filter(|meaning| marks_readings(meaning.key))
+                .count(),
+        );
         // A title could be "GPU active report", or "SM activity".
-        let is_prose = separator == Separator::Space && known < names.len()
+        let is_prose = separator == Separator::Space
+            && meanings.iter().flatten().count() < names.len()
             || names.len() == 1
                 && text.trim().contains(' ')
                 && best.is_none_or(|(rank, _)| rank > 1);
         let is_table =
             names.len() <= MOST_WIDE && matches!(separator, Separator::Byte(_)) && names.len() > 1;
-        if let Some(wide) = (best.is_none() && is_table && *wanted == Role::Active)
-            .then(|| Wide::of(&names, width, &record.names))
+        if let Some(wide) = (best.is_none() && is_table && *wanted == Key::Active)
+            .then(|| Wide::of(&names, width, &cells.names))
             .flatten()
         {
             return under_header(WideRows(separator, wide));
@@ -106,18 +111,18 @@ pub fn header(text: &str, _: &mut Memory, context: &mut Context) -> Option<Verdi
         let has_busy = meanings
             .iter()
             .flatten()
-            .any(|meaning| meaning.role == Role::Busy);
-        let takes_busy = has_busy && record.names.takes_busy(names.iter().map(String::as_str));
+            .any(|meaning| meaning.key == Key::Busy);
+        let takes_busy = has_busy && cells.names.takes_busy(names.iter().map(String::as_str));
         let is_smis = text.contains("[%]");
         if (!is_prose || is_smis && takes_busy) && (known > 1 || takes_busy || best.is_some()) {
-            let roles = meanings
+            let keys = meanings
                 .iter()
-                .map(|meaning| meaning.map(|meaning| meaning.role))
+                .map(|meaning| meaning.map(|meaning| meaning.key))
                 .chain(std::iter::repeat(None));
             return under_header(Columns {
                 separator,
-                names: names.into_iter().zip(roles).collect(),
-                wanted: best.map(|_| *wanted).or(takes_busy.then_some(Role::Busy)),
+                names: names.into_iter().zip(keys).collect(),
+                wanted: best.map(|_| *wanted).or(takes_busy.then_some(Key::Busy)),
             });
         }
     }
@@ -146,7 +151,7 @@ impl Rows for Columns {
     }
 
     fn read(&self, line: &str, is_first: bool, context: &mut Context) -> Option<Verdict> {
-        let Context { record, csv, .. } = context;
+        let Context { cells, csv, .. } = context;
         let (mut found, mut is_overfull, mut any_figure) = (0, false, false);
         let result = split(
             line,
@@ -157,18 +162,20 @@ impl Rows for Columns {
                 match self.names.get(found) {
                     None => is_overfull |= !cell.is_empty(),
                     Some((name, _)) if name.is_empty() => {}
-                    Some((name, _)) if form == Form::Quoted => record.push(name, cell, form),
-                    Some((name, _)) if cell.is_empty() => record.push(name, "NA", form),
+                    Some((name, _)) if form == Form::Quoted => cells.push(name, cell, form),
+                    Some((name, _)) if cell.is_empty() => cells.push(name, "NA", form),
                     // Holders are lists, in which a comma is no decimal mark.
-                    Some((name, None)) if matches!(&**name, "user" | "job" | "pod") => {
+                    Some((name, Some(key)))
+                        if Keys::OF_HOLDERS.without(Keys::FIGURES).has(*key) =>
+                    {
                         match (cell, self.separator) {
-                            ("-", Separator::Gap) => record.push(name, "", Form::Quoted),
-                            _ => record.push(name, cell, form),
+                            ("-", Separator::Gap) => cells.push(name, "", Form::Quoted),
+                            _ => cells.push(name, cell, form),
                         }
                     }
-                    Some((name, role)) => match respelt(cell, *role, self.separator) {
-                        Some(cell) => record.push(name, &cell, form),
-                        None => record.push(name, cell, form),
+                    Some((name, key)) => match respelt(cell, *key, self.separator) {
+                        Some(cell) => cells.push(name, &cell, form),
+                        None => cells.push(name, cell, form),
                     },
                 }
                 any_figure |= self.wanted.is_none() && number::share(cell).is_some();
@@ -187,20 +194,20 @@ impl Rows for Columns {
             };
             return (found > 1 || is_digits(line.trim())).then(why);
         }
-        let Some(role) = self.wanted else {
-            return any_figure.then(|| match self.names.iter().any(|(_, role)| *role == Some(Role::Event)) {
+        let Some(key) = self.wanted else {
+            return any_figure.then(|| match self.names.iter().any(|(_, key)| *key == Some(Key::Event)) {
                 true => Verdict::Skip,
                 false => Verdict::Refused(
                     "its header lacks the column that is needed: active in a log, sms in a file of counts; name another with --map",
                 ),
             });
         };
-        record.finish();
-        match record.given(role) {
+        cells.finish();
+        match cells.given(key) {
             Some(cell)
                 if number::share(cell).is_none()
                     && !number::is_missing(cell)
-                    && !(role == Role::Busy && cell.starts_with('[')) =>
+                    && !(key == Key::Busy && cell.starts_with('[')) =>
             {
                 (found > 1).then(|| Verdict::Bad(format!("{}: not a number", excerpt(cell))))
             }
@@ -219,11 +226,11 @@ impl Rows for Columns {
 
 /// A spreadsheet's decimal comma, and its 0.0 for GPU 0.
 #[inline]
-fn respelt(cell: &str, role: Option<Role>, separator: Separator) -> Option<String> {
-    let marks = match role {
-        Some(Role::Gpu) if cell.len() > 2 => [b',', b'.'],
-        None if separator == Separator::Gap => return None,
-        _ if separator == Separator::Byte(b',') || role.is_some_and(|role| !role.is_lesser()) => {
+fn respelt(cell: &str, key: Option<Key>, separator: Separator) -> Option<String> {
+    let marks = match key {
+        Some(Key::Gpu) if cell.len() > 2 => [b',', b'.'],
+        None | Some(Key::Throttle) if separator == Separator::Gap => return None,
+        _ if separator == Separator::Byte(b',') || key.is_some_and(|key| !is_lesser(key)) => {
             return None;
         }
         _ => [b','; 2],
@@ -233,10 +240,10 @@ fn respelt(cell: &str, role: Option<Role>, separator: Separator) -> Option<Strin
     let fraction = rest.strip_prefix(marks.map(char::from))?;
     match (
         Some((whole, fraction)).filter(|_| is_digits(whole) && is_digits(fraction))?,
-        role,
+        key,
     ) {
-        ((whole, "0" | "00"), Some(Role::Gpu)) => Some(whole.into()),
-        (_, Some(Role::Gpu)) => None,
+        ((whole, "0" | "00"), Some(Key::Gpu)) => Some(whole.into()),
+        (_, Some(Key::Gpu)) => None,
         ((whole, fraction), _) => Some(format!("{whole}.{fraction}")),
     }
 }
@@ -292,7 +299,7 @@ fn quoted<'a>(
     }
     let reader = readers.iter_mut().find(|(known, _)| *known == separator);
     reader
-        .map_or(Err(Misquote::TextAfter), |(_, csv)| scanner.cell(csv))
+        .map_or(Err(Misquote::TextAfter), |(_, csv)| csv.cell(scanner))
         .map_err(|misquote| match misquote {
             Misquote::Unclosed => Verdict::Unclosed,
             Misquote::TextAfter => Verdict::Bad("text follows a closing quote".into()),

@@ -48,7 +48,7 @@ fn key<'a>(prefix: &Prefix<'_>, key: &'a mut String) -> &'a str {
 impl Header {
     #[inline]
     fn read(&mut self, row: &str, context: &mut Context) -> Option<Verdict> {
-        context.record.undo();
+        context.cells.undo();
         let verdict = self.rows.read(row, self.fresh, context);
         self.fresh &= !matches!(
             verdict,

@@ -1,6 +1,5 @@
 //! The lines that journalctl and systemd put between those of a service.
 
-use super::memory::Memory;
 use super::verdict::{Context, Verdict};
 
 /// The endings of the names of units.
@@ -21,7 +20,7 @@ pub fn start(line: &str) -> Option<usize> {
     memchr::memchr(b'{', line.as_bytes()).is_none().then_some(0)
 }
 
-pub fn read(line: &str, _: &mut Memory, _: &mut Context) -> Option<Verdict> {
+pub fn read(line: &str, _: &mut Context) -> Option<Verdict> {
     let line = line.trim();
     // Such as "-- Boot 0123abcd --" and "-- No entries --".
     let is_marker = line.starts_with("-- ") && line.ends_with(" --");

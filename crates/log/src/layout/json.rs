@@ -1,11 +1,11 @@
-//! One JSON object a line.
+//! JSON objects: one a line, or as a document has them.
 
-use super::memory::Memory;
+use gputools_core::text::Scanner;
+
 use super::prose;
 use super::verdict::{Context, Verdict};
+use crate::cells::Form;
 use crate::prefix::least_length;
-use crate::record::{Form, Record};
-use crate::text::scanner::Scanner;
 
 #[inline]
 pub fn start(line: &str) -> Option<usize> {
@@ -20,33 +20,47 @@ pub fn start(line: &str) -> Option<usize> {
     (!is_cell && object.get(1..)?.trim_start().starts_with('"')).then_some(before.len())
 }
 
-pub fn read(text: &str, _: &mut Memory, context: &mut Context) -> Option<Verdict> {
+pub fn read(text: &str, context: &mut Context) -> Option<Verdict> {
     let mut scanner = Scanner::new(text);
-    Some(match object(&mut scanner, &mut context.record) {
-        Some(()) => context.keyed(),
-        None => Verdict::Bad(format!(
-            "not one JSON object: see its column {}",
-            text.len() - scanner.rest().len()
-        )),
-    })
+    let cells = &mut context.cells;
+    Some(
+        match members(
+            &mut scanner,
+            #[inline(always)]
+            |name, value, form| cells.push(name, value, form),
+        ) {
+            Some(()) => context.keyed(),
+            None => Verdict::Bad(format!(
+                "not one JSON object: see its column {}",
+                text.len() - scanner.rest().len()
+            )),
+        },
+    )
 }
 
+/// Gives each member of an object to `member`. `None` unless the text is one object.
 #[inline(always)]
-fn object(scanner: &mut Scanner<'_>, record: &mut Record) -> Option<()> {
+pub(crate) fn members(
+    scanner: &mut Scanner<'_>,
+    mut member: impl FnMut(&str, &str, Form),
+) -> Option<()> {
     let mut sign = b'{';
     while scanner.eat(sign) {
         scanner.skip_spaces();
+        if sign == b'{' && scanner.peek() == Some(b'}') {
+            break;
+        }
         let name = scanner.string()?;
         scanner.skip_spaces();
         scanner.eat(b':').then_some(())?;
         scanner.skip_spaces();
         if scanner.peek() == Some(b'"') {
-            record.push(&name, &scanner.string()?, Form::Quoted);
+            member(&name, &scanner.string()?, Form::Quoted);
         } else {
             match scanner.json()? {
-                "null" => record.push(&name, "NA", Form::Plain),
-                word @ ("NaN" | "Infinity" | "-Infinity") => record.push(&name, word, Form::Plain),
-                json => record.push(&name, json, Form::Json),
+                "null" => member(&name, "NA", Form::Plain),
+                word @ ("NaN" | "Infinity" | "-Infinity") => member(&name, word, Form::Plain),
+                json => member(&name, json, Form::Json),
             }
         }
         scanner.skip_spaces();

@@ -1,14 +1,12 @@
 //! `key=value` pairs.
 
-use std::borrow::Cow;
+use gputools_core::text::{Pairs, Scanner};
 
-use super::memory::Memory;
 use super::prose;
 use super::verdict::{Context, Verdict};
+use crate::cells::{Cells, Form, marks_readings};
 use crate::prefix::least_length;
-use crate::record::{Form, Record};
 use crate::text::excerpt;
-use crate::text::scanner::Scanner;
 
 /// Where the first key begins.
 #[inline(always)]
@@ -40,25 +38,28 @@ fn behind_prefix(line: &str) -> Option<usize> {
     (skipped + before.len() < line.len() && !is_other).then_some(skipped + prefix.len())
 }
 
-pub fn read(text: &str, _: &mut Memory, context: &mut Context) -> Option<Verdict> {
-    let mut scanner = Scanner::new(context.record.usual_pairs(text));
+pub fn read(text: &str, context: &mut Context) -> Option<Verdict> {
+    let mut pairs = Pairs::new(text);
     let verdict = loop {
-        scanner.skip_spaces();
-        let rest = scanner.rest();
-        if matches!(scanner.peek(), None | Some(b'#')) {
-            break context.keyed();
+        let rest = pairs.rest();
+        if rest.is_empty() && pairs.is_canonical {
+            context.cells.mark_canonical(text);
         }
-        if pair(&mut scanner, &mut context.record).is_none() {
-            context.record.finish();
+        if rest.is_empty() || pair(&mut pairs, &mut context.cells).is_none() {
+            let rest = rest.trim_start();
+            if rest.is_empty() || rest.starts_with('#') {
+                break context.keyed();
+            }
+            context.cells.finish();
             break Verdict::Bad(format!("{}: not key=value", excerpt(rest)));
         }
     };
     // A line with no key that we know is left to the other layouts.
     let any_known = || {
         context
-            .record
+            .cells
             .columns()
-            .any(|(_, column)| column.role().is_some())
+            .any(|(_, column)| column.key().is_some_and(marks_readings))
     };
     let is_ours = matches!(verdict, Verdict::Record)
         || any_known()
@@ -66,19 +67,20 @@ pub fn read(text: &str, _: &mut Memory, context: &mut Context) -> Option<Verdict
     is_ours.then_some(verdict)
 }
 
+/// `None` at a comment, and at anything else that is no pair.
 #[inline(always)]
-fn pair(scanner: &mut Scanner<'_>, record: &mut Record) -> Option<()> {
-    let (name, form) = word(scanner, b'=')?;
-    (scanner.eat(b'=') && (form == Form::Quoted || !name.is_empty())).then_some(())?;
-    let (value, form) = word(scanner, b' ')?;
-    record.push(&name, &value, form);
-    (scanner.skip_spaces() || scanner.peek().is_none()).then_some(())
-}
-
-#[inline(always)]
-fn word<'a>(scanner: &mut Scanner<'a>, stop: u8) -> Option<(Cow<'a, str>, Form)> {
-    match scanner.peek() {
-        Some(b'"') => Some((scanner.string()?, Form::Quoted)),
-        _ => Some((scanner.word_until(stop).into(), Form::Plain)),
+fn pair(pairs: &mut Pairs<'_>, cells: &mut Cells) -> Option<()> {
+    let is_expected = cells.expected_key().is_some_and(|key| pairs.skip_key(key));
+    let key = match is_expected {
+        true => None,
+        false if pairs.rest().trim_start().starts_with('#') => return None,
+        false => Some(pairs.key()?),
+    };
+    let (value, is_quoted) = pairs.value()?;
+    let form = if is_quoted { Form::Quoted } else { Form::Plain };
+    match key {
+        None => cells.push_expected(&value, form, pairs.is_canonical),
+        Some(key) => cells.push(&key, &value, form),
     }
+    Some(())
 }

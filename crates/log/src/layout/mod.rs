@@ -8,15 +8,12 @@ mod headers;
 mod journal;
 pub mod json;
 mod logfmt;
-mod memory;
 pub mod prose;
-mod series_times;
 mod smi;
 mod table;
 mod verdict;
 mod wide;
 
 pub(crate) use headers::Headers;
-pub(crate) use memory::Memory;
 pub(crate) use table::{header_of_lines, read};
 pub(crate) use verdict::{Context, Verdict};

@@ -2,7 +2,6 @@
 
 use gputools_core::text::shortened;
 
-use super::memory::Memory;
 use super::verdict::{Context, Verdict};
 use crate::text::clock;
 
@@ -21,7 +20,7 @@ pub fn ends_in_comment(prefix: &str) -> bool {
     prefix.contains('#') && (prefix.starts_with('#') || prefix.contains(" #"))
 }
 
-pub fn read(line: &str, memory: &mut Memory, _: &mut Context) -> Option<Verdict> {
+pub fn read(line: &str, context: &mut Context) -> Option<Verdict> {
     /// dcgmi's last words, Excel's note of its separator, a fence and a comment.
     const HARMLESS: [&str; 4] = ["dmon was stopped", "sep=", "```", "// "];
     /// How dcgmi and nvidia-smi begin an error, which they print on standard output.
@@ -57,9 +56,9 @@ pub fn read(line: &str, memory: &mut Memory, _: &mut Context) -> Option<Verdict>
     let is_time = line.strip_suffix(',').and_then(clock::epoch).is_some();
     let is_value = line.starts_with(|c: char| c == '"' || c == '-' || c.is_ascii_digit())
         && !line.contains(' ');
-    match (is_member || is_bracket || is_time, memory.in_document) {
+    match (is_member || is_bracket || is_time, context.in_document) {
         (true, false) => {
-            memory.in_document = true;
+            context.in_document = true;
             Some(Verdict::Refused(FRAGMENT))
         }
         (is_json, true) if is_json || is_value && !line.contains("\",\"") => Some(Verdict::Skip),

@@ -1,11 +1,13 @@
 //! `nvidia-smi dmon --gpm-metrics 2`, and `nvidia-smi vgpu` with the same option.
 
-use super::memory::Memory;
+use gputools_core::Key;
+use gputools_core::record::Unit;
+use gputools_core::text::Scanner;
+
 use super::prose;
 use super::verdict::{Context, Rows, Unusable, Verdict, under_header};
-use crate::record::{Form, Role};
+use crate::cells::{Form, is_lesser};
 use crate::text::number::{is_digits, is_missing, untypeset};
-use crate::text::scanner::Scanner;
 
 /// The columns that make the record.
 const KNOWN: [&str; 7] = ["date", "time", "gpu", "mig_id", "gi_id", "vgpu", "smutil"];
@@ -27,7 +29,7 @@ enum Use {
 }
 
 #[inline]
-fn cells(line: &str, separator: Option<u8>) -> impl Iterator<Item = &str> {
+fn split(line: &str, separator: Option<u8>) -> impl Iterator<Item = &str> {
     let mut scanner = Scanner::new(
         line.trim_end_matches(|c: char| c.is_whitespace() || separator.map(char::from) == Some(c)),
     );
@@ -42,16 +44,16 @@ fn cells(line: &str, separator: Option<u8>) -> impl Iterator<Item = &str> {
 }
 
 /// The header of `--query-gpu`.
-pub fn query(text: &str, _: &mut Memory, context: &mut Context) -> Option<Verdict> {
+pub fn query(text: &str, context: &mut Context) -> Option<Verdict> {
     let names = || text.split(',').map(str::trim);
     let is_activity = |name| {
         context
-            .record
+            .cells
             .names
             .meaning(name)
-            .is_some_and(|meaning| meaning.role == Role::Active)
+            .is_some_and(|meaning| meaning.key == Key::Active)
     };
-    let is_utilization = !context.record.names.accepts_utilization
+    let is_utilization = !context.cells.names.accepts_utilization
         && names().any(|name| name == "utilization.gpu [%]")
         && !names().any(is_activity);
     under_header(is_utilization.then_some(Unusable(
@@ -59,7 +61,7 @@ pub fn query(text: &str, _: &mut Memory, context: &mut Context) -> Option<Verdic
     ))?)
 }
 
-pub fn header(text: &str, _: &mut Memory, context: &mut Context) -> Option<Verdict> {
+pub fn header(text: &str, context: &mut Context) -> Option<Verdict> {
     const TELLING: [&str; 8] = [
         "smutil", "sm", "pwr", "mclk", "fb", "rxpci", "sbecc", "pviol",
     ];
@@ -70,7 +72,7 @@ pub fn header(text: &str, _: &mut Memory, context: &mut Context) -> Option<Verdi
     let separator = [b',', b';']
         .into_iter()
         .find(|separator| line.as_bytes().contains(separator));
-    let names: Vec<&str> = cells(&line, separator).collect();
+    let names: Vec<&str> = split(&line, separator).collect();
     let mut after_time = names
         .iter()
         .skip_while(|&&name| name == "date" || name == "time");
@@ -80,18 +82,14 @@ pub fn header(text: &str, _: &mut Memory, context: &mut Context) -> Option<Verdi
             .iter()
             .any(|name| is_digits(name) || name.contains(' '));
     let use_of = |&name: &&str| {
-        let role = context
-            .record
-            .names
-            .meaning(name)
-            .map(|meaning| meaning.role);
-        match (KNOWN.iter().position(|&known| known == name), role) {
+        let key = context.cells.names.meaning(name).map(|meaning| meaning.key);
+        match (KNOWN.iter().position(|&known| known == name), key) {
             (Some(index), _) => Use::Known(index),
             _ if name == "sm" => Use::Lesser("utilization.gpu".into()),
-            (_, Some(role)) if role.is_lesser() && role.is_ratio() => {
+            (_, Some(key)) if is_lesser(key) && key.unit() == Unit::Ratio => {
                 Use::Lesser(format!("{name}%"))
             }
-            (_, Some(role)) if role.is_lesser() => Use::Lesser(name.into()),
+            (_, Some(key)) if is_lesser(key) => Use::Lesser(name.into()),
             _ => Use::None,
         }
     };
@@ -99,7 +97,7 @@ pub fn header(text: &str, _: &mut Memory, context: &mut Context) -> Option<Verdi
         separator,
         columns: names.iter().map(use_of).collect(),
         is_usable: names.contains(&"smutil")
-            || names.contains(&"sm") && context.record.names.accepts_utilization,
+            || names.contains(&"sm") && context.cells.names.accepts_utilization,
     })?)
 }
 
@@ -115,7 +113,7 @@ impl Rows for Columns {
             return is_units.then_some(Verdict::Skip);
         }
         let (mut known, mut others, mut found) = ([None; KNOWN.len()], Vec::new(), 0);
-        for cell in cells(&line, self.separator) {
+        for cell in split(&line, self.separator) {
             match self.columns.get(found) {
                 Some(Use::Known(index)) => known
                     .get_mut(*index)
@@ -135,20 +133,18 @@ impl Rows for Columns {
                 false => Verdict::Refused("no smutil column, and sm is not SM activity; run nvidia-smi dmon --gpm-metrics 2, or give this to sm-report"),
             });
         };
-        let Context {
-            record, scratch, ..
-        } = context;
-        let mut set = |role, parts: &[&str]| {
+        let Context { cells, scratch, .. } = context;
+        let mut set = |key, parts: &[&str]| {
             scratch.clear();
             scratch.extend(parts.iter().copied());
-            record.set(role, scratch);
+            cells.set(key, scratch);
         };
         match date.zip(time) {
             Some((date, time)) if date.len() == 8 && date.is_ascii() => {
                 let [year, month, day] =
                     [0..4, 4..6, 6..8].map(|part| date.get(part).unwrap_or_default());
                 set(
-                    Role::Time,
+                    Key::Time,
                     &[
                         year,
                         "-",
@@ -161,25 +157,25 @@ impl Rows for Columns {
                 );
             }
             Some((date, time)) => set(
-                Role::Time,
+                Key::Time,
                 &[date, if time.len() == 7 { " 0" } else { " " }, time],
             ),
             None => {}
         }
         match [device, instance].map(|id| id.filter(|id| is_digits(id))) {
-            [Some(device), _] => set(Role::Gpu, &[gpu, ":", device]),
-            [None, Some(instance)] => set(Role::Gpu, &[gpu, ":gi", instance]),
-            [None, None] => set(Role::Gpu, &[gpu]),
+            [Some(device), _] => set(Key::Gpu, &[gpu, ":", device]),
+            [None, Some(instance)] => set(Key::Gpu, &[gpu, ":gi", instance]),
+            [None, None] => set(Key::Gpu, &[gpu]),
         }
         if let Some(percent) = percent {
             let has_sign = !is_digits(percent) && (is_missing(percent) || percent.ends_with('%'));
-            set(Role::Active, &[percent, if has_sign { "" } else { "%" }]);
+            set(Key::Active, &[percent, if has_sign { "" } else { "%" }]);
         }
         if let Some(vgpu) = vgpu.filter(|vgpu| !is_missing(vgpu)) {
-            record.push(Role::Vgpu.name(), vgpu, Form::Plain);
+            cells.push(Key::Vgpu.name(), vgpu, Form::Plain);
         }
         for (name, cell) in others {
-            record.add(name, cell, Form::Plain, false);
+            cells.add(name, cell, Form::Plain, false);
         }
         Some(Verdict::Record)
     }

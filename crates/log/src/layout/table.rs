@@ -1,6 +1,5 @@
 //! Finds the layout of a line that stands under no header.
 
-use super::memory::Memory;
 use super::verdict::{Context, Verdict};
 use super::{bare, dcgmi, delimited, exporter, journal, json, logfmt, prose, smi};
 use crate::prefix::{Prefix, marked_length};
@@ -9,7 +8,7 @@ struct Layout {
     /// Where it would begin in a line, behind the prefix.
     start: fn(&str) -> Option<usize>,
     /// Takes the line from there on. `None` if it is of another layout.
-    read: fn(&str, &mut Memory, &mut Context) -> Option<Verdict>,
+    read: fn(&str, &mut Context) -> Option<Verdict>,
 }
 
 /// In the order in which they are tried.
@@ -42,14 +41,13 @@ fn at_hash(line: &str) -> Option<usize> {
 pub(crate) fn read<'a>(
     line: &'a str,
     is_row: bool,
-    memory: &mut Memory,
     context: &mut Context,
 ) -> Option<(Verdict, Prefix<'a>)> {
     // No other layout is without words, and all of them would be tried in vain.
     let is_figures = |byte| matches!(byte, b'+'..=b':' | b' ' | b'%' | b'T' | b'Z');
     if line.bytes().all(is_figures)
         && !is_row
-        && !memory.in_document
+        && !context.in_document
         && let Some(bare) = bare::read(line, context)
     {
         return Some(bare);
@@ -61,8 +59,8 @@ pub(crate) fn read<'a>(
         else {
             continue;
         };
-        context.record.undo();
-        let verdict = match (layout.read)(text, memory, context) {
+        context.cells.undo();
+        let verdict = match (layout.read)(text, context) {
             None => continue,
             Some(verdict @ (Verdict::Bad(_) | Verdict::Unclosed)) => {
                 doubt = doubt.or(Some(verdict));
@@ -71,12 +69,12 @@ pub(crate) fn read<'a>(
             Some(Verdict::Header(_, rows)) => Verdict::Header(before.len(), rows),
             Some(verdict) => verdict,
         };
-        memory.in_document &= !matches!(
+        context.in_document &= !matches!(
             verdict,
             Verdict::Record | Verdict::Points | Verdict::Header(..)
         );
         let is_needless =
-            before.is_empty() || matches!(verdict, Verdict::Record) && context.record.is_placed();
+            before.is_empty() || matches!(verdict, Verdict::Record) && context.cells.is_placed();
         return Some((verdict, Prefix::of(if is_needless { "" } else { before })));
     }
     // A row that is cut short must not pass for a bare number.
@@ -87,6 +85,5 @@ pub(crate) fn read<'a>(
 
 /// A header of CSV that has a line end in a name.
 pub(crate) fn header_of_lines(text: &str, context: &mut Context) -> Option<Verdict> {
-    delimited::header(text, &mut Memory::default(), context)
-        .filter(|verdict| matches!(verdict, Verdict::Header(..)))
+    delimited::header(text, context).filter(|verdict| matches!(verdict, Verdict::Header(..)))
 }

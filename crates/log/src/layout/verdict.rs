@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use foldhash::HashMap;
+use gputools_core::Key;
 
-use crate::record::{Names, Record, Role};
+use crate::cells::{Cells, Names};
 use crate::series::{Point, Scrapes, Series};
-use crate::text::scanner::Csv;
+use crate::text::csv::Csv;
 
 /// What a layout makes of a line that it recognises.
 pub(crate) enum Verdict {
@@ -16,8 +17,6 @@ pub(crate) enum Verdict {
     Points,
     /// The record has been filled from a bare ratio, which ends the rows under a header. It may come with a warning.
     Bare(Option<&'static str>),
-    /// A warning, and whether the record has been filled.
-    Doubtful(&'static str, bool),
     /// The line holds no reading, and nothing is wrong with that.
     Skip,
     /// The line is skipped, and this is what to say if no other line holds a reading.
@@ -47,12 +46,14 @@ pub(crate) trait Rows: Send + Sync {
     }
 }
 
-/// What a layout works with. No layout reads anything in it from an earlier line, except to save time.
+/// What a layout works with. Apart from `in_document`, no layout reads anything in it from an earlier line, except to save time.
 pub(crate) struct Context {
-    /// The role that a record must have.
-    pub wanted: Role,
-    pub record: Record,
+    /// The key that a record must have.
+    pub wanted: Key,
+    pub cells: Cells,
     pub scratch: String,
+    /// Whether the lines are those of a JSON document that was not understood.
+    pub in_document: bool,
     /// A reader of quoted cells for each separator that has been met.
     pub(super) csv: Vec<(u8, Csv)>,
     pub points: Vec<Point>,
@@ -62,11 +63,12 @@ pub(crate) struct Context {
 }
 
 impl Context {
-    pub fn new(wanted: Role, names: Arc<Names>) -> Self {
+    pub fn new(wanted: Key, names: Arc<Names>) -> Self {
         Self {
             wanted,
-            record: Record::new(names),
+            cells: Cells::new(names),
             scratch: String::new(),
+            in_document: false,
             csv: Vec::new(),
             points: Vec::new(),
             series: HashMap::default(),
@@ -77,10 +79,10 @@ impl Context {
     /// Judges a record that names its own keys.
     #[inline]
     pub fn keyed(&mut self) -> Verdict {
-        self.record.finish();
-        match self.record.has_wanted(self.wanted) || self.record.has(Role::Event) {
+        self.cells.finish();
+        match self.cells.has_wanted(self.wanted) || self.cells.has(Key::Event) {
             true => Verdict::Record,
-            false if self.wanted == Role::Active && self.record.has(Role::Busy) && !self.record.names.accepts_utilization => {
+            false if self.wanted == Key::Active && self.cells.has(Key::Busy) && !self.cells.names.accepts_utilization => {
                 Verdict::Bad("the record has no key 'active', and utilization is not SM activity; sm-report reads that".into())
             }
             false => Verdict::Bad(format!(

@@ -2,10 +2,13 @@
 
 use std::sync::Arc;
 
+use gputools_core::Key;
+use gputools_core::record::Unit;
+
 use super::exporter;
 use super::verdict::{Context, Verdict};
-use crate::reading::figure;
-use crate::record::{Form, Meaning, Names, Role};
+use crate::cells::{Form, Meaning, Names, is_lesser};
+use crate::record::figure;
 use crate::series::{Quantity, Series};
 use crate::text::{excerpt, number};
 
@@ -68,7 +71,7 @@ fn series(name: &str, names: &Names) -> Option<Arc<Series>> {
     {
         Some("gpu") => names.meaning("busy%"),
         Some(metric) => names.meaning(metric).map(|meaning| Meaning {
-            scale: if meaning.role.is_ratio() {
+            scale: if meaning.key.unit() == Unit::Ratio {
                 0.01
             } else {
                 meaning.scale
@@ -80,7 +83,7 @@ fn series(name: &str, names: &Names) -> Option<Arc<Series>> {
             .or_else(|| names.meaning(&format!("gpu{rest}"))),
     };
     meaning
-        .filter(|meaning| meaning.role == Role::Active || meaning.role.is_lesser())
+        .filter(|meaning| meaning.key == Key::Active || is_lesser(meaning.key))
         .map(|meaning| of_gpu(meaning, number))
 }
 
@@ -89,15 +92,15 @@ impl Wide {
     pub fn of(header: &[String], width: usize, names: &Names) -> Option<Self> {
         let column = |name: &String| match (series(name, names), names.meaning(name)) {
             (Some(series), _) => Column::Series(series),
-            (_, Some(meaning)) if matches!(meaning.role, Role::Time | Role::Host) => {
+            (_, Some(meaning)) if matches!(meaning.key, Key::Time | Key::Host) => {
                 Column::Shared(name.clone())
             }
             _ => Column::Other,
         };
         let mut columns: Vec<_> = header.iter().map(column).collect();
         columns.resize_with(width, || Column::Other);
-        let has = |role| {
-            columns.iter().any(|column| matches!(column, Column::Series(series) if series.quantity.role() == Some(role)))
+        let has = |key| {
+            columns.iter().any(|column| matches!(column, Column::Series(series) if series.quantity.key() == Some(key)))
         };
         let is_bare = |name: &String| {
             numbered(name).is_some_and(|(_, rest)| !rest.contains(char::is_alphanumeric))
@@ -108,7 +111,7 @@ impl Wide {
             .any(|column| matches!(column, Column::Shared(_)));
         let names_gpus =
             header.iter().filter(|name| is_bare(name)).count() > usize::from(!has_shared);
-        let refusal = match (has(Role::Active), has(Role::Busy)) {
+        let refusal = match (has(Key::Active), has(Key::Busy)) {
             (true, _) => None,
             (_, true) => (!names.accepts_utilization).then_some(
                 "its columns have utilization, which is not SM activity; sm-report reads that",
@@ -151,7 +154,7 @@ impl Wide {
             .filter(|(_, cell)| !cell.is_empty())
         {
             match column {
-                Column::Shared(name) => context.record.push(name, cell, Form::Quoted),
+                Column::Shared(name) => context.cells.push(name, cell, Form::Quoted),
                 Column::Series(series) => match value(cell, series.quantity) {
                     Ok(value) => context.points.push((series.clone(), value)),
                     Err(why) => return Some(Verdict::Bad(why)),
@@ -181,8 +184,8 @@ fn value(cell: &str, quantity: Quantity) -> Result<Option<f64>, String> {
         (Some(number), _) => quantity
             .convert(number)
             .map_err(|why| format!("{why}; a percentage needs its % sign")),
-        (None, Some(meaning)) => match figure(cell, meaning.role, meaning.scale) {
-            None if meaning.role == Role::Active => {
+        (None, Some(meaning)) => match figure(cell, meaning.key, meaning.scale) {
+            None if meaning.key == Key::Active => {
                 Err(format!("{}: not a ratio from 0 to 1", excerpt(cell)))
             }
             value => Ok(value),

@@ -1,11 +1,13 @@
-//! Hands the reading of a finished record to the sink.
+//! Hands the reading of a line, or of joined series, to the sink.
 
-use gputools_core::Result;
+use gputools_core::units::Time;
+use gputools_core::{Key, Keys, Reading, Result};
 
 use super::state::Parser;
 use crate::prefix::Prefix;
-use crate::reading::{Problem, Reading, Rejection, Sink, gpu_number};
-use crate::record::Role;
+use crate::problems::Problem;
+use crate::record::{self, Record, gpu_number};
+use crate::sink::{Rejection, Sink};
 use crate::text::excerpt;
 use crate::text::number::is_digits;
 
@@ -16,59 +18,148 @@ pub(crate) fn not_activity(metric: &str) -> String {
     )
 }
 
-impl Parser {
-    /// Makes a reading of the record, for `give` to hand to the sink.
+const ABOVE_ONE: &str = "is above 1, and is kept; DCGM reports such on MIG";
+const LOCAL_COUNTS: &str =
+    "has no SM counts, so this machine's are used where --sms or --counts gives none";
+
+impl Parser<'_> {
+    /// Delivers the reading of the cells that a layout has filled.
     #[inline]
-    pub fn deliver<S: Sink>(
+    pub(super) fn deliver_line(
         &mut self,
         number: u64,
         prefix: &Prefix<'_>,
-        sink: &mut S,
-        give: impl FnOnce(&mut S, &mut Reading<'_>) -> Result<(), Rejection>,
+        sink: &mut impl Sink,
     ) -> Result<()> {
         if !self.state.titles.is_empty() {
-            self.reject_titles(sink);
+            self.reject_titles();
         }
-        let record = &self.context.record;
+        let cells = &self.context.cells;
         // gpu-allocate and sm-load may share a log with sm-active.
         let is_event =
-            record.given(Role::Event).is_some() && record.given(self.context.wanted).is_none();
-        if is_event || !record.has_wanted(self.context.wanted) {
+            cells.given(Key::Event).is_some() && cells.given(self.context.wanted).is_none();
+        if is_event || !cells.has_wanted(self.context.wanted) {
             return Ok(());
         }
-        if let Some(name) = record.given(Role::Metric)
-            && !record.names.is_activity(name)
+        if let Some(name) = cells.given(Key::Metric)
+            && !cells.names.is_activity(name)
         {
-            self.refuse(&not_activity(name), sink);
+            self.refuse(&not_activity(name));
             return Ok(());
         }
         self.name_instance();
-        let result = self.time(prefix, sink).and_then(|time| {
-            let record = &self.context.record;
-            record
-                .fault()
-                .map_or(Ok(()), |why| Err(Rejection::Line(why.into())))?;
-            let mut reading = Reading::of(record, &prefix.host, time).map_err(Rejection::Line)?;
-            if let Some(doubt) = self.state.mixing.check(&reading, prefix) {
-                sink.problem(Problem::Mixing(doubt));
-            }
-            give(sink, &mut reading)
-        });
-        self.settle(number, result, sink)
+        if self.owes_points() {
+            self.deliver_points(sink)?;
+        }
+        let result = self
+            .time(prefix)
+            .and_then(|time| self.deliver(time, prefix, None, sink));
+        self.settle(number, result)
     }
 
-    /// Tells the sink why a reading was rejected, if it was.
-    #[inline]
-    pub fn settle(
+    /// Makes a record, and hands it to the sink. With `joined`, it is one of series, which have these figures.
+    #[inline(always)]
+    pub(super) fn deliver(
         &mut self,
-        number: u64,
-        result: Result<(), Rejection>,
+        time: Option<Time>,
+        prefix: &Prefix<'_>,
+        joined: Option<&Reading>,
         sink: &mut impl Sink,
-    ) -> Result<()> {
+    ) -> Result<(), Rejection> {
+        let cells = if joined.is_some() {
+            &self.joined.cells
+        } else {
+            &self.context.cells
+        };
+        cells
+            .fault()
+            .map_or(Ok(()), |why| Err(Rejection::Line(why.into())))?;
+        let (reading, found) = (&mut self.reading, &mut self.found);
+        let device = record::read(cells, &prefix.host, reading).map_err(Rejection::Line)?;
+        reading.time = time;
+        if let Some(figures) = joined {
+            reading.fill_from(figures);
+            reading.sms = figures.sms.or(self.joined.sms);
+        }
+        if reading.known() != Keys::default().with(Key::Active) {
+            record::complete(reading, &device);
+        }
+        if sink.sums_up()
+            && (joined.is_none() || self.joined.sms.is_none())
+            && let Some(doubt) = self.state.mixing.check(
+                &Record {
+                    device,
+                    reading,
+                    cells,
+                },
+                prefix,
+            )
+        {
+            found.problems.add(Problem::Warning(doubt));
+        }
+        let Some(counting) = self.counting else {
+            return sink.put(&Record {
+                device,
+                reading,
+                cells,
+            });
+        };
+        if !counting.is_listed(&device) {
+            found.tally.unlisted += 1;
+            return Ok(());
+        }
+        let mut is_local = false;
+        reading.sms = match counting.given.or(reading.sms) {
+            None => counting
+                .count(
+                    &Record {
+                        device,
+                        reading,
+                        cells,
+                    },
+                    &mut is_local,
+                )
+                .map_err(|error| {
+                    found.tally.uncounted += 1;
+                    Rejection::Shared(error)
+                })?,
+            sms => sms,
+        };
+        let (active, sms) = (reading.get(Key::Active), reading.sms);
+        let record = Record {
+            device,
+            reading,
+            cells,
+        };
+        sink.put(&record)?;
+        match active.is_some() || counting.has_other_value(&record) {
+            true => found.tally.valued += 1,
+            false => found.tally.missing += 1,
+        }
+        if joined.is_some() {
+            self.joined.sms = sms;
+        }
+        if is_local && self.state.is_regular && self.is_news(LOCAL_COUNTS) {
+            self.found
+                .problems
+                .add(Problem::Warning(format!("{} {LOCAL_COUNTS}", self.input)));
+        }
+        if let Some(ratio) = active.filter(|&ratio| ratio > 1.0 && self.is_news(ABOVE_ONE)) {
+            self.found.problems.add(Problem::Warning(format!(
+                "{}: a ratio of {ratio:.3} {ABOVE_ONE}",
+                self.input
+            )));
+        }
+        Ok(())
+    }
+
+    /// Reports why a record was rejected, if it was.
+    #[inline]
+    pub(super) fn settle(&mut self, number: u64, result: Result<(), Rejection>) -> Result<()> {
         match result {
             Ok(()) => {}
-            Err(Rejection::Line(why)) => self.bad(number, why, sink),
-            Err(Rejection::Shared(error)) => sink.problem(Problem::Refused(error)),
+            Err(Rejection::Line(why)) => self.bad(number, why),
+            Err(Rejection::Shared(error)) => self.found.problems.add(Problem::Refused(error)),
             Err(Rejection::Fatal(error)) => return Err(error),
         }
         Ok(())
@@ -77,15 +168,15 @@ impl Parser {
     /// GPU instance 3 of GPU 0 is `0:gi3`.
     #[inline]
     fn name_instance(&mut self) {
-        let record = &mut self.context.record;
-        let id = |role| record.given(role).filter(|id| is_digits(id));
-        if let Some(instance) = id(Role::GpuInstance)
-            && let Some(gpu) = gpu_number(record).filter(|gpu| !gpu.contains(':'))
+        let cells = &mut self.context.cells;
+        let id = |key| cells.given(key).filter(|id| is_digits(id));
+        if let Some(instance) = id(Key::GpuInstance)
+            && let Some(gpu) = gpu_number(cells).filter(|gpu| !gpu.contains(':'))
         {
-            let compute = id(Role::ComputeInstance)
+            let compute = id(Key::ComputeInstance)
                 .map(|id| format!(":ci{id}"))
                 .unwrap_or_default();
-            record.replace(Role::Gpu, &format!("{gpu}:gi{instance}{compute}"));
+            cells.replace(Key::Gpu, &format!("{gpu}:gi{instance}{compute}"));
         }
     }
 }

@@ -1,109 +1,306 @@
 //! JSON that is more than a record a line: the results of Prometheus' queries,
 //! VictoriaMetrics' export, and records that are indented or in an array.
 //!
-//! It is read as a stream, and at most one series is in memory at a time.
+//! A document may be of any length, so it is cut into small values as it comes. Its records and
+//! its labels are then read as a line of JSON is.
 
-use std::borrow::Cow;
-use std::fmt;
-use std::hash::BuildHasher;
+use std::io;
 
-use foldhash::fast::FixedState;
-use gputools_core::text::shortened;
-use gputools_core::units::Time;
-use gputools_core::{Error, Result};
-use serde::de::{self, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
+use gputools_core::text::{Scanner, shortened};
+use gputools_core::{Error, Key, Result};
+use serde_json::value::RawValue;
 
 use super::delivery::not_activity;
-use super::json_values::{Filler, Item, Members, Samples, add};
 use super::state::Parser;
-use crate::input::Lines;
-use crate::layout::{Verdict, exporter};
+use crate::input::{LONGEST_LINE, Lines};
+use crate::layout::{Verdict, json};
 use crate::prefix::Prefix;
-use crate::reading::{Problem, Reading, Rejection, Sink, Trouble};
-use crate::record::{Form, Role};
-use crate::series::{Labels, Quantity, Series};
-use crate::text::{clock, excerpt};
+use crate::problems::Problem;
+use crate::series::{Quantity, Series};
+use crate::sink::{Sink, Trouble};
+use crate::text::{clock, excerpt, number};
 
 /// So many bad samples of one series are reported.
 const MOST_REJECTIONS: usize = 20;
+const DEEPEST: usize = 32;
+/// Samples are handed on whenever there are so many, if their times and their labels are known by then.
+const MANY_SAMPLES: usize = 8192;
+/// Otherwise a series can have no more than so many.
+const MOST_SAMPLES: usize = 1 << 23;
 
-pub(crate) fn read(
-    lines: &mut Lines<'_>,
-    prefix: &str,
-    number: u64,
-    parser: &mut Parser,
-    sink: &mut impl Sink,
-) -> Result<(), Trouble> {
-    let prefix = Prefix::of(prefix.trim_start_matches('\u{feff}'));
-    let mut document = Document {
-        parser,
-        sink,
-        prefix,
-        number,
-        outer: Vec::new(),
-        fatal: None,
-        is_partial: false,
-    };
-    let result =
-        (&mut document).deserialize(&mut serde_json::Deserializer::from_reader(&mut *lines));
-    let Document {
-        parser,
-        sink,
-        fatal,
-        ..
-    } = document;
-    match (fatal, result) {
-        (Some(error), _) => Err(error.into()),
-        (None, Ok(())) => Ok(()),
-        (None, Err(error)) if error.is_io() => Err(Trouble::Input(error.into())),
-        (None, Err(error)) => {
-            let (line, why) = (
-                number + error.line().saturating_sub(1) as u64,
-                error.to_string(),
-            );
-            let why = shortened(why.split(" at line ").next().unwrap_or_default(), 100);
-            parser.bad(
-                line,
-                format!("the rest of this JSON document is not understood: {why}"),
-                sink,
-            );
-            parser.state.memory.in_document = true;
-            lines.recover();
-            Ok(())
-        }
+/// Why the rest of a document is not read.
+enum Fault {
+    Syntax(String),
+    Trouble(Trouble),
+}
+
+impl<T: Into<Trouble>> From<T> for Fault {
+    fn from(trouble: T) -> Self {
+        Self::Trouble(trouble.into())
     }
 }
 
-struct Document<'a, S> {
-    parser: &'a mut Parser,
+fn syntax<T>(why: &str) -> Result<T, Fault> {
+    Err(Fault::Syntax(why.into()))
+}
+
+/// Such input may never end, so no more of it is read.
+fn too_large<T>(what: &str) -> Result<T, Fault> {
+    Err(io::Error::other(format!("{what}, so the rest is not read")).into())
+}
+
+/// Reads the document that begins behind `prefix` in the next line.
+pub(super) fn read(
+    lines: &mut Lines<'_>,
+    prefix: &str,
+    parser: &mut Parser<'_>,
+    sink: &mut impl Sink,
+) -> Result<(), Trouble> {
+    lines.consume(prefix.len());
+    let mut document = Document {
+        prefix: Prefix::of(prefix.trim_start_matches('\u{feff}')),
+        number: lines.count.lines + 1,
+        outer: Vec::new(),
+        is_partial: false,
+        is_at_line_start: false,
+        lines,
+        parser,
+        sink,
+    };
+    match document.container(0) {
+        Ok(()) => {}
+        Err(Fault::Trouble(trouble)) => return Err(trouble),
+        Err(Fault::Syntax(why)) => {
+            let why = format!(
+                "the rest of this JSON document is not understood: {}",
+                shortened(&why, 100)
+            );
+            document.parser.bad(document.lines.count.lines + 1, why);
+            document.parser.context.in_document = true;
+            // If the start of a new line was wrong, the one before had been cut short, and this one is kept.
+            if !document.is_at_line_start {
+                document.lines.skip_line();
+            }
+        }
+    }
+    Ok(())
+}
+
+/// A member's name, and its value as JSON.
+type Member = (String, String);
+
+struct Document<'a, 'b, 'c, S> {
+    lines: &'a mut Lines<'b>,
+    parser: &'a mut Parser<'c>,
     sink: &'a mut S,
     prefix: Prefix<'a>,
     number: u64,
     /// What the objects around this one say of its host, GPU and time.
-    outer: Vec<(String, String, Form)>,
-    fatal: Option<Error>,
+    outer: Vec<Member>,
     /// Whether the user has been told that the result may be partial.
     is_partial: bool,
+    is_at_line_start: bool,
 }
 
 #[derive(Default)]
 struct Object {
-    members: Vec<(String, String, Form)>,
-    labels: Option<Vec<(String, String, Form)>>,
-    samples: Samples,
+    members: Vec<Member>,
+    /// The bytes of the members.
+    length: usize,
+    labels: Option<Vec<(String, String)>>,
+    times: Vec<f64>,
+    /// NaN stands for no value.
+    values: Vec<f64>,
     has_results: bool,
 }
 
-impl<S: Sink> Document<'_, S> {
+/// A number, in quotes or not; NaN for null.
+#[inline]
+fn figure(json: &str) -> Option<f64> {
+    let text = json.trim_ascii().trim_matches('"');
+    number::any(text)
+        .or_else(|| text.parse().ok())
+        .or((json == "null").then_some(f64::NAN))
+}
+
+/// Prometheus' `[time, "value"]`, or a value alone.
+#[inline]
+fn sample(json: &str) -> Option<(Option<f64>, f64)> {
+    match json.strip_prefix('[') {
+        Some(pair) => {
+            let (time, value) = pair.strip_suffix(']')?.split_once(',')?;
+            Some((Some(figure(time)?), figure(value.trim_ascii())?))
+        }
+        None => Some((None, figure(json)?)),
+    }
+}
+
+fn labels(json: &str) -> Option<Vec<(String, String)>> {
+    let mut labels = Vec::new();
+    json::members(&mut Scanner::new(json), |name, value, _| {
+        labels.push((name.into(), value.into()))
+    })?;
+    Some(labels)
+}
+
+impl<S: Sink> Document<'_, '_, '_, S> {
+    /// The next byte that is no space.
+    #[inline]
+    fn peek(&mut self) -> Result<u8, Fault> {
+        loop {
+            match self.lines.pending().first() {
+                Some(&byte) if !byte.is_ascii_whitespace() => return Ok(byte),
+                Some(&space) => self.take(1, space == b'\n'),
+                None if self.lines.ended => return syntax("EOF in the middle of it"),
+                None => self.lines.fill()?,
+            }
+        }
+    }
+
+    #[inline]
+    fn take(&mut self, count: usize, ends_line: bool) {
+        self.lines.consume(count);
+        self.is_at_line_start = ends_line;
+    }
+
+    #[inline]
+    fn eat(&mut self, byte: u8) -> Result<bool, Fault> {
+        Ok((self.peek()? == byte)
+            .then(|| self.take(1, false))
+            .is_some())
+    }
+
+    /// Takes the next value whole, unless `read` makes nothing of its JSON. `what` names what is expected.
+    #[inline]
+    fn value<T>(&mut self, what: &str, read: impl FnOnce(&str) -> Option<T>) -> Result<T, Fault> {
+        self.peek()?;
+        loop {
+            let pending = self.lines.pending();
+            let mut values = serde_json::Deserializer::from_slice(pending).into_iter::<&RawValue>();
+            let may_go_on = !self.lines.ended;
+            match values.next() {
+                // A number that ends with the bytes so far may have more digits.
+                Some(Ok(json)) if json.get().len() < pending.len() || !may_go_on => {
+                    let (length, value) = (json.get().len(), read(json.get()));
+                    let value = value.ok_or_else(|| Fault::Syntax(format!("expected {what}")))?;
+                    self.take(length, false);
+                    return Ok(value);
+                }
+                Some(Err(error)) if !(error.is_eof() && may_go_on) => {
+                    return syntax(
+                        error
+                            .to_string()
+                            .split(" at line ")
+                            .next()
+                            .unwrap_or_default(),
+                    );
+                }
+                _ if pending.len() > LONGEST_LINE => {
+                    return too_large("a JSON value of more than 1 MiB");
+                }
+                _ => self.lines.fill()?,
+            }
+        }
+    }
+
+    /// Calls `item` at each item of the array, or member of the object, that these brackets enclose.
+    #[inline]
+    fn each(
+        &mut self,
+        [open, close]: [u8; 2],
+        mut item: impl FnMut(&mut Self) -> Result<(), Fault>,
+    ) -> Result<(), Fault> {
+        if !self.eat(open)? {
+            return syntax("expected records, or series with their labels");
+        }
+        let mut is_first = true;
+        while !self.eat(close)? {
+            if !std::mem::take(&mut is_first) && !self.eat(b',')? {
+                return syntax("expected a comma or a closing bracket");
+            }
+            item(self)?;
+        }
+        Ok(())
+    }
+
+    /// An object, or an array of them.
+    fn container(&mut self, depth: usize) -> Result<(), Fault> {
+        if depth > DEEPEST {
+            return syntax("it is nested too deeply");
+        }
+        if self.peek()? == b'[' {
+            return self.each(*b"[]", |document| document.container(depth + 1));
+        }
+        let mut object = Object::default();
+        self.each(*b"{}", |document| document.member(&mut object, depth))?;
+        Ok(self.end(object)?)
+    }
+
+    fn member(&mut self, object: &mut Object, depth: usize) -> Result<(), Fault> {
+        let name = self.value("a name in quotes", |json| {
+            Some(Scanner::new(json).string()?.into_owned())
+        })?;
+        if !self.eat(b':')? {
+            return syntax("expected a colon");
+        }
+        match (name.as_str(), self.peek()?) {
+            ("data" | "result", _) => {
+                let count = self.outer.len();
+                let placing = object.members.iter().filter(|(name, _)| self.places(name));
+                self.outer.extend(Vec::from_iter(placing.cloned()));
+                object.has_results = true;
+                self.container(depth + 1)?;
+                self.outer.truncate(count);
+            }
+            ("warnings" | "isPartial", _) => {
+                let doubt = self.value("warnings", |json| serde_json::from_str(json).ok())?;
+                self.doubt(&doubt);
+            }
+            ("metric", b'{') => object.labels = Some(self.value("labels", labels)?),
+            ("timestamps", b'[') => self.each(*b"[]", |document| {
+                object.times.push(document.value("a time", figure)?);
+                object.check_size()
+            })?,
+            ("values", b'[') => self.each(*b"[]", |document| document.add_sample(object))?,
+            ("value", b'[') => self.add_sample(object)?,
+            _ if object.has_results && self.places(&name) => {
+                return syntax(&format!(
+                    "{} comes after the records that it is about",
+                    excerpt(&name)
+                ));
+            }
+            _ => {
+                let json: String = self.value("a value", |json| {
+                    Some(json.lines().map(str::trim).collect())
+                })?;
+                object.length += name.len() + json.len() + 4;
+                object.members.push((name, json));
+                object.check_size()?;
+            }
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn add_sample(&mut self, object: &mut Object) -> Result<(), Fault> {
+        let (time, value) = self.value("a sample, which is a time and a number", sample)?;
+        object.times.extend(time);
+        object.values.push(value);
+        if time.is_some() && object.times.len() >= MANY_SAMPLES && object.labels.is_some() {
+            self.series(object)?;
+        }
+        object.check_size()
+    }
+
     fn places(&self, name: &str) -> bool {
-        let role = self
+        let key = self
             .parser
             .context
-            .record
+            .cells
             .names
             .meaning(name)
-            .map(|meaning| meaning.role);
-        matches!(role, Some(Role::Host | Role::Gpu | Role::Uuid | Role::Time))
+            .map(|meaning| meaning.key);
+        matches!(key, Some(Key::Host | Key::Gpu | Key::Uuid | Key::Time))
     }
 
     /// Prometheus and Thanos give a list of `warnings`, and VictoriaMetrics `isPartial`, when data may be missing.
@@ -114,220 +311,101 @@ impl<S: Sink> Document<'_, S> {
             let words = first
                 .map(|text| format!(": {}", excerpt(text)))
                 .unwrap_or_default();
-            self.sink.problem(Problem::Warning(format!(
-                "{}: {WARNING}{words}",
-                self.parser.input
-            )));
+            let warning = format!("{}: {WARNING}{words}", self.parser.input);
+            self.parser.found.problems.add(Problem::Warning(warning));
         }
     }
 
-    fn end(&mut self, object: Object) -> Result<()> {
-        let member = |name: &str| {
-            object
-                .members
-                .iter()
-                .find(|member| member.0 == name)
-                .map(|member| &*member.1)
-        };
-        if let Some(labels) = &object.labels {
-            return self.series(labels, &object.samples);
+    fn end(&mut self, mut object: Object) -> Result<()> {
+        if object.labels.is_some() {
+            return self.series(&mut object);
         }
-        let why = match (member("status"), member("error")) {
-            (Some("error"), Some(why)) => format!("the input says: {}", shortened(why, 200)),
+        let member = |name: &str| Some(&*object.members.iter().find(|member| member.0 == name)?.1);
+        let text = |name| Scanner::new(member(name)?).string();
+        let why = match (text("status").as_deref(), text("error")) {
+            (Some("error"), Some(why)) => format!("the input says: {}", shortened(&why, 200)),
             _ if object.has_results => return Ok(()),
             _ => {
-                let context = &mut self.parser.context;
-                context.record.begin("");
-                let outer = self.outer.iter().filter(|outer| member(&outer.0).is_none());
-                outer
-                    .chain(&object.members)
-                    .for_each(|(name, text, form)| context.record.push(name, text, *form));
-                if let Verdict::Record = context.keyed() {
-                    return self.parser.deliver(
-                        self.number,
-                        &self.prefix,
-                        self.sink,
-                        |sink, reading| sink.reading(reading),
-                    );
+                let outer = self.outer.iter().filter(|(name, _)| member(name).is_none());
+                let spelt =
+                    |(name, json): &Member| format!("{}:{json}", serde_json::Value::from(&**name));
+                let line = format!(
+                    "{{{}}}",
+                    Vec::from_iter(outer.chain(&object.members).map(spelt)).join(",")
+                );
+                self.parser.context.cells.begin(&line);
+                if let Some(Verdict::Record) = json::read(&line, &mut self.parser.context) {
+                    return self
+                        .parser
+                        .deliver_line(self.number, &self.prefix, self.sink);
                 }
                 "JSON that has neither a record of SM activity nor a series from Prometheus".into()
             }
         };
-        self.parser.refuse(&why, self.sink);
+        self.parser.refuse(&why);
         Ok(())
     }
 
-    fn series(&mut self, labels: &[(String, String, Form)], samples: &Samples) -> Result<()> {
-        let name = labels
+    /// Takes the samples out of the object, and has them wait for the other series of their GPU.
+    fn series(&mut self, object: &mut Object) -> Result<(), Error> {
+        let (times, values) = (object.times.drain(..), object.values.drain(..));
+        let (own, labels): (Vec<_>, Vec<_>) = object
+            .labels
             .iter()
-            .find(|label| label.0 == "__name__")
-            .map(|label| &*label.1);
-        let names = self.parser.context.record.names.clone();
-        let quantity = Quantity::of(name.unwrap_or("value"), &names);
-        let is_wanted = |quantity: &Quantity| {
-            names.accepts_utilization || quantity.role() == Some(Role::Active)
-        };
-        let (Some(quantity), true) = (
-            quantity.filter(is_wanted),
-            samples.times.len() == samples.values.len(),
-        ) else {
-            match name {
-                _ if quantity.is_some_and(|quantity| is_wanted(&quantity)) => self.parser.refuse("a series whose values and timestamps differ in number", self.sink),
-                Some(name) if names.accepts_utilization => self.parser.state.hint = Some(format!("{} is neither SM activity nor utilization; if it is, give --map active=NAME or busy=NAME", excerpt(name)).into()),
-                Some(name) => self.parser.state.hint = Some(not_activity(name).into()),
-                None => self.parser.refuse("a series with no name may be of anything; if it is SM activity, give --map active=value", self.sink),
+            .flatten()
+            .partition(|label| label.0 == Key::Metric.name());
+        let (name, names) = (
+            own.first().map(|label| &*label.1),
+            self.parser.context.cells.names.clone(),
+        );
+        let metric = name.unwrap_or("value");
+        let quantity = Quantity::of(metric, &names);
+        match name {
+            None if quantity.is_none() => self.parser.refuse("a series with no name may be of anything; if it is SM activity, give --map active=value"),
+            _ if names.accepts_utilization && quantity.is_none() => {
+                let hint = "is neither SM activity nor utilization; if it is, give --map active=NAME or busy=NAME";
+                self.parser.state.hint = Some(format!("{} {hint}", excerpt(metric)).into());
             }
+            _ if names.accepts_utilization || quantity.and_then(Quantity::key) == Some(Key::Active) => {}
+            _ => self.parser.state.hint = Some(not_activity(metric).into()),
+        }
+        let Some(quantity) = quantity.filter(|quantity| quantity.is_wanted(metric, &names)) else {
             return Ok(());
         };
-        let labels = labels.iter().filter(|label| label.0 != "__name__");
-        let labels: Labels<'_> = labels
-            .map(|(name, text, _)| (&**name, Cow::from(&**text)))
-            .collect();
-        let mut rejections = Vec::new();
-        let sample = |(&time, &value): (&f64, &f64)| {
+        if times.len() != values.len() {
+            self.parser
+                .refuse("a series whose values and timestamps differ in number");
+            return Ok(());
+        }
+        let (mut samples, mut rejections) = (Vec::with_capacity(times.len()), 0);
+        for (time, value) in times.zip(values) {
             let time = clock::from_count(time)
                 .ok_or_else(|| "a sample's time is no count since 1970".to_owned());
-            let sample = time.and_then(|time| Ok((time.millis(), quantity.convert(value)?)));
-            sample
-                .map_err(|why| {
-                    rejections.extend((rejections.len() < MOST_REJECTIONS).then_some(why))
-                })
-                .ok()
-        };
-        let valid: Vec<_> = samples
-            .times
-            .iter()
-            .zip(&samples.values)
-            .filter_map(sample)
-            .collect();
-        if names.accepts_utilization {
-            let series = Series::new(name.unwrap_or_default(), quantity, labels, &names);
-            self.parser
-                .store(&series, &self.prefix.host, self.number, &valid, self.sink)?;
-        } else {
-            self.deliver(labels, &samples.times, &valid)?;
-        }
-        rejections
-            .into_iter()
-            .for_each(|why| self.parser.bad(self.number, why, self.sink));
-        Ok(())
-    }
-
-    /// Gives each sample of SM activity to the sink at once, as a reading of its own.
-    fn deliver(
-        &mut self,
-        mut labels: Labels<'_>,
-        times: &[f64],
-        samples: &[(u64, Option<f64>)],
-    ) -> Result<()> {
-        let context = &mut self.parser.context;
-        let own = FixedState::default().hash_one(&labels);
-        context.record.begin("");
-        let gpu = exporter::fill(&mut labels, "NA", Some("NA"), &mut context.record);
-        context.record.finish();
-        let covered = &mut self.parser.state.memory.series;
-        let others = covered.entry(gpu).or_default().add(times, own);
-        let mut rejections = Vec::new();
-        let give = |sink: &mut S, reading: &mut Reading<'_>| {
-            let sms = reading.sms;
-            for &(time, active) in samples {
-                (reading.time, reading.sms, reading.active) =
-                    (Time::from_millis(time), sms, active);
-                if reading.time.is_some_and(|time| others.has(time)) {
-                    continue;
-                }
-                match sink.reading(reading) {
-                    Err(Rejection::Fatal(error)) => return Err(error.into()),
-                    Err(rejection) if rejections.len() < MOST_REJECTIONS => {
-                        rejections.push(rejection)
-                    }
-                    _ => {}
+            match time.and_then(|time| Ok((time.millis(), quantity.convert(value)?))) {
+                Ok(sample) => samples.push(sample),
+                Err(_) if rejections == MOST_REJECTIONS => {}
+                Err(why) => {
+                    self.parser.bad(self.number, why);
+                    rejections += 1;
                 }
             }
-            Ok(())
-        };
+        }
+        let labels = labels
+            .into_iter()
+            .map(|(name, text)| (&**name, text.into()));
+        let series = Series::new(metric, quantity, labels.collect(), &names);
         self.parser
-            .deliver(self.number, &self.prefix, self.sink, give)?;
-
-        rejections
-            .into_iter()
-            .try_for_each(|rejection| self.parser.settle(self.number, Err(rejection), self.sink))
+            .store(&series, &self.prefix.host, self.number, &samples, self.sink)
     }
 }
 
-/// An object, or an array of them.
-impl<'de, S: Sink> DeserializeSeed<'de> for &mut Document<'_, S> {
-    type Value = ();
-
-    fn deserialize<D: Deserializer<'de>>(self, json: D) -> Result<(), D::Error> {
-        json.deserialize_any(self)
-    }
-}
-
-impl<'de, S: Sink> Visitor<'de> for &mut Document<'_, S> {
-    type Value = ();
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("records, or series with their labels")
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<(), A::Error> {
-        while items.next_element_seed(&mut *self)?.is_some() {}
-        Ok(())
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut members: A) -> Result<(), A::Error> {
-        let mut object = Object::default();
-        while let Some(name) = members.next_key::<String>()? {
-            let samples = &mut object.samples;
-            match name.as_str() {
-                "data" | "result" => {
-                    let depth = self.outer.len();
-                    let placing: Vec<_> = object
-                        .members
-                        .iter()
-                        .filter(|member| self.places(&member.0))
-                        .cloned()
-                        .collect();
-                    self.outer.extend(placing);
-                    object.has_results = true;
-                    members.next_value_seed(&mut *self)?;
-                    self.outer.truncate(depth);
-                }
-                "warnings" | "isPartial" => {
-                    let value: serde_json::Value = members.next_value()?;
-                    self.doubt(&value);
-                }
-                "metric" => object.labels = Some(members.next_value::<Members>()?.0),
-                "timestamps" => {
-                    let mut times = Samples::default();
-                    members.next_value_seed(Filler(&mut times, |_: &mut Samples| Ok(())))?;
-                    samples.times = times.values;
-                }
-                "values" => {
-                    let take = |samples: &mut Samples| match &object.labels {
-                        Some(labels) => self
-                            .series(labels, &std::mem::take(samples))
-                            .map_err(|error| self.fatal.insert(error).to_string()),
-                        None => Ok(()),
-                    };
-                    members.next_value_seed(Filler(samples, take))?;
-                }
-                "value" => {
-                    let Item(time, value) = members.next_value()?;
-                    samples.times.extend(time);
-                    samples.values.push(value);
-                }
-                _ if object.has_results && self.places(&name) => {
-                    return Err(de::Error::custom(format!(
-                        "{} comes after the records that it is about",
-                        excerpt(&name)
-                    )));
-                }
-                _ => add(&mut object.members, name, members.next_value()?),
-            }
+impl Object {
+    #[inline]
+    fn check_size(&self) -> Result<(), Fault> {
+        match self.times.len().max(self.values.len()) {
+            _ if self.length > LONGEST_LINE => too_large("a JSON record of more than 1 MiB"),
+            ..=MOST_SAMPLES => Ok(()),
+            _ => too_large("a series of over 8 million samples that must all be kept"),
         }
-        self.end(object)
-            .map_err(|error| de::Error::custom(self.fatal.insert(error)))
     }
 }

@@ -1,230 +1,208 @@
 //! Makes one reading of the points that the series of a GPU have for one time.
 
+use std::borrow::Cow;
+use std::hash::{BuildHasher, Hash, Hasher};
 use std::sync::Arc;
 
-use gputools_core::Result;
+use foldhash::fast::FixedState;
 use gputools_core::units::Time;
+use gputools_core::{Key, Keys, Reading, Result};
 
 use super::state::Parser;
-use crate::layout::exporter::{self, STUCK};
+use crate::cells::{Cells, Form, Names};
 use crate::prefix::Prefix;
-use crate::reading::{Joined, Reading, Rejection, Sink};
-use crate::record::{Form, ROLES, Record, Role, is_holder_key};
-use crate::series::{Quantity, Series};
+use crate::record::OWN_POD;
+use crate::series::{Labels, Quantity, SCRAPE_JOB, Series};
+use crate::sink::Sink;
 
-const DISAGREEMENT: &str = "series of one GPU and time disagree, and only the first counts; their labels may not tell some GPUs apart";
-const OWN_PODS: &str = "dcgm-exporter";
+const STUCK: &str = "a GPU has no SM activity while its utilization is 100%; DCGM's counters \
+                     can stick at 0, as after an Xid error, until its engine is restarted";
 
 /// A series and its value, borrowed.
 pub(super) type Member<'a> = (&'a Series, Option<f64>);
 
-/// Readings of one GPU that have the same labels, and so share a record.
-pub(super) struct Run<'a> {
-    host: &'a str,
-    origin: (Arc<str>, u64),
-    /// Whether any series of the GPU is of SM activity.
-    has_activity: bool,
-    /// The members of the first reading, and what [`labelling`] gives for them.
-    first: Vec<Member<'a>>,
-    labelling: Vec<(u64, u64)>,
-    readings: Vec<(Option<Time>, Joined)>,
+/// What the readings of one GPU's series have in common.
+pub(super) struct Origin<'a> {
+    /// It has the host that a line's prefix or a row's cell has given.
+    pub prefix: Prefix<'a>,
+    pub line: u64,
+    /// Whether any of the series is of SM activity.
+    pub has_activity: bool,
 }
 
-/// What must be the same for readings to have the same labels.
-fn labelling<'a>(members: &'a [Member<'_>]) -> impl Iterator<Item = (u64, u64)> + 'a {
-    members
-        .iter()
-        .map(|&(series, value)| match series.quantity {
-            Quantity::Number(_) => (series.labels_hash, value.unwrap_or(0.0) as u64 + 2),
-            quantity => (series.labels_hash, u64::from(quantity == Quantity::Held)),
-        })
+/// The labels of the latest joined reading, which most readings share with the one before.
+pub(super) struct Joined {
+    pub cells: Cells,
+    /// A hash of all that `cells` was made from.
+    labelling: u64,
+    /// The SM count that a reading with these labels has had.
+    pub sms: Option<u32>,
 }
 
-/// Fills a record with the labels of all members. Holders that share the GPU are listed between commas.
-fn fill(record: &mut Record, run: &Run<'_>) {
-    let (members, has_activity) = (&run.first, run.has_activity);
-    let mut labels: Vec<(&str, Vec<String>)> = Vec::new();
+/// A holder's number, as a label has it. 0 stands for none.
+fn holder_number(series: &Series, value: Option<f64>) -> Option<(&'static str, u64)> {
+    match series.quantity {
+        Quantity::Number(key) => Some((key, value? as u64)),
+        _ => None,
+    }
+}
+
+/// The labels of all members. Holders that share the GPU are listed between commas.
+fn merged_labels<'a>(members: &[Member<'a>]) -> Labels<'a> {
+    let mut labels = Labels::new();
     for &(series, value) in members {
-        let number = match series.quantity {
-            Quantity::Number(key) => value.map(|value| {
-                (
-                    key,
-                    if value > 0.0 {
-                        format!("{value:.0}")
-                    } else {
-                        String::new()
-                    },
-                )
-            }),
-            _ => None,
-        };
         let own = series
             .labels
             .iter()
-            .map(|(name, value)| (&**name, value.clone()));
-        for (name, value) in own.chain(number) {
+            .map(|(name, value)| (&**name, Cow::from(value)));
+        let spelt = |(key, number)| {
+            (
+                key,
+                if number > 0 {
+                    format!("{number}").into()
+                } else {
+                    "".into()
+                },
+            )
+        };
+        for (name, value) in own.chain(holder_number(series, value).map(spelt)) {
             match labels.iter_mut().find(|(known, _)| *known == name) {
-                Some((_, values)) => {
-                    values.extend((is_holder_key(name) && name != "job").then_some(value))
+                None => labels.push((name, value)),
+                Some((_, list))
+                    if *list != value && name != SCRAPE_JOB && Keys::OF_HOLDERS.fit(name) =>
+                {
+                    let mut holders = Vec::from_iter(list.split(',').chain(value.split(',')));
+                    holders.retain(|holder| !holder.contains(OWN_POD) && !holder.is_empty());
+                    holders.sort_unstable();
+                    holders.dedup();
+                    *list = holders.join(",").into();
                 }
-                None => labels.push((name, vec![value])),
+                Some(_) => {}
             }
         }
     }
-    let join = |(name, values): (_, Vec<String>)| {
-        let mut holders: Vec<_> = values.iter().flat_map(|value| value.split(',')).collect();
-        holders.retain(|holder| !holder.contains(OWN_PODS) && !holder.is_empty());
-        holders.sort_unstable();
-        holders.dedup();
-        (
-            name,
-            if values.len() > 1 {
-                holders.join(",")
-            } else {
-                values.concat()
-            }
-            .into(),
-        )
-    };
-    let names = members
-        .first()
-        .map(|(series, _)| &series.names[..])
-        .unwrap_or_default();
-    let names = names.iter().map(|(role, name)| (*role, name.as_deref()));
-    record.begin("");
-    let (figure, labels) = (
-        if has_activity {
-            Role::Active
-        } else {
-            Role::Busy
-        },
-        labels.into_iter().map(join).collect(),
-    );
-    exporter::fill_named(
-        names,
-        &labels,
-        (figure, "NA"),
-        run.readings
-            .first()
-            .and_then(|(time, _)| time.and(Some("NA"))),
-        record,
-    );
-    if members
-        .iter()
-        .any(|(series, _)| series.quantity == Quantity::Held)
-        && labels.iter().all(|(name, _)| *name != "processes")
-    {
-        record.push("processes", "1", Form::Plain);
-    }
-    record.finish();
+    labels
 }
 
-impl<'a> Run<'a> {
-    pub fn new(
-        host: &'a str,
-        origin: (Arc<str>, u64),
-        mut all: impl Iterator<Item = &'a Series>,
-    ) -> Self {
+impl Joined {
+    pub fn new(names: Arc<Names>) -> Self {
         Self {
-            has_activity: all.any(|series| series.quantity.role() == Some(Role::Active)),
-            first: Vec::new(),
-            labelling: Vec::new(),
-            readings: Vec::new(),
-            host,
-            origin,
+            cells: Cells::new(names),
+            labelling: 0,
+            sms: None,
         }
+    }
+
+    /// Fills the cells with the names and labels of `members`, unless it has those.
+    fn label(&mut self, origin: &Origin<'_>, has_time: bool, members: &[Member<'_>]) {
+        let mut hasher = FixedState::default().build_hasher();
+        (&origin.prefix.host, origin.has_activity, has_time).hash(&mut hasher);
+        for &(series, value) in members {
+            (series.gpu, series.labels_hash, holder_number(series, value)).hash(&mut hasher);
+        }
+        let labelling = hasher.finish();
+        let Some((first, _)) = members.first().filter(|_| labelling != self.labelling) else {
+            return;
+        };
+        (self.labelling, self.sms) = (labelling, None);
+        let [host, gpu, uuid] = first
+            .names
+            .each_ref()
+            .map(|(key, name)| (*key, name.as_deref()));
+        // The time and the figure only hold their places among the keys.
+        let figure = (
+            if origin.has_activity {
+                Key::Active
+            } else {
+                Key::Busy
+            },
+            Some("NA"),
+        );
+        self.cells.begin("");
+        self.cells.is_exported = true;
+        for (key, text) in [
+            (Key::Time, has_time.then_some("NA")),
+            host,
+            gpu,
+            figure,
+            uuid,
+        ] {
+            let form = if matches!(key, Key::Active | Key::Busy) {
+                Form::Plain
+            } else {
+                Form::Quoted
+            };
+            text.inspect(|text| self.cells.push(key.name(), text, form));
+        }
+        for (name, value) in merged_labels(members) {
+            self.cells.push(name, &value, Form::Quoted);
+        }
+        self.cells.finish();
     }
 }
 
-impl Parser {
-    /// The value of each role. Of several metrics for one role, the best that has a value counts.
-    fn figures(&mut self, members: &[Member<'_>], sink: &mut impl Sink) -> Joined {
-        let (mut figures, mut ranks, mut is_full) = ([None; ROLES], [usize::MAX; ROLES], false);
-        for &(series, value) in members {
+impl Parser<'_> {
+    /// Delivers the reading that `members` make. `carried` are earlier points, whose figures still hold.
+    pub(super) fn deliver_joined(
+        &mut self,
+        origin: &Origin<'_>,
+        time: Option<Time>,
+        (members, carried): (&[Member<'_>], &[Member<'_>]),
+        sink: &mut impl Sink,
+    ) -> Result<()> {
+        let (mut figures, mut rival, mut is_full) = (Reading::default(), None, false);
+        // Of several metrics for one key, the best that has a value counts.
+        let mut sources: [Option<(usize, &Series)>; Key::ALL.len()] = [None; Key::ALL.len()];
+        for &(series, value) in members.iter().chain(carried) {
+            figures.set(
+                Key::Processes,
+                figures
+                    .get(Key::Processes)
+                    .or((series.quantity == Quantity::Held).then_some(1.0)),
+            );
             let Some((meaning, mut value)) = series.quantity.meaning().zip(value) else {
                 continue;
             };
-            if matches!(series.quantity, Quantity::PercentOrRatio(_)) && self.waiting.has_percent {
+            if matches!(series.quantity, Quantity::PercentOrRatio(_))
+                && self.found.waiting.has_percent
+            {
                 value /= 100.0;
             }
             is_full |= series.is_dcgm_utilization && value >= 1.0;
-            let Some((figure, rank)) = figures
-                .get_mut(meaning.role as usize)
-                .zip(ranks.get_mut(meaning.role as usize))
-            else {
-                continue;
-            };
-            match meaning.rank {
-                own if own < *rank => (*figure, *rank) = (Some(value), own),
-                own if own > *rank || *figure == Some(value) => {}
-                _ if meaning.role == Role::Active => self.warn(DISAGREEMENT, sink),
-                // Newer exporters give each pod its own utilization and memory. The GPU's is at least the greatest.
-                _ => *figure = figure.map(|known| known.max(value)),
-            }
-        }
-        if is_full && figures.get(Role::Active as usize) == Some(&Some(0.0)) {
-            self.warn(STUCK, sink);
-        }
-        figures
-    }
-
-    /// Adds the reading that `members` make to a run, which is first delivered if their labels are others.
-    pub(super) fn join<'a>(
-        &mut self,
-        run: &mut Run<'a>,
-        time: Option<Time>,
-        members: &[Member<'a>],
-        sink: &mut impl Sink,
-    ) -> Result<()> {
-        if !labelling(members).eq(run.labelling.iter().copied()) || run.readings.len() >= 256 {
-            self.deliver_run(run, sink)?;
-            (run.first, run.labelling) = (members.into(), labelling(members).collect());
-        }
-        let figures = self.figures(members, sink);
-        run.readings.push((time, figures));
-        Ok(())
-    }
-
-    pub(super) fn deliver_run<S: Sink>(&mut self, run: &mut Run<'_>, sink: &mut S) -> Result<()> {
-        if run.readings.is_empty() {
-            return Ok(());
-        }
-        fill(&mut self.context.record, run);
-        let (prefix, line) = (
-            Prefix {
-                host: run.host.into(),
-                ..Prefix::default()
-            },
-            run.origin.1,
-        );
-        let mut rejection = None;
-        let give = |sink: &mut S, base: &mut Reading<'_>| {
-            // The sink finds the SM count of the first reading, which then serves for all.
-            let mut found = base.sms;
-            for (time, figures) in &run.readings {
-                let figure = |role: Role| *figures.get(role as usize)?;
-                let stated = figure(Role::Sms)
-                    .map(|count| count as u32)
-                    .filter(|&count| count > 0);
-                let mut reading = Reading {
-                    time: *time,
-                    sms: stated.or(found),
-                    active: figure(Role::Active),
-                    joined: Some(figures),
-                    ..*base
-                };
-                match sink.reading(&mut reading) {
-                    Err(Rejection::Fatal(error)) => return Err(error.into()),
-                    result => rejection = rejection.take().or(result.err()),
+            let (key, known) = (meaning.key, figures.get(meaning.key));
+            match sources.get_mut(key as usize) {
+                Some(Some((rank, _)))
+                    if *rank < meaning.rank || *rank == meaning.rank && known == Some(value) => {}
+                Some(Some((rank, other))) if *rank == meaning.rank => match key {
+                    Key::Active => rival = Some((key, value)),
+                    Key::Busy if other.holders == series.holders && !origin.has_activity => {
+                        rival = Some((key, value))
+                    }
+                    // Newer exporters give each pod its own utilization and memory. The GPU's is at least the greatest.
+                    _ => figures.set(key, known.map(|known| known.max(value))),
+                },
+                Some(source) => {
+                    *source = Some((meaning.rank, series));
+                    figures.set(key, Some(value));
                 }
-                found = reading.sms;
+                None => {}
             }
-            rejection.take().map_or(Ok(()), Err)
-        };
-        let input = std::mem::replace(&mut self.input, run.origin.0.clone());
-        let result = self.deliver(line, &prefix, sink, give);
-        self.input = input;
-        run.readings.clear();
-        result
+        }
+        if is_full && figures.get(Key::Active) == Some(0.0) {
+            self.warn(STUCK);
+        }
+        figures.sms = figures
+            .get(Key::Sms)
+            .map(|count| count as u32)
+            .filter(|&count| count > 0);
+        figures.set(Key::Sms, None);
+        self.joined.label(origin, time.is_some(), members);
+        // Series that disagree give two readings of one time, as two logs would.
+        for other in [None].into_iter().chain(rival.map(Some)) {
+            other.inspect(|&(key, value)| figures.set(key, Some(value)));
+            let result = self.deliver(time, &origin.prefix, Some(&figures), sink);
+            self.settle(origin.line, result)?;
+        }
+        Ok(())
     }
 }

@@ -4,20 +4,22 @@ use std::time::Duration;
 
 use gputools_core::Result;
 
-use super::state::{Parser, State, Unclosed};
+use super::state::{Parser, Unclosed};
 use crate::input::{Count, LONGEST_LINE, Line, Pause};
-use crate::layout;
-use crate::layout::{Verdict, json, prose};
+use crate::layout::{self, Verdict, json, prose};
 use crate::prefix::Prefix;
-use crate::reading::Sink;
+use crate::sink::Sink;
 use crate::text::{excerpt, number};
 
-impl Parser {
-    pub fn finish(&mut self, sink: &mut impl Sink) -> Result<()> {
+impl Parser<'_> {
+    pub(super) fn end_input(&mut self, sink: &mut impl Sink) -> Result<()> {
         while let Some(unclosed) = self.state.unclosed.take() {
             self.give_up(&unclosed, sink)?;
         }
-        self.reject_titles(sink);
+        self.reject_titles();
+        if self.state.repeated_hour.is_in_doubt() {
+            return Err(self.which_hour());
+        }
         self.deliver_scrapes(sink)
     }
 
@@ -42,7 +44,7 @@ impl Parser {
             Some((Verdict::Points, prefix)) => self.points(line.number, &prefix, sink)?,
             Some((Verdict::Bare(warning), prefix)) => {
                 self.state.headers.end_plain();
-                warning.inspect(|warning| self.warn(warning, sink));
+                warning.inspect(|warning| self.warn(warning));
                 self.record(Line { text, ..line }, &prefix, sink)?;
             }
             _ if json::document_prefix(line.text).is_some() => return Ok(true),
@@ -54,10 +56,8 @@ impl Parser {
     /// Reads the line as a row under a header, or else in one of the layouts.
     #[inline(always)]
     fn judge<'a>(&mut self, line: &'a str) -> Option<(Verdict, Prefix<'a>)> {
-        let State {
-            headers, memory, ..
-        } = &mut self.state;
-        self.context.record.begin(line);
+        let headers = &mut self.state.headers;
+        self.context.cells.begin(line);
         let as_row = match headers.is_empty() || prose::is_comment(line) {
             true => None,
             false => headers.read(line, &mut self.context),
@@ -69,7 +69,7 @@ impl Parser {
             return as_row;
         }
         let is_open = matches!(as_row, Some((Verdict::Unclosed, _)));
-        match layout::read(line, as_row.is_some(), memory, &mut self.context) {
+        match layout::read(line, as_row.is_some(), &mut self.context) {
             Some((Verdict::Record, prefix)) => Some((Verdict::Record, prefix)),
             _ if is_open => as_row,
             other => other.or(as_row),
@@ -78,18 +78,15 @@ impl Parser {
 
     #[inline]
     fn record(&mut self, line: Line<'_>, prefix: &Prefix<'_>, sink: &mut impl Sink) -> Result<()> {
-        self.context.record.finish();
-        if self.state.width.is_cut(line, &self.context.record) {
+        self.context.cells.finish();
+        if self.state.width.is_cut(line, &self.context.cells) {
             self.bad(
                 line.number,
                 "the last line has no end, and its figure seems cut short".into(),
-                sink,
             );
             return Ok(());
         }
-        self.deliver(line.number, prefix, sink, |sink, reading| {
-            sink.reading(reading)
-        })
+        self.deliver_line(line.number, prefix, sink)
     }
 
     #[cold]
@@ -100,21 +97,13 @@ impl Parser {
         sink: &mut impl Sink,
     ) -> Result<()> {
         let Some((verdict, prefix)) = verdict else {
-            self.unknown(line, sink);
+            self.unknown(line);
             return Ok(());
         };
         match verdict {
             Verdict::Record | Verdict::Bare(_) => return self.record(line, &prefix, sink),
             Verdict::Points => return self.points(line.number, &prefix, sink),
             Verdict::Skip => {}
-            Verdict::Doubtful(warning, has_record) => {
-                self.warn(warning, sink);
-                return if has_record {
-                    self.record(line, &prefix, sink)
-                } else {
-                    Ok(())
-                };
-            }
             Verdict::Unwanted(hint) => {
                 self.state.hint = Some(hint.into());
                 self.forgive_titles();
@@ -124,20 +113,19 @@ impl Parser {
                 self.state.headers.begin(line.text, start, rows);
             }
             Verdict::Unclosed => self.state.unclosed = Some(Unclosed::new(line)),
-            Verdict::Title(why) => self.title(None, why.into(), true, sink),
-            Verdict::Bad(why) | Verdict::Error(why) => self.bad(line.number, why, sink),
-            Verdict::Refused(why) => self.refuse(why, sink),
+            Verdict::Title(why) => self.title(None, why.into(), true),
+            Verdict::Bad(why) | Verdict::Error(why) => self.bad(line.number, why),
+            Verdict::Refused(why) => self.refuse(why),
         }
         Ok(())
     }
 
-    fn unknown(&mut self, line: Line<'_>, sink: &mut impl Sink) {
+    fn unknown(&mut self, line: Line<'_>) {
         let text = line.text.trim();
         if text.contains('\0') {
             return self.bad(
                 line.number,
                 "not text: binary, or UTF-16 joined to another encoding".into(),
-                sink,
             );
         }
         let figures = text
@@ -153,7 +141,6 @@ impl Parser {
             Some(line.number),
             format!("{}: {why}", excerpt(text)),
             prose::may_be_title(text),
-            sink,
         );
     }
 
@@ -162,8 +149,7 @@ impl Parser {
         const PATIENCE: Duration = Duration::from_secs(2);
         /// The lines of one scrape come without such a pause.
         const END_OF_SCRAPE: Duration = Duration::from_millis(100);
-        let has_points = self.waiting.store.bytes > 0 || self.context.scrapes.gpus() > 0;
-        if has_points && sink.is_live() && pause.lasts(END_OF_SCRAPE) {
+        if self.has_points() && sink.is_live() && pause.lasts(END_OF_SCRAPE) {
             self.deliver_points(sink)?;
         }
         sink.pause(pause)?;
@@ -194,7 +180,7 @@ impl Parser {
                 text: &unclosed.text,
                 ..line
             };
-            self.context.record.begin(whole.text);
+            self.context.cells.begin(whole.text);
             let row = self.state.headers.read(whole.text, &mut self.context);
             let row =
                 row.filter(|(verdict, _)| matches!(verdict, Verdict::Record | Verdict::Points));
@@ -219,22 +205,18 @@ impl Parser {
     /// The quote was a stray one: its line is bad, and the others are read again.
     fn give_up(&mut self, unclosed: &Unclosed, sink: &mut impl Sink) -> Result<()> {
         const WHY: &str = "a quote is not closed";
-        self.bad(unclosed.number, WHY.into(), sink);
+        self.bad(unclosed.number, WHY.into());
         let mut count = Count::before(unclosed.number);
         for whole in unclosed.text.split_inclusive(['\n', '\r']) {
             // Only the last has an odd number of quotes, so no other can begin a cell that ends.
             if let Some(stray) = self.state.unclosed.take() {
-                self.bad(stray.number, WHY.into(), sink);
+                self.bad(stray.number, WHY.into());
             }
             let text = whole.trim_end_matches(['\n', '\r']);
             let line = count.line(text, whole.chars().next_back().filter(|_| text != whole));
             if line.number > unclosed.number && self.line(line, sink)? {
-                self.state.memory.in_document = true;
-                self.bad(
-                    line.number,
-                    "a JSON document behind a stray quote".into(),
-                    sink,
-                );
+                self.context.in_document = true;
+                self.bad(line.number, "a JSON document behind a stray quote".into());
             }
         }
         Ok(())

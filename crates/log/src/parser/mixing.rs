@@ -1,10 +1,11 @@
 //! Notices readings that name the same GPU, or none, and yet may be of several.
 
 use gputools_core::units::Time;
+use gputools_core::{Key, Keys};
 
+use crate::cells::Cells;
 use crate::prefix::Prefix;
-use crate::reading::Reading;
-use crate::record::{Record, Role, is_holder_key};
+use crate::record::Record;
 use crate::text::excerpt;
 use crate::text::number::{self, is_digits};
 
@@ -34,12 +35,12 @@ struct Last {
 }
 
 /// The cells of no known meaning that could name a GPU or a machine: words and small numbers.
-fn labels(record: &Record) -> impl Iterator<Item = (usize, &str)> {
-    let unknown = record.columns().filter(|(_, column)| match column.role() {
-        Some(role) => role == Role::Gpu,
-        None => !is_holder_key(&column.name),
+fn labels(cells: &Cells) -> impl Iterator<Item = (usize, &str)> {
+    let unknown = cells.columns().filter(|(_, column)| match column.key() {
+        Some(key) => matches!(key, Key::Gpu | Key::Name),
+        None => !Keys::OF_HOLDERS.fit(&column.name),
     });
-    let texts = unknown.filter_map(|(index, _)| Some((index, record.text(index)?)));
+    let texts = unknown.filter_map(|(index, _)| Some((index, cells.text(index)?)));
     texts.filter(|(_, text)| {
         is_digits(text) && text.len() < 3
             || number::share(text).is_none() && !number::is_missing(text)
@@ -53,22 +54,22 @@ impl Mixing {
 
     /// The doubt that this reading raises, if it is a new one.
     #[inline]
-    pub fn check(&mut self, reading: &Reading<'_>, prefix: &Prefix<'_>) -> Option<String> {
-        let device = &reading.device;
+    pub fn check(&mut self, record: &Record<'_>, prefix: &Prefix<'_>) -> Option<String> {
+        let device = &record.device;
         if prefix.other != 0
-            && let Some(doubt) = self.check_prefix(reading, prefix)
+            && let Some(doubt) = self.check_prefix(record, prefix)
         {
             return Some(doubt);
         }
         if !device.uuid.is_empty() || !device.host.is_empty() && !device.gpu.is_empty() {
             return None;
         }
-        self.check_sections(reading)
-            .or_else(|| self.check_labels(reading))
+        self.check_sections(record)
+            .or_else(|| self.check_labels(record))
     }
 
-    fn check_prefix(&mut self, reading: &Reading<'_>, prefix: &Prefix<'_>) -> Option<String> {
-        let (device, said) = (&reading.device, &mut self.has_told_of_prefixes);
+    fn check_prefix(&mut self, record: &Record<'_>, prefix: &Prefix<'_>) -> Option<String> {
+        let (device, said) = (&record.device, &mut self.has_told_of_prefixes);
         if *said || !device.uuid.is_empty() || device.host != prefix.host {
             return None;
         }
@@ -83,9 +84,9 @@ impl Mixing {
         })
     }
 
-    fn check_sections(&mut self, reading: &Reading<'_>) -> Option<String> {
+    fn check_sections(&mut self, record: &Record<'_>) -> Option<String> {
         let (said, name) = (&mut self.has_told_of_sections, &self.section);
-        if *said || !reading.device.host.is_empty() {
+        if *said || !record.device.host.is_empty() {
             return None;
         }
         let first = self
@@ -95,18 +96,14 @@ impl Mixing {
         said.then(|| format!("{first} and {name} name no host, and are taken to be of one machine"))
     }
 
-    fn check_labels(&mut self, reading: &Reading<'_>) -> Option<String> {
-        let (device, record, said) = (
-            &reading.device,
-            reading.record,
-            &mut self.has_told_of_labels,
-        );
-        let (role, what) = if device.gpu.is_empty() {
-            (Role::Gpu, "GPU")
+    fn check_labels(&mut self, record: &Record<'_>) -> Option<String> {
+        let (device, cells, said) = (&record.device, record.cells, &mut self.has_told_of_labels);
+        let (key, what) = if device.gpu.is_empty() {
+            (Key::Gpu, "GPU")
         } else {
-            (Role::Host, "host")
+            (Key::Host, "host")
         };
-        if *said || record.names.denies(role) {
+        if *said || cells.names.denies(key) {
             return None;
         }
         let last = self.last.get_or_insert_with(|| Last {
@@ -117,34 +114,34 @@ impl Mixing {
         if (&*last.host, &*last.gpu) != (device.host, device.gpu) {
             return None;
         }
-        let times = std::mem::replace(&mut last.time, reading.time).zip(reading.time);
+        let times = std::mem::replace(&mut last.time, record.reading.time).zip(record.reading.time);
         let same_time = times.is_some_and(|(last, time)| last == time);
         // One machine's label may change too, but then as its time goes on.
         let goes_on = times.is_some_and(|(last, time)| time.millis() >= last.millis() + 500);
-        let pairs = labels(record).zip(&last.labels);
+        let pairs = labels(cells).zip(&last.labels);
         let differing = pairs
             .filter(|(new, old)| new.0 == old.0 && new.1 != old.1)
             .map(|(new, _)| new)
             .next();
-        if !labels(record).eq(last.labels.iter().map(|(index, text)| (*index, &**text))) {
-            last.labels = labels(record)
+        if !labels(cells).eq(last.labels.iter().map(|(index, text)| (*index, &**text))) {
+            last.labels = labels(cells)
                 .map(|(index, text)| (index, text.into()))
                 .collect();
         }
         let column =
-            differing.and_then(|(index, _)| record.columns().find(|&(other, _)| other == index));
-        let sign = match (column, role) {
-            (Some((_, column)), _) if !goes_on || role == Role::Gpu => {
+            differing.and_then(|(index, _)| cells.columns().find(|&(other, _)| other == index));
+        let sign = match (column, key) {
+            (Some((_, column)), _) if !goes_on || key == Key::Gpu => {
                 format!("differ in {}", excerpt(&column.name))
             }
-            (None, Role::Gpu) if same_time => "have the same time".into(),
+            (None, Key::Gpu) if same_time => "have the same time".into(),
             _ => return None,
         };
         (*said, self.last) = (true, None);
         Some(format!(
             "{}: readings that name no {what} {sign}, and are taken to be of one; if they are not, give --map {}=COLUMN",
             self.section,
-            role.name()
+            key.name()
         ))
     }
 }

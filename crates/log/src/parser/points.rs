@@ -3,14 +3,14 @@
 use std::sync::Arc;
 
 use gputools_core::units::Time;
-use gputools_core::{Error, Result, Status};
+use gputools_core::{Error, Key, Result, Status};
 
-use super::joining::{Member, Run};
-use super::state::Parser;
+use super::joining::{Member, Origin};
+use super::state::{Parser, Waiting};
+use crate::layout::exporter::NO_ACTIVITY;
 use crate::prefix::Prefix;
-use crate::reading::Sink;
-use crate::record::Role;
-use crate::series::{Quantity, Scrape, Series, Store, Stored};
+use crate::series::{Quantity, Sample, Scrape, Series, Store, Stored};
+use crate::sink::Sink;
 
 const HOUR: u64 = 3_600_000;
 /// When memory is short, the points within so many hours of the latest go on waiting.
@@ -20,12 +20,28 @@ const MOST_SKEW: u64 = 300_000;
 const MOST_OPEN_SCRAPES: usize = 100_000;
 const TOO_MANY: &str = "there are too many samples to join in memory, so some readings lack some metrics; give all metrics of a day together";
 
-/// Whether a point is one that a reading is built around.
-fn is_anchor(series: &Series) -> bool {
-    matches!(series.quantity.role(), Some(Role::Active | Role::Busy))
-}
+/// The bytes in which points wait for a tool that reads only SM activity, as long as no series names a holder.
+const LITTLE_ROOM: usize = 512 << 10;
 
-impl Parser {
+impl Parser<'_> {
+    /// Whether a series is one that readings are built around.
+    fn is_anchor(&self, series: &Series) -> bool {
+        let key = series.quantity.key();
+        key == Some(Key::Active)
+            || key == Some(Key::Busy) && self.context.cells.names.accepts_utilization
+    }
+
+    #[inline]
+    pub(super) fn has_points(&self) -> bool {
+        self.found.waiting.store.bytes > 0 || self.context.scrapes.gpus() > 0
+    }
+
+    /// Whether there are points that must be delivered before any later line, as they wait for no other metric.
+    #[inline]
+    pub fn owes_points(&self) -> bool {
+        self.has_points() && self.context.cells.names.reads_only_activity()
+    }
+
     /// Takes the points that a layout has found in a line.
     pub(super) fn points(
         &mut self,
@@ -33,22 +49,27 @@ impl Parser {
         prefix: &Prefix<'_>,
         sink: &mut impl Sink,
     ) -> Result<()> {
-        self.reject_titles(sink);
-        self.context.record.finish();
-        let time = match self.time(prefix, sink) {
+        self.reject_titles();
+        self.context.cells.finish();
+        let time = match self.time(prefix) {
             Ok(time) => time,
-            Err(rejection) => return self.settle(line, Err(rejection), sink),
+            Err(rejection) => return self.settle(line, Err(rejection)),
         };
-        let (mut points, record) = (
+        let (mut points, cells) = (
             std::mem::take(&mut self.context.points),
-            &self.context.record,
+            &self.context.cells,
         );
-        let host = record.given(Role::Host).unwrap_or(&prefix.host).to_owned();
+        let host = cells.given(Key::Host).unwrap_or(&prefix.host).to_owned();
         let (is_row, stamp) = (
-            !record.is_exported,
-            time.filter(|_| record.given(Role::Time).is_some()),
+            !cells.is_exported,
+            time.filter(|_| cells.given(Key::Time).is_some()),
         );
-        match stamp.filter(|_| record.names.accepts_utilization) {
+        if !cells.names.accepts_utilization
+            && !points.iter().any(|(series, _)| self.is_anchor(series))
+        {
+            self.state.hint = Some(NO_ACTIVITY.into());
+        }
+        match stamp.filter(|_| !cells.names.reads_only_activity()) {
             Some(time) => {
                 for (series, value) in points.drain(..) {
                     self.store(&series, &host, line, &[(time.millis(), value)], sink)?;
@@ -77,9 +98,9 @@ impl Parser {
 
     /// Must see each value that waits. It fails on a thread that has no room for such.
     fn note_unit(&mut self, series: &Series, value: Option<f64>) -> Result<()> {
-        self.waiting.has_percent |=
+        self.found.waiting.has_percent |=
             matches!(series.quantity, Quantity::PercentOrRatio(_)) && value > Some(2.0);
-        (self.waiting.room > 0)
+        (self.found.waiting.room > 0)
             .then_some(())
             .ok_or(Error::quiet(Status::Failed))
     }
@@ -95,24 +116,42 @@ impl Parser {
         for &(_, value) in samples {
             self.note_unit(series, value)?;
         }
-        if samples
-            .first()
-            .is_some_and(|(time, _)| self.waiting.delivered.contains(&(series.gpu, time / HOUR)))
-        {
-            self.warn(TOO_MANY, sink);
+        if samples.first().is_some_and(|(time, _)| {
+            self.found
+                .waiting
+                .delivered
+                .contains(&(series.gpu, time / HOUR))
+        }) {
+            self.warn(TOO_MANY);
         }
-        self.waiting
+        self.found
+            .waiting
             .store
             .add(series, host, (&self.input, line), samples);
         self.make_room(sink)
     }
 
-    pub fn make_room(&mut self, sink: &mut impl Sink) -> Result<()> {
-        let (room, hour) = (self.waiting.room, self.waiting.store.latest_time / HOUR);
-        if self.waiting.store.bytes <= room {
+    pub(super) fn make_room(&mut self, sink: &mut impl Sink) -> Result<()> {
+        let (room, hour) = (
+            self.found.waiting.room,
+            self.found.waiting.store.latest_time / HOUR,
+        );
+        let Waiting {
+            store,
+            is_on_thread,
+            ..
+        } = &self.found.waiting;
+        if self.context.cells.names.reads_only_activity()
+            && !store.has_holders
+            && !is_on_thread
+            && store.bytes > LITTLE_ROOM
+        {
+            return self.deliver_stored(|_| false, false, sink);
+        }
+        if store.bytes <= room {
             return Ok(());
         }
-        if self.waiting.is_on_thread {
+        if self.found.waiting.is_on_thread {
             return Err(Error::quiet(Status::Failed));
         }
         self.deliver_stored(
@@ -120,14 +159,14 @@ impl Parser {
             true,
             sink,
         )?;
-        match self.waiting.store.bytes > room / 2 {
+        match self.found.waiting.store.bytes > room / 2 {
             true => self.deliver_stored(|_| false, true, sink),
             false => Ok(()),
         }
     }
 
     /// Delivers all points that wait.
-    pub fn deliver_points(&mut self, sink: &mut impl Sink) -> Result<()> {
+    pub(super) fn deliver_points(&mut self, sink: &mut impl Sink) -> Result<()> {
         self.deliver_scrapes(sink)?;
         self.deliver_stored(|_| false, false, sink)
     }
@@ -146,13 +185,15 @@ impl Parser {
             .iter()
             .map(|(series, value)| (&**series, *value))
             .collect();
-        let series = members.iter().map(|&(series, _)| series);
-        if !series.clone().any(is_anchor) {
+        if !members.iter().any(|(series, _)| self.is_anchor(series)) {
             return Ok(());
         }
-        let mut run = Run::new(&scrape.host, (self.input.clone(), scrape.line), series);
-        self.join(&mut run, scrape.time, &members, sink)?;
-        self.deliver_run(&mut run, sink)
+        let origin = origin(
+            &scrape.host,
+            scrape.line,
+            members.iter().map(|&(series, _)| series),
+        );
+        self.deliver_joined(&origin, scrape.time, (&members, &[]), sink)
     }
 
     /// Delivers the stored points, except those at times that are kept. `is_early` says that more may come.
@@ -162,24 +203,38 @@ impl Parser {
         is_early: bool,
         sink: &mut impl Sink,
     ) -> Result<()> {
-        for gpu in std::mem::take::<Store>(&mut self.waiting.store).into_gpus() {
-            for (time, series, value) in gpu.samples().take_while(|_| is_early) {
+        for gpu in std::mem::take::<Store>(&mut self.found.waiting.store).into_gpus() {
+            for Sample {
+                time,
+                series,
+                value,
+                ..
+            } in gpu.samples().take_while(|_| is_early)
+            {
                 match is_kept(time) {
-                    true => self.waiting.store.add(
+                    true => self.found.waiting.store.add(
                         series,
                         &gpu.host,
                         (&gpu.origin.0, gpu.origin.1),
                         &[(time, value)],
                     ),
-                    false => drop(self.waiting.delivered.insert((series.gpu, time / HOUR))),
+                    false => drop(
+                        self.found
+                            .waiting
+                            .delivered
+                            .insert((series.gpu, time / HOUR)),
+                    ),
                 }
             }
+            let input = std::mem::replace(&mut self.input, gpu.origin.0.clone());
             self.deliver_gpu(&gpu, &is_kept, sink)?;
+            self.input = input;
         }
         Ok(())
     }
 
-    /// The points of one time join those just before, if they bring only other metrics.
+    /// The points of one time join those just before, if they bring only other metrics. A metric
+    /// that is sampled less often than the others keeps its value until its next sample is due.
     fn deliver_gpu(
         &mut self,
         gpu: &Stored,
@@ -188,43 +243,84 @@ impl Parser {
     ) -> Result<()> {
         let mut samples = gpu
             .samples()
-            .filter(|&(time, ..)| !is_kept(time))
+            .filter(|sample| !is_kept(sample.time))
             .peekable();
-        let mut run = Run::new(&gpu.host, gpu.origin.clone(), gpu.series());
-        let (mut members, mut next) = (Vec::<Member<'_>>::new(), Vec::<Member<'_>>::new());
+        let origin = origin(&gpu.host, gpu.origin.1, gpu.series());
+        let (mut members, mut carried) = (Vec::<Member<'_>>::new(), Vec::<Member<'_>>::new());
+        // The samples of the next time, and the latest sample of each metric.
+        let (mut next, mut latest) = (Vec::<Sample<'_>>::new(), Vec::<Sample<'_>>::new());
         let (mut start, mut anchor) = (0, None);
         loop {
-            let time = samples.peek().map(|&(time, ..)| time);
-            while let Some((_, series, value)) = samples.next_if(|sample| Some(sample.0) == time) {
-                next.push((series, value));
-            }
-            let is_known =
-                |(new, _): &Member<'_>| members.iter().any(|(old, _)| old.quantity == new.quantity);
+            let time = samples.peek().map(|sample| sample.time);
+            next.extend(std::iter::from_fn(|| {
+                samples.next_if(|sample| Some(sample.time) == time)
+            }));
+            let is_known = |new: &Sample<'_>| {
+                members
+                    .iter()
+                    .any(|(old, _)| old.quantity == new.series.quantity)
+            };
             if time.is_none_or(|time| time - start > MOST_SKEW) || next.iter().any(is_known) {
                 if let Some(anchor) = anchor.take() {
-                    self.join(&mut run, Time::from_millis(anchor), &members, sink)?;
+                    let holds = |old: &&Sample<'_>| {
+                        old.time < start
+                            && old
+                                .usual_step
+                                .is_some_and(|step| anchor < old.time + step.min(HOUR))
+                    };
+                    carried.clear();
+                    carried.extend(
+                        latest
+                            .iter()
+                            .filter(holds)
+                            .map(|old| (&**old.series, old.value)),
+                    );
+                    self.deliver_joined(
+                        &origin,
+                        Time::from_millis(anchor),
+                        (&members, &carried),
+                        sink,
+                    )?;
                 }
                 members.clear();
             }
             let Some(time) = time else {
-                return self.deliver_run(&mut run, sink);
+                return Ok(());
             };
             start = if members.is_empty() { time } else { start };
-            anchor = anchor.or(next
-                .iter()
-                .any(|(series, _)| is_anchor(series))
-                .then_some(time));
-            members.append(&mut next);
+            for sample in next.drain(..) {
+                anchor = anchor.or(self.is_anchor(sample.series).then_some(time));
+                members.push((sample.series, sample.value));
+                match latest
+                    .iter_mut()
+                    .find(|old| old.series.quantity == sample.series.quantity)
+                {
+                    Some(old) => *old = sample,
+                    None => latest.extend(sample.series.quantity.meaning().map(|_| sample)),
+                }
+            }
         }
+    }
+}
+
+fn origin<'a>(host: &'a str, line: u64, mut all: impl Iterator<Item = &'a Series>) -> Origin<'a> {
+    Origin {
+        prefix: Prefix {
+            host: host.into(),
+            ..Prefix::default()
+        },
+        has_activity: all.any(|series| series.quantity.key() == Some(Key::Active)),
+        line,
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::cells::Names;
     use crate::input::Line;
-    use crate::reading::{Metric, Problem, Reading, Rejection};
-    use crate::record::Names;
+    use crate::problems::{Problem, Problems};
+    use crate::{Record, Rejection};
 
     const HOURS: u64 = 24 * 20;
     /// Enough for a few days of points.
@@ -238,26 +334,23 @@ mod tests {
     }
 
     impl Sink for Collector {
-        fn reading(&mut self, reading: &mut Reading<'_>) -> Result<(), Rejection> {
-            let (time, dram) = (reading.time.unwrap().millis(), reading.get(Metric::Dram));
-            self.readings.push((time, reading.active, dram));
+        fn put(&mut self, Record { reading, .. }: &Record<'_>) -> Result<(), Rejection> {
+            let [active, dram] = [Key::Active, Key::Dram].map(|key| reading.get(key));
+            self.readings
+                .push((reading.time.unwrap().millis(), active, dram));
             Ok(())
-        }
-
-        fn problem(&mut self, problem: Problem) {
-            match problem {
-                Problem::Warning(text) => self.warnings.push(text),
-                _ => panic!("a line was left out"),
-            }
         }
     }
 
     /// Reads one point of a metric for each hour, in the order given. Also tells whether room ran out.
     fn read(room: usize, points: &[(&str, u64)]) -> (Collector, bool) {
         let mut names = Names::default();
-        names.accepts_utilization = true;
-        let (mut parser, mut sink) = (Parser::new(Role::Active, names), Collector::default());
-        parser.waiting.room = room;
+        names.figures = gputools_core::Keys::of(&[Key::Dram]);
+        let (mut parser, mut sink) = (
+            Parser::new(Key::Active, names.into(), None),
+            Collector::default(),
+        );
+        (parser.found.waiting.room, parser.found.problems) = (room, Problems::keeping());
         for (number, (metric, hour)) in (1..).zip(points) {
             let (value, time) = ((hour * 37 % 100) as f64 / 100.0, (494_520 + hour) * HOUR);
             let text = &format!("DCGM_FI_PROF_{metric}_ACTIVE{{gpu=\"0\"}} {value} {time}");
@@ -265,7 +358,13 @@ mod tests {
             assert!(!parser.line(Line { number, text, end }, &mut sink).unwrap());
         }
         parser.deliver_points(&mut sink).unwrap();
-        (sink, parser.waiting.has_overflowed())
+        for problem in parser.found.problems.kept.unwrap() {
+            let Problem::Warning(text) = problem else {
+                panic!("a line was left out")
+            };
+            sink.warnings.push(text);
+        }
+        (sink, !parser.found.waiting.delivered.is_empty())
     }
 
     #[test]

@@ -5,67 +5,73 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use foldhash::HashSet;
-use gputools_core::{Error, os};
+use gputools_core::{Error, Key, Reading, Result, os};
 
+use super::counting::{Counting, Tally};
+use super::joining::Joined;
 use super::mixing::Mixing;
 use super::width::Width;
+use crate::cells::Names;
 use crate::input::Line;
-use crate::layout::{Context, Headers, Memory};
-use crate::reading::{Problem, Sink};
-use crate::record::{Names, Role};
+use crate::layout::{Context, Headers};
+use crate::problems::{Problem, Problems};
 use crate::series::Store;
-use crate::text::clock::{Clock, Repeated};
+use crate::sink::Sink;
+use crate::text::clock::{Clock, RepeatedHour};
 
 /// The bytes in which points of series may wait: a month of five metrics of 350 GPUs, at one sample a minute.
 const ROOM: u64 = 300 << 20;
 
-pub(crate) struct Parser {
+pub(crate) struct Parser<'a> {
     pub state: State,
-    pub context: Context,
+    pub(super) context: Context,
     /// The name of the file that is being read.
     pub(super) input: Arc<str>,
     pub(super) clock: Clock,
-    pub waiting: Waiting,
+    /// The reading that is being delivered.
+    pub(super) reading: Reading,
+    pub(super) joined: Joined,
+    /// `None` where readings need no SM count.
+    pub(super) counting: Option<&'a Counting<'a>>,
+    pub found: Findings,
+}
+
+/// What a parser gathers from its inputs, beside the readings that it delivers.
+#[derive(Default)]
+pub(crate) struct Findings {
+    pub(super) waiting: Waiting,
+    pub tally: Tally,
+    pub problems: Problems,
 }
 
 /// The points of series that wait to be joined. They outlast an input.
 #[derive(Default)]
-pub(crate) struct Waiting {
+pub(super) struct Waiting {
     pub store: Store,
     /// The bytes that `store` may take.
-    pub(super) room: usize,
+    pub room: usize,
     /// On a thread, a lack of room is a failure, and the input is then read in order.
-    pub(super) is_on_thread: bool,
+    pub is_on_thread: bool,
     /// The GPUs and hours that have been delivered early, for lack of room.
-    pub(super) delivered: HashSet<(u64, u64)>,
+    pub delivered: HashSet<(u64, u64)>,
     /// Whether utilization that may be a ratio has shown itself to be in percent.
-    pub(super) has_percent: bool,
-}
-
-impl Waiting {
-    /// Takes in what a thread has gathered from a later input.
-    pub fn append(&mut self, other: Self) {
-        self.store.append(other.store);
-        self.has_percent |= other.has_percent;
-    }
-
-    /// Whether later points have to be checked against those that were delivered early.
-    pub fn has_overflowed(&self) -> bool {
-        !self.delivered.is_empty()
-    }
+    pub has_percent: bool,
 }
 
 /// All that the meaning of a line can depend on.
 #[derive(Clone, Default, PartialEq)]
 pub(crate) struct State {
     pub(super) headers: Headers,
-    pub memory: Memory,
+    /// A copy of the context's, where the state is compared.
+    in_document: bool,
+    /// Whether the input is a regular file, which may come from another machine.
+    pub(super) is_regular: bool,
     /// Complaints about lines that may be titles, which are dropped if a header comes next. Each has its
     /// line's number, unless many lines share it.
     pub(super) titles: Vec<(Option<u64>, String)>,
     pub(super) unclosed: Option<Unclosed>,
     pub(super) width: Width,
-    pub(super) repeated: Repeated,
+    pub(super) repeated_hour: RepeatedHour,
     pub(super) mixing: Mixing,
     /// What to tell the user if the input turns out to have no reading.
     pub(super) hint: Option<Cow<'static, str>>,
@@ -91,61 +97,104 @@ impl Unclosed {
 }
 
 impl State {
-    /// The part of it that outlasts an input.
-    pub fn lasting(self) -> Self {
+    /// The state in which another input begins. Only the warnings and hints outlast an input.
+    pub fn for_input(&self, name: &str, is_regular: bool) -> Self {
+        let mut mixing = self.mixing.clone();
+        mixing.begin(name);
         Self {
-            mixing: self.mixing,
-            hint: self.hint,
-            warned: self.warned,
+            hint: self.hint.clone(),
+            warned: self.warned.clone(),
+            mixing,
+            is_regular,
             ..Self::default()
         }
     }
 
-    /// Whether nothing waits for later lines.
-    pub fn is_settled(&self) -> bool {
-        self.titles.is_empty() && self.unclosed.is_none()
+    /// Whether nothing waits for later lines, and so nothing in it has the number of a line since `earlier`.
+    pub fn is_settled_since(&self, earlier: &Self) -> bool {
+        self.titles.is_empty()
+            && self.unclosed.is_none()
+            && self.mixing.section == earlier.mixing.section
     }
 }
 
-impl Parser {
-    pub fn new(wanted: Role, names: Names) -> Self {
+impl<'a> Parser<'a> {
+    /// `wanted` is the key that a line must have.
+    pub fn new(wanted: Key, names: Arc<Names>, counting: Option<&'a Counting<'a>>) -> Self {
+        let mut found = Findings::default();
+        found.waiting.room =
+            os::address_space().map_or(ROOM, |limit| ROOM.min(limit.0 / 4)) as usize;
         Self {
             state: State::default(),
-            context: Context::new(wanted, names.into()),
+            joined: Joined::new(names.clone()),
+            context: Context::new(wanted, names),
             input: "".into(),
             clock: Clock::default(),
-            waiting: Waiting {
-                room: os::address_space().map_or(ROOM, |limit| ROOM.min(limit.0 / 4)) as usize,
-                ..Waiting::default()
-            },
+            reading: Reading::default(),
+            counting,
+            found,
         }
     }
 
     /// A parser in the same state, for a thread. `room` is the bytes in which points of series may wait there.
     pub fn fork(&self, room: usize) -> Self {
-        Self {
-            state: self.state.clone(),
-            context: Context::new(self.context.wanted, self.context.record.names.clone()),
-            input: self.input.clone(),
-            clock: Clock::default(),
-            waiting: Waiting {
-                room,
-                is_on_thread: true,
-                has_percent: self.waiting.has_percent,
-                ..Waiting::default()
-            },
+        let mut fork = Self::new(
+            self.context.wanted,
+            self.context.cells.names.clone(),
+            self.counting,
+        );
+        fork.resume(self.snapshot());
+        (fork.input, fork.found.problems) = (self.input.clone(), Problems::keeping());
+        let waiting = &mut fork.found.waiting;
+        (waiting.room, waiting.is_on_thread, waiting.has_percent) =
+            (room, true, self.found.waiting.has_percent);
+        fork
+    }
+
+    pub fn snapshot(&self) -> State {
+        State {
+            in_document: self.context.in_document,
+            ..self.state.clone()
         }
     }
 
-    pub fn hint(&self) -> Option<String> {
-        self.state.hint.as_deref().map(String::from)
+    pub fn resume(&mut self, state: State) {
+        (self.context.in_document, self.state) = (
+            state.in_document,
+            State {
+                in_document: false,
+                ..state
+            },
+        );
     }
 
-    /// Starts on another input.
-    pub fn begin(&mut self, input: &str) {
-        self.state = std::mem::take(&mut self.state).lasting();
-        self.state.mixing.begin(input);
-        self.input = input.into();
+    /// Whether a fork's findings can be taken in. Once points have been delivered early, later ones have to be checked against those.
+    pub fn can_adopt(&self, found: &Findings) -> bool {
+        self.found.waiting.delivered.is_empty() || found.waiting.store.bytes == 0
+    }
+
+    /// Takes in what a fork has found in the next piece of the input, whose lines it has counted from after `lines`.
+    pub fn adopt(&mut self, found: Findings, lines: u64, sink: &mut impl Sink) -> Result<()> {
+        self.found.tally.add(&found.tally);
+        for problem in found.problems.kept.into_iter().flatten() {
+            self.found.problems.add(match problem {
+                Problem::BadLine(input, number, why) => {
+                    Problem::BadLine(input, lines + number, why)
+                }
+                other => other,
+            });
+        }
+        self.found.waiting.store.append(found.waiting.store);
+        self.found.waiting.has_percent |= found.waiting.has_percent;
+        self.make_room(sink)
+    }
+
+    /// Must be called after the last input, to deliver the series that still wait.
+    pub fn finish(mut self, sink: &mut impl Sink) -> Result<Tally> {
+        self.deliver_points(sink)?;
+        self.found.problems.finish();
+        self.found.tally.hint = self.state.hint.map(String::from);
+        Ok(self.found.tally)
     }
 
     /// Whether a warning has not been given yet. From now on it has.
@@ -155,23 +204,19 @@ impl Parser {
         is_news
     }
 
-    pub(super) fn warn(&mut self, warning: &'static str, sink: &mut impl Sink) {
+    pub(super) fn warn(&mut self, warning: &'static str) {
         if self.is_news(warning) {
-            sink.problem(Problem::Warning(format!("{}: {warning}", self.input)));
+            self.found
+                .problems
+                .add(Problem::Warning(format!("{}: {warning}", self.input)));
         }
     }
 
-    pub(super) fn title(
-        &mut self,
-        number: Option<u64>,
-        why: String,
-        may_wait: bool,
-        sink: &mut impl Sink,
-    ) {
+    pub(super) fn title(&mut self, number: Option<u64>, why: String, may_wait: bool) {
         const MOST_TITLES: usize = 20;
         self.state.titles.push((number, why));
         if !may_wait || self.state.titles.len() > MOST_TITLES {
-            self.reject_titles(sink);
+            self.reject_titles();
         }
     }
 
@@ -182,25 +227,26 @@ impl Parser {
         }
     }
 
-    pub(super) fn reject_titles(&mut self, sink: &mut impl Sink) {
+    pub(super) fn reject_titles(&mut self) {
         for (number, why) in std::mem::take(&mut self.state.titles) {
             match number {
-                Some(number) => self.bad(number, why, sink),
-                None => self.refuse(&why, sink),
+                Some(number) => self.bad(number, why),
+                None => self.refuse(&why),
             }
         }
     }
 
     #[cold]
-    pub fn bad(&mut self, number: u64, why: String, sink: &mut impl Sink) {
-        self.reject_titles(sink);
-        sink.problem(Problem::BadLine {
-            place: format!("{}:{number}", self.input),
-            why,
-        });
+    pub(super) fn bad(&mut self, number: u64, why: String) {
+        self.reject_titles();
+        self.found
+            .problems
+            .add(Problem::BadLine(self.input.clone(), number, why));
     }
 
-    pub fn refuse(&self, why: &str, sink: &mut impl Sink) {
-        sink.problem(Problem::Refused(Error::failed(why).about(&self.input)));
+    pub(super) fn refuse(&mut self, why: &str) {
+        self.found
+            .problems
+            .add(Problem::Refused(Error::failed(why).about(&self.input)));
     }
 }

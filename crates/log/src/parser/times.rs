@@ -1,55 +1,56 @@
 //! Which time a record has.
 
 use gputools_core::units::Time;
+use gputools_core::{Error, Key};
 
 use super::state::Parser;
+use crate::cells::Column;
 use crate::prefix::Prefix;
-use crate::reading::{Problem, Rejection, Sink};
-use crate::record::{Column, Role};
+use crate::problems::Problem;
+use crate::sink::Rejection;
 use crate::text::clock::Untimed;
 use crate::text::{excerpt, number};
 
-impl Parser {
+impl Parser<'_> {
     /// The record's own time, or else its prefix's. A time that cannot be read is an error only if its column is surely one of times.
     #[inline(always)]
-    pub(super) fn time(
-        &mut self,
-        prefix: &Prefix<'_>,
-        sink: &mut impl Sink,
-    ) -> Result<Option<Time>, Rejection> {
-        match self.context.record.given(Role::Time).unwrap_or(prefix.time) {
+    pub(super) fn time(&mut self, prefix: &Prefix<'_>) -> Result<Option<Time>, Rejection> {
+        match self.context.cells.given(Key::Time).unwrap_or(prefix.time) {
             "" if prefix.time.is_empty() => Ok(None),
             _ if self
                 .context
-                .record
-                .place(Role::Time)
+                .cells
+                .place(Key::Time)
                 .is_some_and(|(_, meaning)| meaning.is_utc) =>
             {
-                self.other_time(prefix, sink)
+                self.other_time(prefix)
             }
-            text => match self.clock.read(text, &mut self.state.repeated) {
+            text => match self.clock.read(text, &mut self.state.repeated_hour) {
                 Ok(time) => Ok(Some(time)),
-                Err(_) => self.other_time(prefix, sink),
+                Err(Untimed::WhichHour) => Err(self.which_hour().into()),
+                Err(_) => self.other_time(prefix),
             },
         }
     }
 
+    pub(super) fn which_hour(&self) -> Error {
+        let why = "its local times begin in the hour that comes twice when summer time ends, and do not tell which is meant; \
+                   set TZ to their offset, such as TZ=UTC-1 for +01:00";
+        Error::failed(why).about(&self.input)
+    }
+
     #[cold]
-    fn other_time(
-        &mut self,
-        prefix: &Prefix<'_>,
-        sink: &mut impl Sink,
-    ) -> Result<Option<Time>, Rejection> {
-        let record = &self.context.record;
-        let own = record.given(Role::Time).zip(record.place(Role::Time));
+    fn other_time(&mut self, prefix: &Prefix<'_>) -> Result<Option<Time>, Rejection> {
+        let cells = &self.context.cells;
+        let own = cells.given(Key::Time).zip(cells.place(Key::Time));
         if let Some((text, (column, meaning))) = own {
             let is_date = |(index, other): &(usize, &Column)| {
-                *index != column && other.role() == Some(Role::Time)
+                *index != column && other.key() == Some(Key::Time)
             };
-            let date = record
+            let date = cells
                 .columns()
                 .find(is_date)
-                .and_then(|(index, _)| record.text(index));
+                .and_then(|(index, _)| cells.text(index));
             let zone = if meaning.is_utc { "Z" } else { "" };
             let spellings = [
                 format!("{text}{zone}"),
@@ -57,7 +58,7 @@ impl Parser {
             ];
             if let Some(time) = spellings
                 .iter()
-                .find_map(|text| self.clock.read(text, &mut self.state.repeated).ok())
+                .find_map(|text| self.clock.read(text, &mut self.state.repeated_hour).ok())
             {
                 return Ok(Some(time));
             }
@@ -75,8 +76,9 @@ impl Parser {
             .chain([(prefix.time, false)])
             .filter(|(text, _)| !text.is_empty())
         {
-            let why = match self.clock.read(text, &mut self.state.repeated) {
+            let why = match self.clock.read(text, &mut self.state.repeated_hour) {
                 Ok(time) => return Ok(Some(time)),
+                Err(Untimed::WhichHour) => return Err(self.which_hour().into()),
                 Err(Untimed::NoZone(error)) if is_certain => return Err(Rejection::Shared(error)),
                 Err(Untimed::NoZone(error)) => {
                     no_zone = Some(error);
@@ -86,13 +88,13 @@ impl Parser {
                 Err(Untimed::Skipped) => "not a time in this time zone",
                 Err(Untimed::Unread) => "not a time; write it as 2026-12-25T10:23:17Z",
             };
-            return Err(Rejection::Line(record.fault().map_or_else(
+            return Err(Rejection::Line(cells.fault().map_or_else(
                 || format!("time {}: {why}", excerpt(text)),
                 String::from,
             )));
         }
         if let Some(error) = no_zone.filter(|_| self.is_news("TZ")) {
-            sink.problem(Problem::Warning(format!(
+            self.found.problems.add(Problem::Warning(format!(
                 "local times are not read: {error}"
             )));
         }

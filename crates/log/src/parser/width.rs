@@ -1,30 +1,40 @@
 //! Tells a last line that was cut off from one that only lacks its line end.
 
-use crate::input::Line;
-use crate::record::{Record, Role};
+use gputools_core::Key;
 
-/// sm-active and dcgmi write every ratio with the same number of decimals.
+use crate::cells::Cells;
+use crate::input::Line;
+
+/// The length of every ratio that sm-active writes, as `0.25000`.
+const OWN_LENGTH: usize = 7;
+/// The length of every ratio that dcgmi writes, as `0.250`.
+const DCGMI_LENGTH: usize = 5;
+
 #[derive(Clone, Default, PartialEq)]
 pub struct Width {
     /// The length of the latest ratio.
-    usual: usize,
+    latest: usize,
     /// Whether the ratio before it had that length too.
-    repeated: bool,
+    is_repeated: bool,
 }
 
 impl Width {
-    /// Whether the line is the last, has no end, and stops in a ratio that is shorter than the others.
-    #[inline(always)]
-    pub fn is_cut(&mut self, line: Line<'_>, record: &Record) -> bool {
-        let Some(ratio @ [b'0'..=b'9', ..]) = record.bytes(Role::Active) else {
+    /// Whether the line is the last, has no end, and stops in a ratio that is shorter than its writer makes them.
+    #[inline]
+    pub fn is_cut(&mut self, line: Line<'_>, cells: &Cells) -> bool {
+        let Some(ratio @ [b'0'..=b'9', ..]) = cells.bytes(Key::Active) else {
             return false;
         };
         if line.end.is_none() {
-            let fixed =
-                matches!((self.usual, self.repeated), (7, _) | (5, true)) && record.has(Role::Gpu);
-            return fixed && ratio.len() < self.usual && line.text.as_bytes().ends_with(ratio);
+            // Any script may write three decimals now and then, so dcgmi's length must have come twice.
+            let is_fixed =
+                self.latest == OWN_LENGTH || self.latest == DCGMI_LENGTH && self.is_repeated;
+            return is_fixed
+                && cells.has(Key::Gpu)
+                && ratio.len() < self.latest
+                && line.text.as_bytes().ends_with(ratio);
         }
-        (self.repeated, self.usual) = (ratio.len() == self.usual, ratio.len());
+        (self.is_repeated, self.latest) = (ratio.len() == self.latest, ratio.len());
         false
     }
 }

@@ -4,10 +4,10 @@ use std::borrow::Cow;
 use std::hash::BuildHasher;
 
 use foldhash::fast::FixedState;
+use gputools_core::text::Scanner;
 
 use super::words::{Word, bare, classify, is_level};
 use crate::text::number::is_digits;
-use crate::text::scanner::Scanner;
 
 /// What a prefix says. What it does not is empty.
 #[derive(Clone, Default)]

@@ -1,7 +1,8 @@
 //! Where a prefix ends.
 
+use gputools_core::text::Scanner;
+
 use super::words::{Word, bare, classify};
-use crate::text::scanner::Scanner;
 
 /// How much of the line is certainly prefix: RFC 5424 has pairs and quotes of its own, in brackets.
 #[inline]

@@ -1,9 +1,23 @@
-//! What a layout makes of a line: named cells, and what their names mean.
+//! A line's cells as a reading of one GPU.
 
-mod cells;
-mod names;
+mod keys;
+mod lookup;
+mod values;
 
-pub use cells::Record;
-pub(crate) use cells::{Column, Form};
-pub(crate) use names::{Meaning, Names, ROLES};
-pub use names::{Role, is_holder_key};
+use gputools_core::Reading;
+use gputools_core::card::Device;
+
+pub use keys::Source;
+pub use lookup::Finder;
+pub(crate) use values::{
+    OWN_POD, activity, complete, figure, gpu_number, is_amount, parse_sms, read,
+};
+
+use crate::cells::Cells;
+
+/// A reading, with the GPU that it is of and the other keys that came with it.
+pub struct Record<'a> {
+    pub device: Device<'a>,
+    pub reading: &'a Reading,
+    pub(crate) cells: &'a Cells,
+}

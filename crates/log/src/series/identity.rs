@@ -5,9 +5,14 @@ use std::hash::BuildHasher;
 use std::sync::Arc;
 
 use foldhash::fast::FixedState;
+use gputools_core::record::Unit;
+use gputools_core::{Key, Keys};
 
-use crate::reading::{activity, is_amount};
-use crate::record::{Meaning, Names, Role, is_holder_key};
+use crate::cells::{Meaning, Names, is_lesser, rewritten_key};
+use crate::record::{activity, is_amount};
+
+/// What the label `job` is called here. In Prometheus, that is the server's name for a group of targets.
+pub const SCRAPE_JOB: &str = "scrape_job";
 
 pub type Labels<'a> = Vec<(&'a str, Cow<'a, str>)>;
 
@@ -28,7 +33,7 @@ pub enum Quantity {
 impl Quantity {
     pub fn of(metric: &str, names: &Names) -> Option<Self> {
         let figure = names.meaning(metric).filter(|meaning| {
-            meaning.role.is_lesser() || matches!(meaning.role, Role::Active | Role::Sms)
+            is_lesser(meaning.key) || matches!(meaning.key, Key::Active | Key::Sms)
         });
         match metric {
             "DCGM_FI_DEV_GPU_UTIL_RATIO" => figure.map(Self::PercentOrRatio),
@@ -40,6 +45,13 @@ impl Quantity {
         }
     }
 
+    /// DCGM's utilization is always of use, as it shows when the counters are stuck.
+    pub fn is_wanted(self, metric: &str, names: &Names) -> bool {
+        self.key()
+            .is_none_or(|key| !is_lesser(key) || names.figures.has(key))
+            || is_dcgm_utilization(metric)
+    }
+
     pub fn meaning(self) -> Option<Meaning> {
         match self {
             Self::Figure(meaning) | Self::PercentOrRatio(meaning) => Some(meaning),
@@ -47,8 +59,8 @@ impl Quantity {
         }
     }
 
-    pub fn role(self) -> Option<Role> {
-        self.meaning().map(|meaning| meaning.role)
+    pub fn key(self) -> Option<Key> {
+        self.meaning().map(|meaning| meaning.key)
     }
 
     /// A sample's value in our units. Only an SM activity that makes no sense is an error.
@@ -56,12 +68,12 @@ impl Quantity {
         match self {
             _ if value.is_nan() => Ok(None),
             Self::Figure(Meaning {
-                role: Role::Active,
+                key: Key::Active,
                 scale,
                 ..
             }) => activity(Some(value * scale), true)
                 .map_err(|why| format!("active '{}': {why}", value * scale)),
-            Self::Figure(meaning) if meaning.role.is_ratio() => {
+            Self::Figure(meaning) if meaning.key.unit() == Unit::Ratio => {
                 Ok(activity(Some(value * meaning.scale), true).unwrap_or(None))
             }
             Self::Figure(meaning) => {
@@ -75,17 +87,23 @@ impl Quantity {
     }
 }
 
+fn is_dcgm_utilization(metric: &str) -> bool {
+    metric.starts_with("DCGM_FI_DEV_GPU_UTIL")
+}
+
 pub struct Series {
     pub quantity: Quantity,
     /// Whether it is DCGM's copy of nvidia-smi's utilization, which goes on when the counters stick.
     pub is_dcgm_utilization: bool,
     /// The GPU's host, number and UUID.
-    pub names: [(Role, Option<String>); 3],
+    pub names: [(Key, Option<String>); 3],
     /// The other labels.
     pub labels: Vec<(String, String)>,
     /// A hash of what tells its GPU, and one of its other labels.
     pub gpu: u64,
     pub labels_hash: u64,
+    /// A hash of the labels that tell of holders, if it has any.
+    pub holders: Option<u64>,
 }
 
 /// A series and one of its values.
@@ -101,8 +119,8 @@ impl Series {
         let (named, by_all_labels) = name_gpu(&mut labels, names);
         // A label such as `node` stands in for the host.
         let is_of_place =
-            |(name, _): &&(&str, _)| match names.meaning(name).map(|meaning| meaning.role) {
-                Some(Role::Host) => named[0].1.is_none() && *name != "instance",
+            |(name, _): &&(&str, _)| match names.meaning(name).map(|meaning| meaning.key) {
+                Some(Key::Host) => named[0].1.is_none() && *name != "instance",
                 _ => named[2].1.is_none() && *name == "slurmjobid",
             };
         let is_named = named[1].1.is_some() || named[2].1.is_some();
@@ -111,13 +129,22 @@ impl Series {
             true => FixedState::default().hash_one((named.each_ref().map(|(_, name)| name), place)),
             false => by_all_labels,
         };
+        // A label of the cluster's must not pass for one of our keys.
+        labels.retain(|(name, _)| rewritten_key(name).is_none());
+        let holders = Vec::from_iter(
+            labels
+                .iter()
+                .filter(|(name, _)| *name != "job" && Keys::OF_HOLDERS.fit(name)),
+        );
+        let own_name = |name| if name == "job" { SCRAPE_JOB } else { name };
         Arc::new(Self {
-            is_dcgm_utilization: metric.starts_with("DCGM_FI_DEV_GPU_UTIL"),
-            names: named.map(|(role, name)| (role, name.map(String::from))),
+            holders: (!holders.is_empty()).then(|| FixedState::default().hash_one(holders)),
+            is_dcgm_utilization: is_dcgm_utilization(metric),
+            names: named.map(|(key, name)| (key, name.map(String::from))),
             labels_hash: FixedState::default().hash_one(&labels),
             labels: labels
                 .into_iter()
-                .map(|(name, value)| (name.into(), value.into()))
+                .map(|(name, value)| (own_name(name).into(), value.into()))
                 .collect(),
             quantity,
             gpu,
@@ -134,15 +161,15 @@ impl Series {
     }
 }
 
-type Named<'a> = [(Role, Option<Cow<'a, str>>); 3];
+type Named<'a> = [(Key, Option<Cow<'a, str>>); 3];
 
 /// Takes the labels that name the GPU out of `labels`. Gives them, and a hash of all that may tell the GPU.
-pub fn name_gpu<'a>(labels: &mut Labels<'a>, names: &Names) -> (Named<'a>, u64) {
+fn name_gpu<'a>(labels: &mut Labels<'a>, names: &Names) -> (Named<'a>, u64) {
     labels.retain(|(_, value)| !value.is_empty());
     let is_host = |name: &str| {
         names
             .meaning(name)
-            .is_some_and(|meaning| meaning.role == Role::Host)
+            .is_some_and(|meaning| meaning.key == Key::Host)
     };
     let has_host = |labels: &Labels<'_>| {
         labels
@@ -176,12 +203,12 @@ pub fn name_gpu<'a>(labels: &mut Labels<'a>, names: &Names) -> (Named<'a>, u64) 
     );
     // Where no UUID tells the GPU, another label may. Under `slurmjobid`, each job numbers its own GPUs.
     let is_of_users =
-        |name: &str| name.contains("vgpu") || is_holder_key(name) && name != "slurmjobid";
+        |name: &str| name.contains("vgpu") || Keys::OF_HOLDERS.fit(name) && name != "slurmjobid";
     let may_tell = |(name, _): &&(&str, _)| uuid.is_none() && (gpu.is_none() || !is_of_users(name));
     let others: Vec<_> = labels.iter().filter(may_tell).collect();
     let hash = FixedState::default().hash_one((&host, &gpu, &uuid, others));
     (
-        [(Role::Host, host), (Role::Gpu, gpu), (Role::Uuid, uuid)],
+        [(Key::Host, host), (Key::Gpu, gpu), (Key::Uuid, uuid)],
         hash,
     )
 }

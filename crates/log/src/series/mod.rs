@@ -4,6 +4,6 @@ mod identity;
 mod scrape;
 mod store;
 
-pub(crate) use identity::{Labels, Point, Quantity, Series, name_gpu};
+pub(crate) use identity::{Labels, Point, Quantity, SCRAPE_JOB, Series};
 pub(crate) use scrape::{Scrape, Scrapes};
-pub(crate) use store::{Store, Stored};
+pub(crate) use store::{Sample, Store, Stored};

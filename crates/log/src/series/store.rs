@@ -6,9 +6,10 @@ use std::collections::binary_heap::PeekMut;
 use std::sync::Arc;
 
 use foldhash::HashMap;
+use gputools_core::Key;
+use gputools_core::record::Unit;
 
 use super::identity::{Quantity, Series};
-use crate::record::Role;
 
 /// The samples of one series, in order of time. A sample takes about four bytes: it is kept as the change in
 /// the step between times and the change in value, each as a whole number of variable length.
@@ -16,6 +17,8 @@ struct Track {
     series: Arc<Series>,
     bytes: Vec<u8>,
     last: Cursor,
+    /// The shortest step between samples that has come twice in a row, in milliseconds.
+    usual_step: Option<u64>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -28,9 +31,10 @@ struct Cursor {
 
 /// How many parts make one of a quantity's unit.
 fn parts(quantity: Quantity) -> f64 {
-    match quantity.role() {
-        Some(Role::Power) => 1e3,
-        Some(role) if role.is_ratio() => 1e6,
+    match quantity.key() {
+        Some(Key::Active) => 1e8,
+        Some(Key::Power) => 1e3,
+        Some(key) if key.unit() == Unit::Ratio => 1e6,
         _ => 1.0,
     }
 }
@@ -45,6 +49,9 @@ impl Track {
             step: time as i64 - self.last.time,
             value,
         };
+        if next.step > 0 && next.step.abs_diff(self.last.step) <= next.step as u64 / 10 {
+            self.usual_step = Some(self.usual_step.unwrap_or(u64::MAX).min(next.step as u64));
+        }
         let changes = (next.step - self.last.step, next.value - self.last.value);
         let mut buffer = [0; 20];
         self.bytes
@@ -72,6 +79,15 @@ impl Track {
     }
 }
 
+#[derive(Clone, Copy)]
+pub struct Sample<'a> {
+    pub time: u64,
+    pub series: &'a Arc<Series>,
+    pub value: Option<f64>,
+    /// The milliseconds between the samples of its series, if they are regular.
+    pub usual_step: Option<u64>,
+}
+
 /// The series of one GPU.
 pub struct Stored {
     /// The host that a line's prefix or a row's cell has given, or the empty string.
@@ -89,11 +105,11 @@ impl Stored {
     }
 
     /// All samples in order of time. Those of one time come in the order in which their series did.
-    pub fn samples(&self) -> impl Iterator<Item = (u64, &Arc<Series>, Option<f64>)> {
+    pub fn samples(&self) -> impl Iterator<Item = Sample<'_>> {
         let mut tracks: Vec<_> = self
             .tracks
             .iter()
-            .map(|track| (&track.series, track.samples().peekable()))
+            .map(|track| (track, track.samples().peekable()))
             .collect();
         let heads = tracks
             .iter_mut()
@@ -102,13 +118,18 @@ impl Stored {
         let mut heads: BinaryHeap<_> = heads.collect();
         std::iter::from_fn(move || {
             let mut head = heads.peek_mut()?;
-            let (series, samples) = tracks.get_mut(head.0.1)?;
+            let (track, samples) = tracks.get_mut(head.0.1)?;
             let (time, value) = samples.next()?;
             match samples.peek() {
                 Some(&(next, _)) => head.0.0 = next,
                 None => drop(PeekMut::pop(head)),
             }
-            Some((time, *series, value))
+            Some(Sample {
+                series: &track.series,
+                usual_step: track.usual_step,
+                time,
+                value,
+            })
         })
     }
 }
@@ -121,6 +142,8 @@ pub struct Store {
     pub bytes: usize,
     /// The time of the sample that came last.
     pub latest_time: u64,
+    /// Whether any series names a holder, so that its GPU may have the same samples under another holder.
+    pub has_holders: bool,
 }
 
 impl Store {
@@ -181,6 +204,7 @@ impl Store {
                     series: kept.unwrap_or_else(|| series.clone()),
                     bytes: Vec::new(),
                     last: Cursor::default(),
+                    usual_step: None,
                 });
                 alike.retain(|&index| Some(index) != known);
                 alike.push(tracks.len() - 1);
@@ -197,12 +221,14 @@ impl Store {
             }
         }
         self.bytes += added;
+        self.has_holders |= series.holders.is_some();
         self.latest_time = samples.last().map_or(self.latest_time, |&(time, _)| time);
     }
 
     /// Takes in the store of a later part of the input.
     pub fn append(&mut self, other: Self) {
         self.bytes += other.bytes;
+        self.has_holders |= other.has_holders;
         self.latest_time = if other.gpus.is_empty() {
             self.latest_time
         } else {

@@ -10,6 +10,8 @@ pub(crate) enum Untimed {
     Unread,
     /// The time is local, and the clocks jumped over it.
     Skipped,
+    /// The time follows some in autumn's repeated hour, which may have been read as of the wrong pass.
+    WhichHour,
     /// The time is local, and the local zone is not known.
     NoZone(gputools_core::Error),
 }
@@ -24,12 +26,46 @@ pub(crate) struct Clock {
     starts: Option<(u64, Option<u64>)>,
 }
 
-/// The latest time, while it lies in the repeated hour. It tells which of the two the next is in.
-pub(crate) type Repeated = Option<u64>;
+/// What earlier local times tell of one in the hour that comes twice in autumn.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(crate) struct RepeatedHour {
+    /// The latest local time.
+    latest: Option<u64>,
+    /// While the times are in that hour: whether it is known which pass they are of.
+    is_sure: Option<bool>,
+}
+
+impl RepeatedHour {
+    pub fn is_in_doubt(self) -> bool {
+        self.is_sure == Some(false)
+    }
+
+    /// Chooses between the moments that a local time can mean. It is the first until the times step back.
+    /// That is sure if the times came from before the hour, once they have stepped back, or if it is now.
+    #[inline]
+    fn choose(&mut self, first: u64, second: Option<u64>) -> Result<u64, Untimed> {
+        /// Lines of several hosts are not quite in order.
+        const SLACK: u64 = 60_000;
+        let is_now = |time| Time::from_millis(time).is_some_and(Time::is_recent);
+        let (time, is_sure) = match (second, self.is_sure) {
+            (None, Some(false)) => return Err(Untimed::WhichHour),
+            (None, _) => (first, None),
+            (Some(second), _) if is_now(second) => (second, Some(true)),
+            (Some(second), Some(_)) if self.latest > Some(first + SLACK) => (second, Some(true)),
+            (Some(_), None) => (
+                first,
+                Some(self.latest.is_some_and(|latest| latest < first) || is_now(first)),
+            ),
+            (Some(_), is_sure) => (first, is_sure),
+        };
+        (self.latest, self.is_sure) = (Some(time), is_sure);
+        Ok(time)
+    }
+}
 
 impl Clock {
     #[inline(always)]
-    pub fn read(&mut self, text: &str, repeated: &mut Repeated) -> Result<Time, Untimed> {
+    pub fn read(&mut self, text: &str, repeated: &mut RepeatedHour) -> Result<Time, Untimed> {
         match self.date(text, repeated) {
             Err(Untimed::Unread) => epoch(text).map_or_else(|| self.respelt(text, repeated), Ok),
             time => time,
@@ -37,7 +73,7 @@ impl Clock {
     }
 
     #[cold]
-    fn respelt(&mut self, text: &str, repeated: &mut Repeated) -> Result<Time, Untimed> {
+    fn respelt(&mut self, text: &str, repeated: &mut RepeatedHour) -> Result<Time, Untimed> {
         let text = untypeset(text.trim());
         number::any(&text)
             .and_then(from_count)
@@ -45,19 +81,16 @@ impl Clock {
     }
 
     #[inline(always)]
-    fn date(&mut self, text: &str, repeated: &mut Repeated) -> Result<Time, Untimed> {
-        /// Lines of several hosts are not quite in order.
-        const SLACK: u64 = 60_000;
+    fn date(&mut self, text: &str, repeated: &mut RepeatedHour) -> Result<Time, Untimed> {
         let (minute, millis, zone) = split(text).ok_or(Untimed::Unread)?;
         let (first, second) = match self.starts {
             Some(starts) if *minute == self.minute && is_same(zone, &self.zone) => starts,
             _ => self.learn(minute, zone)?,
         };
-        let is_past = repeated.is_some_and(|latest| first + millis + SLACK < latest);
-        let time = second.filter(|_| is_past).unwrap_or(first) + millis;
-        if zone.is_empty() {
-            *repeated = second.map(|_| time);
-        }
+        let time = match zone {
+            "" => repeated.choose(first + millis, second.map(|second| second + millis))?,
+            _ => first + millis,
+        };
         Time::from_millis(time).ok_or(Untimed::Unread)
     }
 

@@ -1,8 +1,8 @@
 //! The words, numbers and times that every step reads.
 
 pub mod clock;
+pub mod csv;
 pub mod number;
-pub mod scanner;
 
 use gputools_core::text::shortened;
 

@@ -2,9 +2,7 @@
 
 use std::borrow::Cow;
 
-use gputools_core::text::is_typeset_dash;
-
-use super::scanner::trim;
+use gputools_core::text::{is_typeset_dash, trim};
 
 /// A finite number, with a decimal point or comma.
 #[inline(always)]

@@ -1,280 +1,221 @@
 //! Writes the stage's entries into the tables and the timeline of a report.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use gputools_core::Result;
 use gputools_core::text::shortened;
 use gputools_core::units::Time;
-use gputools_log::{Reading, Rejection};
 use la_arena::ArenaMap;
 
 use super::census::Census;
 use super::plan::Plan;
-use super::prices::{Price, price_of};
-use super::strays;
-use super::table::Row;
-use super::tables::Tables;
-use super::timeline::{Lane, Timeline};
-use crate::groups::Groups;
-use crate::meaning::{
-    Batch, Cover, Doubts, Entry, Extent, PlacementId, Sample, Span, Stage, WHOLE,
-};
-use crate::series::widen;
+use super::prices::price_of;
+use super::table::{Row, Table};
+use super::timeline::{GpuHistory, Timeline};
+use crate::account::Account;
+use crate::gpu_time::{GpuTime, Terms};
+use crate::groups::{Groups, Names};
+use crate::meaning::{Consumer, Entry, Extent, GpuId, Labels, Span, Stage, WHOLE};
+use crate::runs::{MOST_ROWS, Run, Runs};
 
-pub struct Fleet<'a> {
+pub type Fleet<'a> = Stage<Ledger<'a>>;
+
+pub struct Ledger<'a> {
     plan: &'a Plan,
-    stage: Stage,
-    ledger: Ledger,
+    runs: Runs,
+    pub(super) books: Books,
+    timeline: Option<Timeline>,
+    /// For each GPU that has had a chosen reading, the labels of the latest, and the terms that follow from them.
+    terms: ArenaMap<GpuId, (Arc<Labels>, Terms)>,
+    /// The names of the cards that have no price.
+    pub(super) unpriced: BTreeSet<String>,
+    /// Whether any idle reading has not told of holders: one of an exporter, and any other.
+    pub(super) has_idle_unlabelled: bool,
+    pub(super) has_idle_unknown: bool,
 }
 
-#[derive(Default)]
-struct Ledger {
-    tables: Tables,
-    timeline: Option<Timeline>,
-    /// With any, the selection's last key is the card's name.
-    prices: Vec<Price>,
-    /// For each stream that has had an entry, its price if it has one.
-    stream_prices: Vec<Option<Option<u64>>>,
-    /// The names of the cards that have no price.
-    unpriced: BTreeSet<String>,
-    /// From the start of the first chosen reading to the end of the last.
-    chosen_span: Option<Span>,
-    /// For each card in MIG mode, the time for which its power has counted.
-    powered: Groups<Cover>,
-    /// The placements that have had a chosen reading.
-    chosen: ArenaMap<PlacementId, ()>,
+/// All that gets the runs.
+pub(super) struct Books {
+    pub tables: Vec<Table>,
+    /// Each has the positions of its keys among the selection's.
+    rankings: Vec<(Vec<usize>, Groups<GpuTime>)>,
+    pub total: Account,
     /// Whether any chosen reading lies between `--since` and `--until`.
     has_entries: bool,
-    /// Whether any reading has told of holders, any idle one has not, and any idle one is an exporter's with no label.
-    knows_holders: bool,
-    has_idle_unknown: bool,
-    has_idle_unlabelled: bool,
-    /// The milliseconds of the readings that have counted, with SM activity and without.
-    with_sms: f64,
-    without_sms: f64,
 }
 
-impl Ledger {
-    #[inline]
-    fn enter(&mut self, entry: &Entry<'_>) -> Result<()> {
-        let sample = &Sample {
-            price: self.price(entry),
-            ..*entry.sample
-        };
-        widen(&mut self.chosen_span, entry.extent.span());
-        self.has_entries |= entry.extent != Extent::Outside;
-        if entry.extent != Extent::Repeat {
-            self.chosen.insert(entry.placement, ());
+impl Books {
+    fn add(&mut self, run: Run) -> Result<()> {
+        self.has_entries |= run.period.is_some();
+        self.total.merge(&run.account);
+        for (columns, groups) in &mut self.rankings {
+            groups
+                .entry(&run.labels.values_at(columns), None)?
+                .merge(&run.account.time);
         }
-        if let Some(millis) = entry.extent.millis() {
-            let is_idle_unknown = sample.is_idle == Some(true) && sample.is_held.is_none();
-            self.knows_holders |= sample.is_held.is_some();
-            self.has_idle_unknown |= is_idle_unknown && !sample.is_unlabelled;
-            self.has_idle_unlabelled |= is_idle_unknown && sample.is_unlabelled;
-            let time = if sample.active.is_some() {
-                &mut self.with_sms
-            } else {
-                &mut self.without_sms
-            };
-            *time += millis as f64 * f64::from(sample.share.unwrap_or(WHOLE));
-        }
-        if let (Some(timeline), Extent::Dated(span)) = (&mut self.timeline, entry.extent) {
-            timeline.add(entry.placement, span, sample);
-        }
-        let with_card = self.with_card_power(entry, sample)?;
-        self.tables.add(entry, sample, with_card.as_ref())
+        self.tables.iter_mut().try_for_each(|table| table.add(&run))
     }
+}
 
+impl Consumer for Ledger<'_> {
     #[inline]
-    fn price(&mut self, entry: &Entry<'_>) -> Option<u64> {
-        if self.prices.is_empty() || entry.extent.millis().is_none() {
-            return None;
-        }
-        let count = self.stream_prices.len().max(entry.stream_number + 1);
-        self.stream_prices.resize(count, None);
-        *self
-            .stream_prices
-            .get_mut(entry.stream_number)?
-            .get_or_insert_with(|| {
-                let name = entry
-                    .values()
-                    .last()
-                    .filter(|&name| name != "NA")
-                    .unwrap_or_default();
-                let price = price_of(&self.prices, name);
-                self.unpriced
-                    .extend(price.is_none().then(|| shortened(name, 60)));
-                price
-            })
-    }
-
-    /// The sample with its card's power as its own, if it is the first of that card's MIG devices to tell it for this time.
-    #[inline]
-    fn with_card_power(&mut self, entry: &Entry<'_>, sample: &Sample) -> Result<Option<Sample>> {
-        let (Some(watts), Extent::Dated(span)) = (sample.card_power, entry.extent) else {
-            return Ok(None);
+    fn take(&mut self, entry: &Entry<'_>) -> Result<()> {
+        let Entry {
+            reading,
+            labels,
+            extent,
+            ..
+        } = *entry;
+        let terms = match self.terms.get(labels.gpu) {
+            _ if extent == Extent::Repeat => return Ok(()),
+            Some((latest, terms)) if Arc::ptr_eq(latest, labels) => *terms,
+            _ => self.new_terms(labels),
         };
-        let device = entry.device();
-        let card = [
-            device.host,
-            device.gpu.split(':').next().unwrap_or_default(),
-        ];
-        let is_first = self.powered.entry(&card, None)?.take(span);
-        Ok(is_first.then_some(Sample {
-            power: Some(watts),
-            ..*sample
-        }))
+        if extent.millis().is_some() {
+            if reading.is_held().is_none() && reading.is_idle(terms.idle_sms) == Some(true) {
+                self.has_idle_unlabelled |= reading.is_exported;
+                self.has_idle_unknown |= !reading.is_exported;
+            }
+            if terms.price.is_none() && !self.plan.prices.is_empty() {
+                self.unpriced.insert(shortened(card_name(labels), 60));
+            }
+        }
+        if let (Some(timeline), Extent::Dated(span)) = (&mut self.timeline, extent) {
+            timeline.add(labels.gpu, span, reading, terms.idle_sms);
+        }
+        self.runs.add(entry, &terms, |run| self.books.add(run))
+    }
+}
+
+/// Empty if it is not known. The labels have it only if the plan has prices.
+fn card_name(labels: &Labels) -> &str {
+    labels
+        .values()
+        .last()
+        .filter(|&name| name != "NA")
+        .unwrap_or_default()
+}
+
+impl Ledger<'_> {
+    fn new_terms(&mut self, labels: &Arc<Labels>) -> Terms {
+        let terms = Terms {
+            idle_sms: self.plan.idle,
+            share: labels.share.unwrap_or(WHOLE),
+            price: self
+                .plan
+                .prices
+                .first()
+                .and_then(|_| price_of(&self.plan.prices, card_name(labels))),
+        };
+        self.terms.insert(labels.gpu, (labels.clone(), terms));
+        terms
     }
 }
 
 impl<'a> Fleet<'a> {
-    pub fn new(plan: &'a Plan) -> Self {
-        Self::with_prices(plan, &[])
-    }
-
-    pub fn with_prices(plan: &'a Plan, prices: &[Price]) -> Self {
-        let mut selection = plan.selection();
-        selection.keys.extend(prices.first().map(|_| "name".into()));
-        let ledger = Ledger {
-            tables: Tables::new(plan.tables(&selection.keys)),
-            timeline: plan.wants_lanes.then(Timeline::new),
-            prices: prices.into(),
-            ..Ledger::default()
+    pub fn of(plan: &'a Plan) -> Self {
+        let selection = plan.selection();
+        let columns = |keys: &[String]| {
+            Vec::from_iter(
+                keys.iter()
+                    .filter_map(|key| selection.keys.iter().position(|own| own == key)),
+            )
         };
-        Self {
+        let books = Books {
+            tables: plan
+                .groupings
+                .iter()
+                .enumerate()
+                .map(|(index, keys)| plan.table(index, keys, columns(keys)))
+                .collect(),
+            rankings: plan
+                .rankings
+                .iter()
+                .map(|keys| (columns(keys), Groups::up_to(MOST_ROWS)))
+                .collect(),
+            total: Account::default(),
+            has_entries: false,
+        };
+        let ledger = Ledger {
+            runs: Runs::new(plan.every),
+            timeline: plan.wants_histories.then(Timeline::new),
+            terms: ArenaMap::new(),
+            unpriced: BTreeSet::new(),
+            has_idle_unlabelled: false,
+            has_idle_unknown: false,
+            books,
             plan,
-            stage: Stage::new(selection),
-            ledger,
-        }
+        };
+        Self::new(selection, ledger)
     }
 
-    /// An empty batch, for another thread to fill.
-    pub fn batch(&self) -> Batch {
-        self.stage.batch()
-    }
-
-    #[inline]
-    pub fn add(&mut self, reading: &Reading<'_>) -> Result<(), Rejection> {
-        self.stage
-            .add(reading, &mut |entry| self.ledger.enter(entry))
-    }
-
-    /// Batches must come in the order of the input.
-    pub fn join(&mut self, batch: Batch) -> Result<()> {
-        self.stage.adopt(batch, |stage, packed| {
-            stage.put(packed, &mut |entry| self.ledger.enter(entry))
-        })
-    }
-
-    /// Must be called after the last reading, and before any result is asked for.
-    pub fn finish(&mut self) -> Result<Doubts> {
-        self.stage.finish(&mut |entry| self.ledger.enter(entry))?;
-        if let Some((span, timeline)) = self.span().zip(self.ledger.timeline.as_mut()) {
+    /// Must be called after the last reading, and before any result is asked for. Gives all that a reader of the figures should be told.
+    pub fn close(&mut self) -> Result<Vec<String>> {
+        let of_time = self.finish()?;
+        self.consumer
+            .runs
+            .close()
+            .try_for_each(|run| self.consumer.books.add(run))?;
+        if let Some((span, timeline)) = self.span().zip(self.consumer.timeline.as_mut()) {
             timeline.reach(span);
         }
-        Ok(self.doubts())
-    }
-
-    fn doubts(&self) -> Doubts {
-        let (ledger, mut doubts) = (&self.ledger, self.stage.doubts());
-        let has_unknown =
-            ledger.has_idle_unknown || ledger.has_idle_unlabelled && !self.stage.has_holder_labels;
-        doubts.some_holders_unknown = ledger.knows_holders && has_unknown;
-        doubts
-    }
-
-    /// All that a reader of the figures should be told.
-    pub fn notes(&self) -> Vec<String> {
-        let (gpus, mut notes) = (&self.stage.gpus, self.doubts().notes_on_sums());
-        notes.extend(self.stage.notes());
-        notes.extend(self.stage.beyond_horizon.map(|(count, first)| {
-            let (subject, object) = if count == 1 { ("reading is", "it") } else { ("readings are", "them") };
-            let host = match gpus[first].device().host {
-                "" => "the clock".into(),
-                host => format!("the clock of host {}", shortened(host, 60)),
-            };
-            format!("{count} {subject} over a day in the future, and left out; check {host}, or give an --until that reaches {object}")
-        }));
-        notes.extend(
-            self.span()
-                .and_then(|span| strays::note(gpus.all.values(), span)),
-        );
-        let Ledger {
-            with_sms,
-            without_sms,
-            ..
-        } = self.ledger;
-        notes.extend((without_sms > 0.0).then(|| {
-            let subject = match with_sms / (with_sms + without_sms) {
-                0.0 => "the input has no SM activity".into(),
-                share => format!(
-                    "only {:.1}% of the GPU time has SM activity, and the SM figures are of that",
-                    (share * 1e3).floor() / 10.0
-                ),
-            };
-            format!("{subject}; a GPU without it counts as idle under 1% utilization, which the field busy shows")
-        }));
-        let unpriced = self.ledger.unpriced.iter().take(10);
-        notes.extend(unpriced.map(|name| match &**name {
-            "" => "some readings name no card, so their costs are NA; give a --price with no model".into(),
-            name => format!("no --price fits the card {name}, so its costs are NA"),
-        }));
-        notes
-    }
-
-    /// The plan's keys that no reading has had.
-    pub fn unseen(&self) -> impl Iterator<Item = &str> {
-        self.stage.unseen()
+        Ok(self.notes(of_time))
     }
 
     /// The report's span: the input's, where the plan sets no bound. Time that is still to come is no part of it.
     pub fn span(&self) -> Option<Span> {
-        if self.plan.wants_lanes && self.plan.is_of_jobs() {
-            return self.ledger.chosen_span;
+        let plan = self.consumer.plan;
+        if plan.wants_histories && plan.is_of_jobs() {
+            return self.consumer.books.total.span();
         }
-        let (first, last) = self.stage.span?;
+        let (first, last) = self.found.span?;
         let latest = Time::now().map_or(last, |now| now.millis().max(last));
-        let end = self
-            .plan
-            .until
-            .map_or(last, |until| until.millis().min(latest));
-        Some((self.plan.since.map_or(first, Time::millis), end)).filter(|(start, end)| start <= end)
+        let end = plan.until.map_or(last, |until| until.millis().min(latest));
+        Some((plan.since.map_or(first, Time::millis), end)).filter(|(start, end)| start <= end)
     }
 
     /// Hands over the rows of the plan's first grouping; when it is called again, those of the next.
     pub fn rows(&mut self, mut take: impl FnMut(Row) -> Result<()>) -> Result<()> {
-        let Some(table) = self
-            .ledger
-            .tables
-            .take_first()
-            .filter(|_| self.ledger.has_entries)
-        else {
+        let books = &mut self.consumer.books;
+        if !books.has_entries || books.tables.is_empty() {
             return Ok(());
-        };
-        table.into_rows(
-            &mut Census::new(&self.stage.gpus),
-            self.span(),
-            |mut row| {
-                if self.stage.has_holder_labels {
-                    row.account.take_unlabelled_as_free();
+        }
+        books
+            .tables
+            .remove(0)
+            .into_rows(&mut Census::new(&self.gpus), self.span(), |mut row| {
+                if self.found.has_holder_labels {
+                    row.account.time.take_unlabelled_as_free();
                 }
                 take(row)
-            },
-        )
+            })
+    }
+
+    /// The groups of one of the plan's rankings, in no order.
+    pub fn ranking(&self, index: usize) -> impl Iterator<Item = (&Names, &GpuTime)> {
+        let groups = self
+            .consumer
+            .books
+            .rankings
+            .get(index)
+            .into_iter()
+            .flat_map(|(_, groups)| groups.iter());
+        groups.map(|(names, time)| (&**names, time))
     }
 
     /// The width of a bin in milliseconds, and the chosen GPUs in order. `None` if they cannot be counted.
-    pub fn lanes(&self) -> Option<(u64, Vec<Lane>)> {
-        let (timeline, span) = self.ledger.timeline.as_ref().zip(self.span())?;
-        let (gpus, census) = (&self.stage.gpus, Census::new(&self.stage.gpus));
-        let chosen = self.ledger.chosen.iter().map(|(id, ())| id);
+    pub fn histories(&self) -> Option<(u64, Vec<GpuHistory>)> {
+        let (timeline, span) = self.consumer.timeline.as_ref().zip(self.span())?;
+        let (gpus, census) = (&self.gpus, Census::new(&self.gpus));
+        let chosen = self.consumer.terms.iter().map(|(id, _)| id);
         let chosen: Vec<_> = chosen.filter(|&id| gpus.is_listed(id)).collect();
         census.count(&chosen)?;
-        let mut seats = census.seats(&chosen);
-        seats.sort_by_key(|seat| seat.first().map(|&id| &gpus[id].key));
-        let lanes = seats
+        let mut slots = census.slots(&chosen);
+        slots.sort_by_key(|slot| slot.first().map(|&id| &gpus[id].names));
+        let histories = slots
             .into_iter()
-            .filter_map(|seat| timeline.lane(&census, seat, span));
-        Some((timeline.width, lanes.collect()))
+            .filter_map(|slot| timeline.history(&census, slot, span));
+        Some((timeline.width, histories.collect()))
     }
 }

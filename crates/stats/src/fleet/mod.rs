@@ -2,17 +2,15 @@
 
 mod census;
 mod ledger;
+mod notes;
 mod plan;
 mod prices;
 mod strays;
 mod table;
-mod tables;
 mod timeline;
 
 pub use self::ledger::Fleet;
 pub use self::plan::Plan;
 pub use self::prices::Price;
 pub use self::table::Row;
-pub use self::timeline::{Bin, Lane};
-pub use crate::account::Account;
-pub use crate::meaning::{Batch, Cover, Doubts, Span};
+pub use self::timeline::{Bin, GpuHistory};

@@ -3,10 +3,11 @@
 use std::time::Duration;
 
 use gputools_core::units::{Period, Time};
-use gputools_log::is_holder_key;
+use gputools_core::{Key, Keys};
 
+use super::prices::Price;
 use super::table::Table;
-use crate::meaning::{Batch, Means, Selection};
+use crate::meaning::Selection;
 
 /// No clock that works is further ahead than this, whatever its time zone.
 const MOST_AHEAD: Duration = Duration::from_secs(86_400);
@@ -21,13 +22,19 @@ pub struct Plan {
     pub until: Option<Time>,
     /// A GPU is idle under so many busy SMs.
     pub idle: f64,
-    /// Whether `busy`, `tensor`, `dram` and `power` are read.
-    pub wants_means: bool,
-    /// Whether each GPU's history is kept, with `busy` and `power`, for a page. A page of jobs spans only those.
-    pub wants_lanes: bool,
+    /// The keys of further groupings, of which only the GPU time is wanted.
+    pub rankings: Vec<Vec<String>>,
+    /// The prices of cards. The last of those that fit equally well counts.
+    pub prices: Vec<Price>,
+    /// Whether each GPU's history is kept, for a page. A page of jobs spans only those.
+    pub wants_histories: bool,
 }
 
 impl Plan {
+    /// The figures that any report needs.
+    pub const FIGURES: Keys =
+        Keys::of(&[Key::Busy, Key::MemoryUsed, Key::Processes, Key::Allocated]);
+
     fn condition_keys(&self) -> impl Iterator<Item = &String> {
         self.conditions.iter().map(|(key, _)| key)
     }
@@ -36,62 +43,41 @@ impl Plan {
         let mut keys: Vec<String> = self
             .groupings
             .iter()
+            .chain(&self.rankings)
             .flatten()
             .chain(self.condition_keys())
             .cloned()
             .collect();
         keys.sort();
         keys.dedup();
+        // The card's name comes last, for its price.
+        keys.extend(self.prices.first().map(|_| Key::Name.name().into()));
         Selection {
             keys,
             conditions: self.conditions.clone(),
             since: self.since,
             until: self.until,
             horizon: Time::now().and_then(|now| now.after(MOST_AHEAD).max(self.until)),
-            needs_time: self.since.or(self.until).is_some() || self.every.is_some(),
-            idle_sms: self.idle,
-            means: match (self.wants_means, self.wants_lanes) {
-                (true, _) => Means::All,
-                (false, true) => Means::BusyAndPower,
-                (false, false) => Means::None,
-            },
+            has_periods: self.every.is_some(),
             sums_one_level: true,
         }
     }
 
     /// Whether it chooses the readings of some jobs, which have a beginning and an end.
     pub fn is_of_jobs(&self) -> bool {
-        let is_of_jobs = |word| matches!(word, "job" | "jobid" | "slurmjobid" | "array" | "pod");
-        self.condition_keys()
-            .any(|key| key.split('_').any(is_of_jobs))
+        let jobs = Keys::of(&[Key::Job, Key::Array, Key::Task, Key::Pod]);
+        self.condition_keys().any(|key| jobs.fit(key))
     }
 
-    /// `all_keys` are the selection's.
-    pub(super) fn tables(&self, all_keys: &[String]) -> Vec<Table> {
-        let table = |(index, keys): (usize, &Vec<String>)| {
-            let columns = keys
-                .iter()
-                .filter_map(|key| all_keys.iter().position(|own| own == key));
-            let is_of_holders = keys
-                .iter()
-                .chain(self.condition_keys())
-                .any(|key| is_holder_key(key));
-            Table::new(
-                columns.collect(),
-                self.every.filter(|_| index == 0),
-                is_of_holders,
-                keys.iter()
-                    .chain(self.condition_keys())
-                    .all(|key| key == "host"),
-            )
-        };
-        self.groupings.iter().enumerate().map(table).collect()
-    }
-}
-
-impl Batch {
-    /// An empty batch, for a [`Fleet`](super::Fleet) with this plan.
-    pub fn new(plan: &Plan) -> Self {
-        Self::of(&plan.selection())
+    /// `columns` are the positions of the grouping's keys among the selection's.
+    pub(super) fn table(&self, index: usize, keys: &[String], columns: Vec<usize>) -> Table {
+        let keys = || keys.iter().chain(self.condition_keys());
+        let is_of_holders = keys().any(|key| Keys::OF_HOLDERS.fit(key));
+        Table::new(
+            columns,
+            self.every.filter(|_| index == 0),
+            is_of_holders,
+            keys().all(|key| key == "host"),
+        )
     }
 }

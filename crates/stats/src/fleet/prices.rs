@@ -40,7 +40,8 @@ impl FromStr for Price {
 
 /// In millionths. Of the prices that fit the card's name, the one with the most words counts, and of those the last.
 pub(super) fn price_of(prices: &[Price], name: &str) -> Option<u64> {
-    let own = words(name);
+    // A MIG device has the price of its card, and its profile's `40gb` is not the card's size.
+    let own = words(name.split(" MIG ").next()?);
     let fitting = prices
         .iter()
         .filter(|price| price.words.iter().all(|word| own.contains(word)));

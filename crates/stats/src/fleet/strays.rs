@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use gputools_core::text::shortened;
 
-use crate::meaning::{Placement, Span};
+use crate::meaning::{Gpu, Span};
 
 const DAY: u64 = 86_400_000;
 /// A GPU that is silent for up to this long has had an outage, and not a jump of its clock.
@@ -28,27 +28,21 @@ fn joined(mut eras: Vec<Era<'_>>, gap: u64) -> Vec<Era<'_>> {
     eras
 }
 
-pub(super) fn note<'a>(
-    placements: impl Iterator<Item = &'a Placement>,
-    span: Span,
-) -> Option<String> {
-    let eras_of = |placement: &'a Placement| {
-        let ends = placement
-            .life
-            .into_iter()
-            .flat_map(|(first, last)| [first, last]);
+pub(super) fn note<'a>(gpus: impl Iterator<Item = &'a Gpu>, span: Span) -> Option<String> {
+    let eras_of = |gpu: &'a Gpu| {
+        let ends = gpu.life.into_iter().flat_map(|(first, last)| [first, last]);
         let ends = ends
             .filter(|time| (span.0..=span.1).contains(time))
             .map(|time| (time, time));
-        let stretches = placement.cover.within(span).chain(ends);
+        let stretches = gpu.cover.within(span).chain(ends);
         let eras = joined(
             stretches.map(|span| (span, BTreeSet::new())).collect(),
             LONGEST_OUTAGE,
         );
         eras.into_iter()
-            .map(|(span, _)| (span, BTreeSet::from([placement.device().host])))
+            .map(|(span, _)| (span, BTreeSet::from([gpu.device().host])))
     };
-    let mut eras = joined(placements.flat_map(eras_of).collect(), DAY);
+    let mut eras = joined(gpus.flat_map(eras_of).collect(), DAY);
     eras.sort_by_key(|((start, end), hosts)| (hosts.len(), end - start));
     eras.pop();
     let strays: BTreeSet<&str> = eras.into_iter().flat_map(|(_, hosts)| hosts).collect();

@@ -1,41 +1,33 @@
 //! An account for each group and period.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use gputools_core::Result;
 use gputools_core::units::Period;
-use gputools_core::{Error, Result};
 use la_arena::{Arena, Idx};
 
 use super::census::Census;
 use crate::account::Account;
-use crate::groups::{Groups, Key};
-use crate::meaning::{Entry, Extent, PlacementId, Sample, Span};
-
-const MOST_ROWS: usize = 2_000_000;
-/// The one period of a table that has no others.
-const ALL_TIME: Span = (0, u64::MAX);
-
-fn too_many() -> Error {
-    Error::failed(format!(
-        "more than {MOST_ROWS} rows; choose a longer period, fewer keys or a shorter span"
-    ))
-}
+use crate::groups::{Groups, Names};
+use crate::meaning::{GpuId, Span};
+use crate::runs::{MOST_ROWS, Run, too_many_rows};
 
 /// One group over one period.
 pub struct Row {
-    pub key: Arc<Key>,
+    pub key: Arc<Names>,
     /// The period; or else the report's span, if that is known.
     pub span: Option<Span>,
     /// NaN where each job numbers its own GPUs, so that they cannot be counted.
     pub gpus: f64,
     pub coverage: Option<f64>,
     pub account: Account,
+    pub joules: Option<f64>,
 }
 
 struct Group {
-    key: Arc<Key>,
-    members: BTreeSet<PlacementId>,
+    key: Arc<Names>,
+    members: Vec<GpuId>,
     /// The group's cells, by the start of their periods.
     cells: BTreeMap<u64, Idx<Cell>>,
 }
@@ -43,15 +35,8 @@ struct Group {
 #[derive(Default)]
 struct Cell {
     account: Account,
-    /// The placements that are in the account, if the table is of holders.
-    members: Vec<PlacementId>,
-}
-
-/// Where the entries of one stream go.
-struct Route {
-    group: Idx<Group>,
-    /// The period and the cell of the stream's latest entry.
-    latest: Option<(Span, Idx<Cell>)>,
+    /// The GPUs that are in the account, if the table is of holders.
+    members: Vec<GpuId>,
 }
 
 pub(super) struct Table {
@@ -61,21 +46,24 @@ pub(super) struct Table {
     /// Whether the groups are of holders, which come and go, and so have no rows for the periods without them.
     is_of_holders: bool,
     /// Whether the MIG devices of a card are all in one group, which then has the card's energy.
-    pub has_whole_cards: bool,
+    has_whole_cards: bool,
     by_key: Groups<Option<Idx<Group>>>,
     groups: Arena<Group>,
     cells: Arena<Cell>,
-    /// The route of each stream, by its number.
-    routes: Vec<Option<Route>>,
-    /// The period that was last looked up, as the calendar is slow.
-    period: Span,
 }
 
-/// The GPUs of a row, and the placements whose readings make its coverage.
+/// The GPUs of a row, and the GPUs whose readings make its coverage.
 struct Members {
     gpus: Option<f64>,
-    covering: Vec<PlacementId>,
+    covering: Vec<GpuId>,
     covering_gpus: Option<f64>,
+}
+
+/// Adds a GPU to a sorted list, unless it is in that.
+fn enlist(members: &mut Vec<GpuId>, gpu: GpuId) {
+    if let Err(position) = members.binary_search(&gpu) {
+        members.insert(position, gpu);
+    }
 }
 
 impl Table {
@@ -93,140 +81,61 @@ impl Table {
             by_key: Groups::up_to(MOST_ROWS),
             groups: Arena::new(),
             cells: Arena::new(),
-            routes: Vec::new(),
-            period: if every.is_some() { (0, 0) } else { ALL_TIME },
         }
     }
 
-    #[inline]
-    pub fn add(&mut self, entry: &Entry<'_>, sample: &Sample) -> Result<()> {
-        match entry.extent {
-            Extent::Dated((mut start, end)) => {
-                while start < end {
-                    let (period, cell) = self.cell(entry, start)?;
-                    let part = (start, end.min(period.1));
-                    self.cells[cell].account.add(sample, Extent::Dated(part));
-                    start = part.1;
-                }
-            }
-            Extent::Repeat => {}
-            Extent::Outside if self.is_of_holders => {}
-            // A GPU with no reading in the span is still part of the fleet, and has had an outage.
-            Extent::Outage | Extent::Outside => drop(self.group(entry)?),
-            extent => {
-                let (_, cell) = self.cell(entry, extent.span().map_or(0, |(time, _)| time))?;
-                self.cells[cell].account.add(sample, extent);
-            }
+    pub fn add(&mut self, run: &Run) -> Result<()> {
+        if run.period.is_none() && self.is_of_holders {
+            return Ok(());
         }
-        Ok(())
-    }
-
-    pub fn has_periods(&self) -> bool {
-        self.every.is_some()
-    }
-
-    /// Adds the sum of further entries of a stream to the cell that got the stream's latest entry.
-    pub fn add_sum(&mut self, stream: usize, sum: &Account) {
-        if let Some(Some(Route {
-            latest: Some((_, cell)),
-            ..
-        })) = self.routes.get(stream)
-        {
-            self.cells[*cell].account.merge(sum);
-        }
-    }
-
-    /// The entry's group, of which its placement is now a member.
-    fn group(&mut self, entry: &Entry<'_>) -> Result<Idx<Group>> {
-        if let Some(Some(route)) = self.routes.get(entry.stream_number) {
-            return Ok(route.group);
-        }
-        let names: Vec<_> = self
-            .columns
-            .iter()
-            .filter_map(|&column| entry.values().nth(column))
-            .collect();
-        let (key, group) = self.by_key.keyed_entry(&names, None)?;
-        let group = *group.get_or_insert_with(|| {
+        let (key, group) = self
+            .by_key
+            .keyed_entry(&run.labels.values_at(&self.columns), None)?;
+        let new = || {
             self.groups.alloc(Group {
                 key: key.clone(),
-                members: BTreeSet::new(),
+                members: Vec::new(),
                 cells: BTreeMap::new(),
             })
-        });
-        self.groups[group].members.insert(entry.placement);
-        self.set_route(
-            entry,
-            Route {
-                group,
-                latest: None,
-            },
-        );
-        Ok(group)
-    }
-
-    fn set_route(&mut self, entry: &Entry<'_>, route: Route) {
-        self.routes
-            .resize_with(self.routes.len().max(entry.stream_number + 1), || None);
-        if let Some(slot) = self.routes.get_mut(entry.stream_number) {
-            *slot = Some(route);
-        }
-    }
-
-    /// The period that holds `time`, and the cell of the entry's group for it.
-    #[inline]
-    fn cell(&mut self, entry: &Entry<'_>, time: u64) -> Result<(Span, Idx<Cell>)> {
-        let route = self
-            .routes
-            .get(entry.stream_number)
-            .and_then(Option::as_ref);
-        match route.and_then(|route| route.latest) {
-            Some((period, cell)) if (period.0..period.1).contains(&time) => Ok((period, cell)),
-            _ => self.other_cell(entry, time),
-        }
-    }
-
-    fn other_cell(&mut self, entry: &Entry<'_>, time: u64) -> Result<(Span, Idx<Cell>)> {
-        if let Some(every) = self
-            .every
-            .filter(|_| !(self.period.0..self.period.1).contains(&time))
-        {
-            self.period = every.around(time);
-        }
-        let group = self.group(entry)?;
-        let cell = self.groups[group].cells.entry(self.period.0);
+        };
+        let group = *group.get_or_insert_with(new);
+        // A GPU with no reading that counts is still part of the fleet, and has had an outage.
+        enlist(&mut self.groups[group].members, run.labels.gpu);
+        let Some((start, _)) = run.period.filter(|_| run.account.seconds() > 0.0) else {
+            return Ok(());
+        };
+        let cell = self.groups[group]
+            .cells
+            .entry(if self.every.is_some() { start } else { 0 });
         let cell = *cell.or_insert_with(|| self.cells.alloc(Cell::default()));
-        if self.cells.len() > MOST_ROWS {
-            return Err(too_many());
+        if self.is_of_holders && self.every.is_some() {
+            enlist(&mut self.cells[cell].members, run.labels.gpu);
         }
-        let members = &mut self.cells[cell].members;
-        if self.is_of_holders
-            && let Err(position) = members.binary_search(&entry.placement)
-        {
-            members.insert(position, entry.placement);
-        }
-        self.set_route(
-            entry,
-            Route {
-                group,
-                latest: Some((self.period, cell)),
-            },
-        );
-        Ok((self.period, cell))
+        self.cells[cell].account.merge(&run.account);
+        (self.cells.len() <= MOST_ROWS)
+            .then_some(())
+            .ok_or_else(too_many_rows)
     }
 
-    /// `None` if no placement stands for itself. A holder's coverage is that of the seats, whatever cards were in them.
+    /// Whether any row has power for some of its time, but for too little to tell its energy.
+    pub fn has_too_little_power(&self) -> bool {
+        self.cells
+            .values()
+            .any(|cell| cell.account.has_too_little_power(self.has_whole_cards))
+    }
+
+    /// `None` if no GPU stands for itself. A holder's coverage is that of the slots, whatever cards were in them.
     fn members<'a>(
         &self,
         census: &Census<'_>,
-        ids: impl IntoIterator<Item = &'a PlacementId>,
+        ids: impl IntoIterator<Item = &'a GpuId>,
     ) -> Option<Members> {
-        let is_listed = |id: &PlacementId| census.gpus.is_listed(*id);
+        let is_listed = |id: &GpuId| census.gpus.is_listed(*id);
         let own: Vec<_> = ids.into_iter().copied().filter(is_listed).collect();
         let gpus = census.count(&own);
         let covering = match self.is_of_holders {
             true => census
-                .seats(&own)
+                .slots(&own)
                 .concat()
                 .into_iter()
                 .filter(is_listed)
@@ -275,6 +184,7 @@ impl Table {
                 key: group.key.clone(),
                 span: period.or(span),
                 gpus: members.gpus.unwrap_or(f64::NAN),
+                joules: account.joules(self.has_whole_cards),
                 coverage,
                 account,
             })
@@ -320,6 +230,6 @@ impl Table {
         let periods: Vec<_> = periods.take(most + 1).map(Some).collect();
         (periods.len() <= most)
             .then_some(periods)
-            .ok_or_else(too_many)
+            .ok_or_else(too_many_rows)
     }
 }

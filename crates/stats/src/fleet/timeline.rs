@@ -1,9 +1,10 @@
 //! Each GPU over time, in bins that widen as the span grows.
 
+use gputools_core::{Key, Reading};
 use la_arena::ArenaMap;
 
 use super::census::Census;
-use crate::meaning::{PlacementId, Sample, Span, WHOLE};
+use crate::meaning::{GpuId, Span, WHOLE};
 use crate::series::widen;
 
 const MOST_BINS: u64 = 480;
@@ -44,17 +45,17 @@ impl Bin {
         self.utilization += other.utilization * weight;
     }
 
-    /// One millisecond of a sample.
-    fn of(sample: &Sample) -> Self {
+    /// One millisecond of a reading.
+    fn of(reading: &Reading, idle_sms: f64) -> Self {
         let mut bin = Self {
             chosen: 1.0,
-            with_utilization: f32::from(sample.busy.is_some()),
-            utilization: sample.busy.unwrap_or(0.0).min(1.0) as f32,
+            with_utilization: f32::from(reading.get(Key::Busy).is_some()),
+            utilization: reading.get(Key::Busy).unwrap_or(0.0).min(1.0) as f32,
             ..Self::default()
         };
-        match (sample.is_idle, sample.active) {
+        match (reading.is_idle(idle_sms), reading.get(Key::Active)) {
             (Some(true), _) => {
-                (bin.idle, bin.held_idle) = (1.0, f32::from(sample.is_held == Some(true)))
+                (bin.idle, bin.held_idle) = (1.0, f32::from(reading.is_held() == Some(true)))
             }
             (_, Some(active)) => bin.active = active.min(1.0) as f32,
             (_, None) => (bin.without_sms, bin.busy) = (1.0, bin.utilization),
@@ -64,7 +65,7 @@ impl Bin {
 }
 
 /// One GPU over time.
-pub struct Lane {
+pub struct GpuHistory {
     pub host: String,
     pub gpu: String,
     /// The share of a card that it is.
@@ -76,8 +77,8 @@ pub(super) struct Timeline {
     /// A bin's length in milliseconds. Bins are numbered from 1970 on.
     pub width: u64,
     span: Option<Span>,
-    /// Each placement's bins that are in use, sorted by number.
-    bins: ArenaMap<PlacementId, Vec<(u64, Bin)>>,
+    /// Each GPU's bins that are in use, sorted by number.
+    bins: ArenaMap<GpuId, Vec<(u64, Bin)>>,
 }
 
 /// The number of each bin that `span` reaches into, and the milliseconds of it in that bin.
@@ -115,9 +116,12 @@ impl Timeline {
         }
     }
 
-    pub fn add(&mut self, placement: PlacementId, span: Span, sample: &Sample) {
+    pub fn add(&mut self, gpu: GpuId, span: Span, reading: &Reading, idle_sms: f64) {
         self.reach(span);
-        let (bins, each) = (self.bins.entry(placement).or_default(), Bin::of(sample));
+        let (bins, each) = (
+            self.bins.entry(gpu).or_default(),
+            Bin::of(reading, idle_sms),
+        );
         for (number, millis) in cut(span, self.width) {
             let position = match bins.last() {
                 Some(&(last, _)) if last == number => bins.len() - 1,
@@ -134,15 +138,15 @@ impl Timeline {
         }
     }
 
-    /// The lane of the placements in one seat, from the bin that holds the start of `span` on.
-    pub fn lane(&self, census: &Census<'_>, seat: &[PlacementId], span: Span) -> Option<Lane> {
+    /// The history of the GPUs in one slot, from the bin that holds the start of `span` on.
+    pub fn history(&self, census: &Census<'_>, slot: &[GpuId], span: Span) -> Option<GpuHistory> {
         let mut bins = vec![Bin::default(); cut(span, self.width).count()];
         let mut add = |number: u64, other: &Bin| {
             if let Some(bin) = bins.get_mut(number.wrapping_sub(span.0 / self.width) as usize) {
                 bin.add(other, 1.0);
             }
         };
-        for &id in seat {
+        for &id in slot {
             for (number, bin) in self.bins.get(id).into_iter().flatten() {
                 add(*number, bin);
             }
@@ -157,9 +161,9 @@ impl Timeline {
                 );
             }
         }
-        let first = &census.gpus[*seat.first()?];
+        let first = &census.gpus[*slot.first()?];
         let device = first.device();
-        Some(Lane {
+        Some(GpuHistory {
             host: device.host.into(),
             gpu: if device.gpu.is_empty() {
                 device.uuid

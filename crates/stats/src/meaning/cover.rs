@@ -1,34 +1,32 @@
 //! The moments of one GPU that have been counted.
 
-use std::collections::BTreeMap;
+use rangemap::RangeSet;
 
 /// Milliseconds since 1970: a start, and an end that is not part of it.
 pub type Span = (u64, u64);
 
-/// Time is cut into blocks of about 19 hours. In a block, a stretch takes eight bytes and is quickly inserted.
-const BLOCK: u64 = 1 << 26;
+pub(crate) const ALL_TIME: Span = (0, u64::MAX);
 /// Times and windows are rounded, and read from two clocks. So many milliseconds are neither a gap nor an overlap.
 pub(super) const SLACK: u64 = 5;
 
 #[derive(Default)]
-pub struct Cover {
-    /// For each block's number, the stretches in it, sorted and apart.
-    blocks: BTreeMap<u64, Vec<(u32, u32)>>,
-    /// The latest stretch, which is in no block yet, as the next reading is likely to extend it.
+pub(crate) struct Cover {
+    closed: RangeSet<u64>,
+    /// The latest stretch, which is not among the closed ones yet, as the next reading is likely to extend it.
     open: Span,
     /// How far `open` can grow before it meets another stretch.
     limit: u64,
 }
 
 impl Cover {
-    /// Adds `span`, and tells whether any of it is new.
-    pub fn take(&mut self, span: Span) -> bool {
+    /// Adds `span`, and tells how many of its milliseconds are new.
+    pub fn take(&mut self, span: Span) -> u64 {
         if self.extend(span) {
-            return true;
+            return span.1 - span.0;
         }
         let gaps = self.gaps(span);
         gaps.iter().for_each(|&gap| self.add(gap));
-        !gaps.is_empty()
+        gaps.iter().map(|(start, end)| end - start).sum()
     }
 
     /// Adds `span` if it begins where the latest one ended, as most do, and tells whether it did.
@@ -44,58 +42,35 @@ impl Cover {
 
     /// Adds a span that [`gaps`](Self::gaps) has given.
     pub(super) fn add(&mut self, span: Span) {
-        let (mut start, end) = std::mem::replace(&mut self.open, span);
-        while start < end {
-            let base = start - start % BLOCK;
-            let stretches = self.blocks.entry(base / BLOCK).or_default();
-            let (from, to) = ((start - base) as u32, (end - base).min(BLOCK) as u32);
-            let first =
-                stretches.partition_point(|stretch| u64::from(stretch.1) + SLACK < from.into());
-            let after =
-                stretches.partition_point(|stretch| u64::from(stretch.0) <= u64::from(to) + SLACK);
-            let joined = stretches
-                .drain(first..after.max(first))
-                .fold((from, to), |all, one| (all.0.min(one.0), all.1.max(one.1)));
-            stretches.insert(first, joined);
-            start = base + BLOCK;
+        let (start, end) = std::mem::replace(&mut self.open, span);
+        if start < end {
+            let near = start.saturating_sub(SLACK + 1)..end + SLACK + 1;
+            let joined = self.closed.overlapping(near).fold(start..end, |all, one| {
+                all.start.min(one.start)..all.end.max(one.end)
+            });
+            self.closed.insert(joined);
         }
-        let next = self.closed_stretches(span.1, u64::MAX).next();
-        self.limit = next.map_or(u64::MAX, |(start, _)| start + SLACK);
-    }
-
-    /// The stretches in the blocks that reach into this time, in order.
-    fn closed_stretches(&self, start: u64, end: u64) -> impl Iterator<Item = Span> {
-        self.blocks
-            .range(start / BLOCK..=end.max(start) / BLOCK)
-            .flat_map(move |(&block, stretches)| {
-                let span = move |&(from, to): &(u32, u32)| {
-                    (
-                        block * BLOCK + u64::from(from),
-                        block * BLOCK + u64::from(to),
-                    )
-                };
-                let first = stretches.partition_point(|stretch| span(stretch).1 <= start);
-                stretches
-                    .iter()
-                    .skip(first)
-                    .map(span)
-                    .take_while(move |stretch| stretch.0 < end)
-            })
+        let next = self.closed.overlapping(span.1..u64::MAX).next();
+        self.limit = next.map_or(u64::MAX, |next| next.start + SLACK);
     }
 
     /// The covered parts of `span`, in no order.
-    pub(crate) fn within(&self, (start, end): Span) -> impl Iterator<Item = Span> {
-        let stretches = self.closed_stretches(start, end).chain([self.open]);
+    pub fn within(&self, (start, end): Span) -> impl Iterator<Item = Span> {
+        let stretches = self
+            .closed
+            .overlapping(start..end.max(start))
+            .map(|stretch| (stretch.start, stretch.end))
+            .chain([self.open]);
         let parts = stretches.map(move |(from, to)| (from.max(start), to.min(end)));
         parts.filter(|(from, to)| from < to)
     }
 
-    pub(crate) fn millis_within(&self, span: Span) -> u64 {
+    pub fn millis_within(&self, span: Span) -> u64 {
         self.within(span).map(|(start, end)| end - start).sum()
     }
 
     /// The parts of `span` that are not covered, in order.
-    pub(crate) fn gaps(&self, (start, end): Span) -> Vec<Span> {
+    pub fn gaps(&self, (start, end): Span) -> Vec<Span> {
         let mut taken: Vec<Span> = self.within((start, end)).collect();
         if taken.is_empty() {
             return vec![(start, end)];
@@ -116,7 +91,7 @@ mod tests {
 
     #[test]
     fn counts_what_a_bitmap_counts() {
-        const STEP: u64 = BLOCK / 40;
+        const STEP: u64 = 1000;
         let mut random = fastrand::Rng::with_seed(1);
         for _ in 0..200 {
             let (mut cover, mut bitmap, mut total, mut at) = (Cover::default(), [false; 400], 0, 1);
@@ -128,13 +103,7 @@ mod tests {
                 };
                 let end = at + random.usize(1..8).pow(random.u32(1..3));
                 let span = (at as u64 * STEP, end as u64 * STEP);
-                if cover.extend(span) {
-                    total += span.1 - span.0;
-                }
-                for gap in cover.gaps(span) {
-                    cover.add(gap);
-                    total += gap.1 - gap.0;
-                }
+                total += cover.take(span);
                 bitmap[at..end].fill(true);
                 assert_eq!(
                     total / STEP,

@@ -1,64 +1,69 @@
 //! Which GPU a reading is of.
 //!
 //! A card is known by its UUID, and a place by its host and number. Cards are replaced and
-//! moved, and many logs have no UUID, so the unit here is one card at one place: a placement.
+//! moved, and many logs have no UUID, so a [`Gpu`] here is one card at one place.
 
 use std::ops::{Index, IndexMut};
 use std::sync::Arc;
 
 use gputools_core::Result;
 use gputools_core::card::{Device, Model};
+use gputools_core::units::Time;
 use la_arena::{Arena, Idx};
 
-use super::batch::{GPU_NAMES, MODEL, Packed};
+use super::batch::{GPU_NAMES, Labels, MODEL};
+use super::conflicts::Conflicts;
 use super::cover::{Cover, Span};
 use super::spacing::Spacing;
-use crate::groups::{Groups, Key};
+use crate::groups::{Groups, Names};
 
 /// A whole card, in the millionths in which shares are counted.
 pub(crate) const WHOLE: u32 = 1_000_000;
 /// No machine has more GPUs, and no card more places. Input that does must not take for ever.
 const MOST_RELATIVES: usize = 1000;
 
-pub(crate) type PlacementId = Idx<Placement>;
+pub(crate) type GpuId = Idx<Gpu>;
 
-pub(crate) struct Placement {
+pub struct Gpu {
     /// Its host, number, vGPU and UUID; and its `slurmjobid`, where each job numbers its own GPUs.
-    pub key: Arc<Key>,
-    /// The first placement at the same place.
-    pub place: PlacementId,
-    /// The first placement of the same card, if it has a UUID.
-    pub card: Option<PlacementId>,
-    /// The first placement of the same GPU. A card continues the readings with no UUID that came before it.
-    pub gpu: PlacementId,
+    pub(crate) names: Arc<Names>,
+    /// The first GPU at the same place.
+    pub(crate) place: GpuId,
+    /// The first GPU that was the same card, if it has a UUID.
+    pub(crate) card: Option<GpuId>,
+    /// The GPU that it continues, or else itself. A card continues the readings with no UUID that came before it.
+    pub(crate) origin: GpuId,
     sms: Option<u32>,
     /// The greatest share of its card that a MIG device has had, if that is known.
-    pub share: Option<u32>,
+    pub(crate) share: Option<u32>,
     /// From the start of its first reading to the end of its last.
-    pub life: Option<Span>,
-    pub cover: Cover,
-    /// The placements that may be the same GPU, so that a moment counts for only one of them.
-    twins: Vec<PlacementId>,
+    pub(crate) life: Option<Span>,
+    pub(crate) cover: Cover,
+    /// The others that may be the same GPU, so that a moment counts for only one of them.
+    twins: Vec<GpuId>,
     /// The devices that it may be part of.
-    pub(super) wholes: Vec<PlacementId>,
+    pub(super) wholes: Vec<GpuId>,
     /// The devices that are certainly part of it.
-    parts: Vec<PlacementId>,
-    pub has_counted: bool,
+    parts: Vec<GpuId>,
+    pub(crate) has_counted: bool,
     /// Whether any reading that has counted did not tell of holders.
     pub(super) lacks_holders: bool,
-    /// Its latest reading in the input.
-    pub(super) latest: Option<Packed>,
+    /// The time of its readings that are outages.
+    pub(super) outages: Cover,
+    /// The labels that were last made for it.
+    pub(super) labels: Option<Arc<Labels>>,
     pub(super) spacing: Spacing,
+    pub(super) conflicts: Conflicts,
 }
 
-impl Placement {
-    pub fn device(&self) -> Device<'_> {
-        self.key.device()
+impl Gpu {
+    pub(crate) fn device(&self) -> Device<'_> {
+        self.names.device()
     }
 
     /// The job within which its number holds, or the empty string.
-    pub fn numbering_job(&self) -> &str {
-        self.key.name(GPU_NAMES - 1)
+    pub(crate) fn numbering_job(&self) -> &str {
+        self.names.name(GPU_NAMES - 1)
     }
 
     fn overlaps(&self, (start, end): Span) -> bool {
@@ -78,33 +83,33 @@ fn contains(whole: Device<'_>, part: Device<'_>) -> Option<bool> {
         .then_some(is_certain)
 }
 
-pub(crate) struct Gpus {
-    pub all: Arena<Placement>,
-    by_names: Groups<Option<PlacementId>>,
-    by_place: Groups<Vec<PlacementId>>,
-    by_card: Groups<Vec<PlacementId>>,
+pub struct Gpus {
+    pub(crate) all: Arena<Gpu>,
+    by_names: Groups<Option<GpuId>>,
+    by_place: Groups<Vec<GpuId>>,
+    by_card: Groups<Vec<GpuId>>,
     /// Empty unless a moment counts for only one of a GPU and its MIG devices.
-    by_host: Option<Groups<Vec<PlacementId>>>,
+    by_host: Option<Groups<Vec<GpuId>>>,
 }
 
-impl Index<PlacementId> for Gpus {
-    type Output = Placement;
+impl Index<GpuId> for Gpus {
+    type Output = Gpu;
 
     #[inline]
-    fn index(&self, id: PlacementId) -> &Placement {
+    fn index(&self, id: GpuId) -> &Gpu {
         &self.all[id]
     }
 }
 
-impl IndexMut<PlacementId> for Gpus {
+impl IndexMut<GpuId> for Gpus {
     #[inline]
-    fn index_mut(&mut self, id: PlacementId) -> &mut Placement {
+    fn index_mut(&mut self, id: GpuId) -> &mut Gpu {
         &mut self.all[id]
     }
 }
 
 /// Adds `id` to a list. Gives the list's first member, and the latest of the earlier ones.
-fn join(list: &mut Vec<PlacementId>, id: PlacementId) -> (PlacementId, Vec<PlacementId>) {
+fn join(list: &mut Vec<GpuId>, id: GpuId) -> (GpuId, Vec<GpuId>) {
     let earlier = list.iter().rev().take(MOST_RELATIVES).copied().collect();
     list.push(id);
     (list.first().copied().unwrap_or(id), earlier)
@@ -122,9 +127,9 @@ impl Gpus {
         }
     }
 
-    /// The placement of a stream, and that stream's share of the card if it is of a MIG device.
-    pub(super) fn find(&mut self, stream: &Key) -> Result<(PlacementId, Option<u32>)> {
-        let names: Vec<_> = stream.names().take(GPU_NAMES).collect();
+    /// The GPU of some labels, and its share of the card if it is a MIG device.
+    pub(super) fn find(&mut self, labels: &Names) -> Result<(GpuId, Option<u32>)> {
+        let names: Vec<_> = labels.names().take(GPU_NAMES).collect();
         let next = Idx::from_raw((self.all.len() as u32).into());
         let (key, id) = self.by_names.keyed_entry(&names, None)?;
         let (key, id) = (key.clone(), *id.get_or_insert(next));
@@ -132,25 +137,25 @@ impl Gpus {
             self.add(key, id)?;
         }
         let mut wholes = self[id].wholes.iter().map(|&whole| &self[whole]);
-        let card_sms = Some(stream.name(MODEL))
+        let card_sms = Some(labels.name(MODEL))
             .filter(|name| !name.is_empty())
             .and_then(Model::named)
             .map(|model| model.sms)
             .or_else(|| wholes.find_map(|whole| whole.sms.filter(|_| !whole.device().is_mig())));
-        let share = stream
+        let share = labels
             .sms
             .zip(card_sms)
-            .filter(|_| stream.device().is_mig());
+            .filter(|_| labels.device().is_mig());
         let share = share.map(|(sms, all)| {
             ((f64::from(sms) / f64::from(all)).min(1.0) * f64::from(WHOLE)).round() as u32
         });
-        let placement = &mut self[id];
-        placement.sms = stream.sms.or(placement.sms);
-        placement.share = placement.share.max(share);
-        Ok((id, share.or(placement.share)))
+        let gpu = &mut self[id];
+        gpu.sms = labels.sms.or(gpu.sms);
+        gpu.share = gpu.share.max(share);
+        Ok((id, share.or(gpu.share)))
     }
 
-    fn add(&mut self, key: Arc<Key>, id: PlacementId) -> Result<()> {
+    fn add(&mut self, key: Arc<Names>, id: GpuId) -> Result<()> {
         let (device, job) = (key.device(), key.name(GPU_NAMES - 1));
         let (place, mut twins) = join(
             self.by_place
@@ -171,7 +176,7 @@ impl Gpus {
             gpu = match first == id {
                 true if continues => place,
                 true => id,
-                false => self[first].gpu,
+                false => self[first].origin,
             };
             twins.retain(|&other| self[other].card.is_none());
             twins.extend(elsewhere);
@@ -184,11 +189,11 @@ impl Gpus {
             Some(by_host) => join(by_host.entry(&[device.host, job], None)?, id).1,
             None => Vec::new(),
         };
-        self.all.alloc(Placement {
-            key,
+        self.all.alloc(Gpu {
+            names: key,
             place,
             card,
-            gpu,
+            origin: gpu,
             twins,
             sms: None,
             share: None,
@@ -198,7 +203,9 @@ impl Gpus {
             parts: Vec::new(),
             has_counted: false,
             lacks_holders: false,
-            latest: None,
+            outages: Cover::default(),
+            labels: None,
+            conflicts: Conflicts::default(),
             spacing: Spacing::default(),
         });
         for (whole, part) in neighbours
@@ -213,14 +220,14 @@ impl Gpus {
         Ok(())
     }
 
-    /// For a placement with no UUID, the card whose life at that place is nearest to `time`. Else `id` itself.
+    /// For a GPU with no UUID, the card whose life at that place is nearest to `time`. Else `id` itself.
     #[inline]
-    pub fn named(&self, id: PlacementId, time: Option<u64>) -> PlacementId {
-        if self[id].card.is_some() {
+    pub(crate) fn named(&self, id: GpuId, time: Option<Time>) -> GpuId {
+        if self[id].card.is_some() || self[id].twins.is_empty() {
             return id;
         }
-        let distance = |&twin: &PlacementId| {
-            let ((first, last), time) = self[twin].life.zip(time)?;
+        let distance = |&twin: &GpuId| {
+            let ((first, last), time) = self[twin].life.zip(time.map(Time::millis))?;
             Some(first.saturating_sub(time).max(time.saturating_sub(last)))
         };
         let twins = self[id].twins.iter().copied();
@@ -229,7 +236,7 @@ impl Gpus {
             .unwrap_or(id)
     }
 
-    fn other_levels(&self, id: PlacementId) -> impl Iterator<Item = &Placement> {
+    fn other_levels(&self, id: GpuId) -> impl Iterator<Item = &Gpu> {
         self[id]
             .wholes
             .iter()
@@ -237,13 +244,13 @@ impl Gpus {
             .map(|&other| &self[other])
     }
 
-    pub(super) fn twins(&self, id: PlacementId) -> impl Iterator<Item = &Placement> {
+    pub(super) fn twins(&self, id: GpuId) -> impl Iterator<Item = &Gpu> {
         self[id].twins.iter().map(|&twin| &self[twin])
     }
 
-    /// Covers `span` if it follows the placement's latest reading and no other placement can have any of it.
+    /// Covers `span` if it follows the GPU's latest reading and no other GPU can have any of it.
     #[inline]
-    pub(super) fn extend(&mut self, id: PlacementId, span: Span) -> bool {
+    pub(super) fn extend(&mut self, id: GpuId, span: Span) -> bool {
         !self
             .twins(id)
             .chain(self.other_levels(id))
@@ -252,8 +259,8 @@ impl Gpus {
     }
 
     /// Covers the parts of `span` that are new, and gives them. Tells too whether another level has had some.
-    pub(super) fn claim(&mut self, id: PlacementId, span: Span) -> (Vec<Span>, bool) {
-        let subtract = |gaps: Vec<Span>, other: &Placement| match other.overlaps(span) {
+    pub(super) fn claim(&mut self, id: GpuId, span: Span) -> (Vec<Span>, bool) {
+        let subtract = |gaps: Vec<Span>, other: &Gpu| match other.overlaps(span) {
             true => gaps
                 .into_iter()
                 .flat_map(|gap| other.cover.gaps(gap))
@@ -270,13 +277,20 @@ impl Gpus {
     }
 
     /// False if all of its time has counted for another level.
-    pub fn is_listed(&self, id: PlacementId) -> bool {
+    pub(crate) fn is_listed(&self, id: GpuId) -> bool {
         self[id].has_counted || !self.other_levels(id).any(|other| other.has_counted)
     }
 
-    pub(super) fn has_unknown_card(&self) -> bool {
+    /// Forgets which moments of a GPU have counted, as its clock has started over.
+    pub(crate) fn start_over(&mut self, id: GpuId) {
+        let origin = self[id].origin;
+        (self[id].cover, self[id].outages) = Default::default();
+        self[origin].conflicts = Conflicts::default();
+    }
+
+    pub(crate) fn has_unknown_card(&self) -> bool {
         let is_unknown =
-            |one: &Placement| one.device().is_mig() && one.sms.is_some() && one.share.is_none();
+            |one: &Gpu| one.device().is_mig() && one.sms.is_some() && one.share.is_none();
         self.all.values().any(is_unknown)
     }
 }

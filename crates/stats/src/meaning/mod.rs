@@ -1,26 +1,23 @@
-//! What a reading means: which GPU it is of, what time it covers, and whether that GPU was idle or held.
-//! gputools-records(5) states the rules.
+//! What a reading means: which GPU it is of, and what time it covers. gputools-records(5) states the rules.
 
 mod batch;
+mod conflicts;
 mod cover;
-mod doubts;
-mod entry;
+mod extent;
 mod filter;
 mod gpus;
-mod sample;
+mod readings;
 mod selection;
 mod spacing;
 mod stage;
+mod timing;
 
-pub use batch::Batch;
-pub(crate) use batch::Packed;
-pub use cover::{Cover, Span};
-pub use doubts::Doubts;
-pub use entry::Entry;
+pub use batch::{Batch, Labels};
+pub use cover::Span;
+pub(crate) use cover::{ALL_TIME, Cover};
+pub use extent::{Entry, Extent};
 pub use filter::Filter;
-pub(crate) use gpus::{Gpus, Placement, PlacementId, WHOLE};
-pub use sample::{Extent, IDLE_SMS, Sample};
-pub(crate) use sample::{is_held, millis_at_face_value};
-pub use selection::{Means, Selection};
+pub(crate) use gpus::{Gpu, GpuId, Gpus, WHOLE};
+pub use selection::Selection;
 pub(crate) use spacing::RecentGaps;
-pub use stage::Stage;
+pub use stage::{Consumer, Stage};

@@ -2,18 +2,9 @@
 
 use gputools_core::units::Time;
 
-use super::sample::IDLE_SMS;
+use super::cover::Span;
 
-/// Which of the lesser metrics are read. Each takes time.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Means {
-    None,
-    BusyAndPower,
-    /// `tensor`, `dram` and `memory_total` too.
-    All,
-}
-
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Selection {
     /// The keys whose values each entry has. They must include those of `conditions`.
     pub keys: Vec<String>,
@@ -23,32 +14,26 @@ pub struct Selection {
     pub until: Option<Time>,
     /// Readings after this time are taken to come from a wrong clock, and are left out.
     pub horizon: Option<Time>,
-    /// Whether readings with no time are refused.
-    pub needs_time: bool,
-    /// A GPU is idle under so many busy SMs.
-    pub idle_sms: f64,
-    pub means: Means,
+    /// Whether readings are put in periods.
+    pub has_periods: bool,
     /// Whether a moment counts for only one of a GPU and its MIG devices.
     pub sums_one_level: bool,
 }
 
-impl Default for Selection {
-    fn default() -> Self {
-        Self {
-            keys: Vec::new(),
-            conditions: Vec::new(),
-            since: None,
-            until: None,
-            horizon: None,
-            needs_time: false,
-            idle_sms: IDLE_SMS,
-            means: Means::All,
-            sums_one_level: false,
-        }
-    }
-}
-
 impl Selection {
+    /// Whether readings with no time are refused.
+    pub(super) fn needs_time(&self) -> bool {
+        self.has_periods || self.since.or(self.until).is_some()
+    }
+
+    /// The part of `span` between `--since` and `--until`.
+    #[inline]
+    pub(super) fn clip(&self, (start, end): Span) -> Option<Span> {
+        let from = start.max(self.since.map_or(0, Time::millis));
+        let to = end.min(self.until.map_or(u64::MAX, Time::millis));
+        (from < to || from == to && start == end).then_some((from, to))
+    }
+
     /// `values` are those of `keys`. A shared GPU has several between commas, and any of them will do.
     pub(super) fn chooses<'a>(&self, values: impl Iterator<Item = &'a str>) -> bool {
         self.keys.iter().zip(values).all(|(key, own)| {

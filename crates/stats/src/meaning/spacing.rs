@@ -1,13 +1,30 @@
 //! The time that a reading with no window covers: that since its GPU's last reading, unless that was an outage.
 
-use super::batch::Packed;
+use std::sync::Arc;
+
+use gputools_core::{Reading, Result};
+
+use super::batch::Labels;
 use super::cover::Span;
+use super::readings::{Readings, Slot};
 
 /// So many of the nearest gaps tell what is usual, since an interval may change.
 const NEAR: usize = 12;
 /// A gap is an outage if it is over this many times the length that 40% of the nearest gaps reach.
 /// That is not their median, because two samplers make long and short gaps in turn.
 const OUTAGE_FACTOR: u64 = 3;
+
+/// A longer gap than this is an outage, unless it is part of a schedule: an hour, and a minute for a late sampler.
+const LONGEST_UNSCHEDULED: u64 = 61 * 60_000;
+/// No schedule is slower than once a day, and a day may have 25 hours.
+const LONGEST_SCHEDULED: u64 = 25 * 3_600_000;
+
+/// Whether a reading can stand for this gap. A long gap is part of a schedule if three of `gaps` are as long, to a tenth.
+fn is_credible(gap: u64, gaps: impl Iterator<Item = u64>) -> bool {
+    gap <= LONGEST_UNSCHEDULED
+        || gap <= LONGEST_SCHEDULED
+            && gaps.filter(|other| other.abs_diff(gap) <= gap / 10).count() >= 3
+}
 
 /// How many of `count` gaps are 40%.
 fn quorum(count: usize) -> usize {
@@ -16,11 +33,15 @@ fn quorum(count: usize) -> usize {
 
 fn is_outage(gap: u64, near: impl Iterator<Item = u64> + Clone) -> bool {
     let alike = near.clone().filter(|&other| gap <= OUTAGE_FACTOR * other);
-    alike.count() < quorum(near.count())
+    alike.count() < quorum(near.clone().count()) || !is_credible(gap, near.chain([gap]))
 }
 
-fn median(gaps: impl Iterator<Item = u64>) -> u64 {
-    let mut gaps: Vec<u64> = gaps.collect();
+/// The median of the gaps that are credible, or 0.
+fn median(all: impl Iterator<Item = u64> + Clone) -> u64 {
+    let mut gaps: Vec<u64> = all
+        .clone()
+        .filter(|&gap| is_credible(gap, all.clone()))
+        .collect();
     gaps.sort_unstable();
     gaps.get(gaps.len().saturating_sub(1) / 2)
         .copied()
@@ -59,29 +80,65 @@ impl RecentGaps {
 /// One GPU's readings that have a time and no window. They wait until they can be sorted.
 #[derive(Default)]
 pub(super) struct Spacing {
-    pub waiting: Vec<Packed>,
-    /// The gaps between the last readings that have left, and the time of the very last.
+    waiting: Readings,
+    labels: Vec<Arc<Labels>>,
+    /// The gaps between the last readings that have left, and the latest time of all that have.
     gaps: RecentGaps,
     last: Option<u64>,
 }
 
-/// Readings in order of time, each with the time that it covers. That is empty where it cannot be told.
-#[derive(Default)]
-pub(super) struct Spaced {
-    pub readings: Vec<(Packed, Span)>,
-    /// The times of the readings that came after an outage.
-    pub outage_ends: Vec<u64>,
+/// Readings of one GPU that have the same time.
+pub(super) struct Moment<'a> {
+    spacing: &'a Spacing,
+    pub slots: &'a [Slot],
+    /// The time that they cover. It is empty where that cannot be told.
+    pub span: Span,
+    pub follows_outage: bool,
+    /// Whether later readings have left already, so that these come too late to be sorted among them.
+    pub is_late: bool,
+}
+
+impl<'a> Moment<'a> {
+    /// Makes `reading` the one in `slot`, and gives its labels.
+    #[inline]
+    pub fn load(&self, slot: &Slot, reading: &mut Reading) -> Option<&'a Arc<Labels>> {
+        let labels = self.spacing.labels.get(slot.labels as usize)?;
+        self.spacing.waiting.load(slot, labels.names.sms, reading);
+        Some(labels)
+    }
 }
 
 impl Spacing {
-    /// Takes the waiting readings out. Unless this `is_last`, they go on waiting while no gap is known.
-    pub fn take(&mut self, is_last: bool) -> Spaced {
-        self.waiting.sort_by_key(Packed::time);
-        let groups = || {
-            let groups = self.waiting.chunk_by(|a, b| a.time() == b.time());
-            groups.filter_map(|group| Some((group.first()?.time()?, group)))
+    /// The memory that waits, counted in readings. Labels take as much as four.
+    #[inline]
+    pub fn load(&self) -> usize {
+        self.waiting.slots.len() + 4 * self.labels.len()
+    }
+
+    #[inline]
+    pub fn push(&mut self, reading: &Reading, labels: &Arc<Labels>) {
+        if !self
+            .labels
+            .last()
+            .is_some_and(|last| Arc::ptr_eq(last, labels))
+        {
+            self.labels.push(labels.clone());
+        }
+        self.waiting.push(reading, self.labels.len() as u32 - 1);
+    }
+
+    /// Gives the waiting readings to `take`, in order of time. Unless this `is_last`, they go on waiting while no gap is known.
+    pub fn release(
+        &mut self,
+        is_last: bool,
+        mut take: impl FnMut(&Moment<'_>) -> Result<()>,
+    ) -> Result<()> {
+        self.waiting.slots.sort_by_key(|slot| slot.time);
+        let moments = || {
+            let moments = self.waiting.slots.chunk_by(|a, b| a.time == b.time);
+            moments.filter_map(|slots| Some((slots.first()?.time, slots)))
         };
-        let times = || groups().map(|(time, _)| time);
+        let times = || moments().map(|(time, _)| time);
         let mut previous = self.last.filter(|&last| times().next() > Some(last));
         let (mut gaps, mut index) = (self.gaps.0.clone(), self.gaps.0.len());
         let all_times = || previous.into_iter().chain(times());
@@ -90,58 +147,35 @@ impl Spacing {
                 .zip(all_times().skip(1))
                 .map(|(time, next)| next - time),
         );
-        let mut spaced = Spaced::default();
-        if self.waiting.is_empty() || gaps.is_empty() && !is_last {
-            return spaced;
+        if gaps.is_empty() && !is_last {
+            return Ok(());
         }
-        for (time, group) in groups() {
-            let near = around(&gaps, index);
-            let length = match previous.map(|previous| time - previous) {
-                Some(gap) if !is_outage(gap, near.clone()) => gap,
-                Some(_) => {
-                    spaced.outage_ends.push(time);
-                    median(near)
-                }
+        for (time, slots) in moments() {
+            let (near, gap) = (
+                around(&gaps, index),
+                previous.map(|previous| time - previous),
+            );
+            let follows_outage = gap.is_some_and(|gap| is_outage(gap, near.clone()));
+            let length = match gap {
+                Some(gap) if !follows_outage => gap,
+                Some(_) => median(near),
                 None => median(gaps.get(index).copied().into_iter().chain(near).take(NEAR)),
             };
-            index += usize::from(previous.is_some());
-            previous = Some(time);
-            spaced.share_out(group, (time.saturating_sub(length), time));
+            index += usize::from(previous.replace(time).is_some());
+            let (span, is_late) = ((time.saturating_sub(length), time), Some(time) <= self.last);
+            take(&Moment {
+                spacing: self,
+                slots,
+                span,
+                follows_outage,
+                is_late,
+            })?;
         }
-        gaps.drain(..gaps.len().saturating_sub(NEAR));
         *self = Self {
-            waiting: Vec::new(),
-            gaps: RecentGaps(gaps),
-            last: previous,
+            gaps: RecentGaps(gaps.split_off(gaps.len().saturating_sub(NEAR))),
+            last: previous.max(self.last),
+            ..Self::default()
         };
-        spaced
-    }
-}
-
-impl Spaced {
-    /// Under a coarse clock, readings that follow each other have one time, and share it.
-    /// Any others of that time are from another file or sampler, and get all of it, to be found repeats.
-    fn share_out(&mut self, group: &[Packed], (start, end): Span) {
-        for run in group.chunk_by(|_, next| next.continues) {
-            let valued = run.iter().filter(|reading| reading.has_value());
-            let agree = valued
-                .clone()
-                .zip(valued.clone().skip(1))
-                .all(|(one, next)| !one.contradicts(next));
-            let count = if agree {
-                1
-            } else {
-                valued.clone().count() as u64
-            };
-            let bound = |index: u64| start + (end - start) * index / count;
-            let shares = valued
-                .zip(0..count)
-                .map(|(&reading, index)| (reading, (bound(index), bound(index + 1))));
-            self.readings
-                .extend(shares.filter(|(_, share)| share.0 < share.1 || start == end));
-            let outages = run.iter().filter(|reading| !reading.has_value());
-            self.readings
-                .extend(outages.map(|&reading| (reading, (start, end))));
-        }
+        Ok(())
     }
 }

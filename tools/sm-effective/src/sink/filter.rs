@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use gputools_core::cli::Common;
 use gputools_core::record::{Format, Writer};
-use gputools_core::{Error, Result, os};
-use gputools_log::{Pause, Reading, Role, Source};
+use gputools_core::{Error, Key, Result, os};
+use gputools_log::{Pause, Record, Source, rewritten_key};
 
 /// Up to this many records are held back while `-o` may have a misspelt field, so that the error comes
 /// before any output.
@@ -29,7 +29,7 @@ impl<'a> Filter<'a> {
     pub fn new(common: &'a Common, writer: Writer) -> Self {
         let names = common.named_fields().iter().map(String::as_str);
         Self {
-            unseen: names.filter(|name| Role::of_key(name).is_none()).collect(),
+            unseen: names.filter(|name| rewritten_key(name).is_none()).collect(),
             sources: Vec::new(),
             kind: None,
             only_appends: false,
@@ -46,8 +46,8 @@ impl<'a> Filter<'a> {
             .then(|| Self::new(self.common, self.writer.fork()))
     }
 
-    pub fn join(&mut self, part: Filter<'_>) -> Result<bool> {
-        self.writer.join(part.writer)
+    pub fn join(&mut self, part: &mut Filter<'_>) -> Result<bool> {
+        self.writer.join(&mut part.writer)
     }
 
     /// `-o` may name any key of the input, so only its end shows that one is misspelt.
@@ -59,15 +59,15 @@ impl<'a> Filter<'a> {
     }
 
     #[cold]
-    fn plan(&mut self, reading: &Reading<'_>) -> Result<()> {
-        let all = reading.keys();
+    fn plan(&mut self, record: &Record<'_>) -> Result<()> {
+        let all = record.keys();
         let mut chosen = if self.common.only_named_fields() {
             Vec::new()
         } else {
             all.clone()
         };
         for name in self.common.named_fields() {
-            let key = Role::of_key(name).map_or(name.as_str(), |role| role.name());
+            let key = rewritten_key(name).map_or(name.as_str(), |key| key.name());
             let found = all.iter().find(|(own, _)| *own == key);
             self.unseen
                 .retain(|unseen| found.is_none() || unseen != name);
@@ -78,26 +78,26 @@ impl<'a> Filter<'a> {
         self.sources = chosen.iter().map(|&(_, source)| source).collect();
         let keys = chosen.iter().map(|&(key, _)| key);
         self.only_appends = self.writer.format() == Format::Logfmt
-            && keys.clone().eq(reading.record.names().chain(["effective"]));
+            && keys.clone().eq(record.names().chain(["effective"]));
         self.writer.set_keys(keys)
     }
 
     #[inline]
-    pub fn put(&mut self, reading: &Reading<'_>) -> Result<()> {
-        if self.kind.replace(reading.kind()) != Some(reading.kind()) {
-            self.plan(reading)?;
+    pub fn put(&mut self, record: &Record<'_>) -> Result<()> {
+        if self.kind.replace(record.kind()) != Some(record.kind()) {
+            self.plan(record)?;
         }
         self.records += 1;
-        if let Some(line) = self.only_appends.then(|| reading.as_logfmt()).flatten() {
+        if let Some(line) = self.only_appends.then(|| record.as_logfmt()).flatten() {
             return self.writer.output().line_with(|out| {
                 out.push_str(line);
                 out.push_str(" effective=");
-                reading.value(Role::Effective).append_to(out);
+                record.value(Key::Effective).append_to(out);
             });
         }
         let source = |place: usize| self.sources.get(place).copied().unwrap_or(Source::Nowhere);
         self.writer
-            .write_values(|place| reading.value_at(source(place)))
+            .write_values(|place| record.value_at(source(place)))
     }
 
     pub fn pause(&mut self, pause: Pause<'_>) -> Result<()> {

@@ -8,23 +8,23 @@ mod spill;
 mod summary;
 mod textfile;
 
-use gputools_core::Result;
-use gputools_core::os::{self, Complaints};
 use gputools_core::record::Output;
-use gputools_log::{Pause, Problem, Reading, Rejection, Sink, Split};
-use gputools_stats::Latest;
-use gputools_stats::fleet::Batch;
+use gputools_core::{Key, Keys, Result, os};
+use gputools_log::{Pause, Record, Rejection, Sink, Split};
+use gputools_stats::{Batch, Latest};
 
 use self::chart::Chart;
 use self::filter::Filter;
-use self::periods::{Gathered, Periods};
+use self::periods::Periods;
 use self::textfile::Textfile;
+use crate::fields::{SUMMARY, figure};
 use crate::options::Options;
 
 pub struct Outputs<'a> {
     printer: Printer<'a>,
     textfile: Option<Textfile>,
-    complaints: Complaints,
+    /// The figures that have to be read.
+    pub figures: Keys,
 }
 
 /// What standard output gets.
@@ -35,77 +35,100 @@ enum Printer<'a> {
     Prometheus(Box<Latest>, Output),
 }
 
-/// What another thread makes of part of a file.
+/// What another thread makes of a piece of the input.
 pub enum Part<'a> {
     Filter(Box<Filter<'a>>),
-    Summary(Gathered),
-    Prometheus(Box<Batch>),
+    Batch(Box<Batch>),
 }
 
 impl<'a> Outputs<'a> {
     pub fn new(options: &'a Options) -> Result<Self> {
         let (output, common) = (Output::stdout()?.in_bulk(), &options.common);
+        let mut figures = Keys::default();
+        if options.summary {
+            let fields = common.fields(SUMMARY, &[])?;
+            figures = fields
+                .iter()
+                .filter_map(|field| figure(field.name))
+                .chain([Key::Busy])
+                .collect::<Keys>();
+        }
+        if common.own_format.is_some() || options.textfile.is_some() {
+            figures = figures | Latest::FIGURES | prometheus::FIGURES;
+        }
         Ok(Self {
             textfile: options.textfile.as_deref().map(Textfile::new).transpose()?,
             printer: match common.own_format {
                 Some(_) => Printer::Prometheus(Box::default(), output),
-                None if options.summary => Printer::Summary(Periods::new(options, output)?.into()),
+                None if options.summary => Printer::Summary(Periods::new(options, output).into()),
                 None if options.chart => Printer::Chart(Chart::new(output)),
                 None => Printer::Filter(Filter::new(common, common.writer(output)).into()),
             },
-            complaints: Complaints::default(),
+            figures,
         })
     }
 
     pub fn finish(mut self) -> Result<()> {
-        self.complaints.finish();
-        self.textfile.iter_mut().for_each(Textfile::write);
-        let latest = match &mut self.printer {
-            Printer::Prometheus(latest, _) => Some(&mut **latest),
-            _ => self.textfile.as_mut().map(|file| &mut file.latest),
+        let notes = match (&mut self.printer, &mut self.textfile) {
+            (Printer::Summary(periods), _) => Ok(periods.stage.finish()?),
+            (Printer::Prometheus(latest, _), _) => Ok(latest.finish()?),
+            (_, Some(file)) => file.latest.finish(),
+            (_, None) => Ok(Vec::new()),
         };
-        latest
-            .into_iter()
-            .flat_map(Latest::notes)
-            .for_each(os::warn);
+        // Single readings are true even if their sums would not be, so those are still printed.
+        if let Ok(notes) = &notes {
+            notes.iter().for_each(os::warn);
+            self.textfile.iter_mut().for_each(Textfile::write);
+        }
         match &mut self.printer {
-            Printer::Filter(filter) => filter.finish(),
-            Printer::Chart(chart) => chart.flush(),
-            Printer::Summary(periods) => periods.print(true),
+            Printer::Filter(filter) => filter.finish()?,
+            Printer::Chart(chart) => chart.flush()?,
+            Printer::Summary(periods) => periods.print(true)?,
             Printer::Prometheus(latest, output) => {
                 let gpus = latest.all();
                 let mut lines = prometheus::lines(&gpus)
                     .into_iter()
                     .filter(|_| !gpus.is_empty());
                 lines.try_for_each(|line| output.line(&line))?;
-                output.flush()
+                output.flush()?;
             }
         }
+        notes.map(drop)
     }
 }
 
 impl Sink for Outputs<'_> {
     #[inline]
-    fn reading(&mut self, reading: &mut Reading<'_>) -> Result<(), Rejection> {
+    fn put(&mut self, record: &Record<'_>) -> Result<(), Rejection> {
         if let Some(textfile) = &mut self.textfile {
-            textfile.put(reading)?;
+            textfile.put(record)?;
         }
         match &mut self.printer {
-            Printer::Filter(filter) => Ok(filter.put(reading)?),
+            Printer::Filter(filter) => Ok(filter.put(record)?),
             Printer::Chart(chart) => {
-                let names = reading.device.names();
-                Ok(chart.draw(reading.time, names, reading.effective(), reading.sms)?)
+                let Record {
+                    device, reading, ..
+                } = record;
+                Ok(chart.draw(
+                    reading.time,
+                    device.names(),
+                    reading.effective(),
+                    reading.sms,
+                )?)
             }
-            Printer::Summary(periods) => periods.put(reading),
-            Printer::Prometheus(latest, _) => latest.add(reading),
+            Printer::Summary(periods) => periods.put(record),
+            Printer::Prometheus(latest, _) => latest.put(record),
         }
     }
 
-    fn problem(&mut self, problem: Problem) {
-        match (&problem, &self.printer) {
-            (Problem::Mixing(_), Printer::Filter(_) | Printer::Chart(_)) => {}
-            _ => problem.tell(&mut self.complaints),
-        }
+    fn sums_up(&self) -> bool {
+        matches!(self.printer, Printer::Summary(_) | Printer::Prometheus(..))
+    }
+
+    fn is_live(&self) -> bool {
+        !self.sums_up()
+            || self.textfile.is_some()
+            || matches!(&self.printer, Printer::Summary(periods) if periods.stage.consumer.has_periods)
     }
 
     fn pause(&mut self, pause: Pause<'_>) -> Result<()> {
@@ -120,49 +143,43 @@ impl Sink for Outputs<'_> {
     }
 }
 
+impl Sink for Part<'_> {
+    #[inline]
+    fn put(&mut self, record: &Record<'_>) -> Result<(), Rejection> {
+        match self {
+            Self::Filter(filter) => Ok(filter.put(record)?),
+            Self::Batch(batch) => batch.put(record),
+        }
+    }
+
+    fn sums_up(&self) -> bool {
+        matches!(self, Self::Batch(_))
+    }
+}
+
 impl<'a> Split for Outputs<'a> {
     type Part = Part<'a>;
 
-    /// A filter's parts wait in memory, and so may those of short periods.
-    fn part_size(&self) -> Option<u64> {
-        match &self.printer {
-            Printer::Summary(periods) if !periods.has_periods() => self.part().and(Some(8 << 20)),
-            _ => self.part().and(Some(384 << 10)),
-        }
-    }
-
-    /// Only a plain summary's parts stay small, however long a file is.
-    fn most_readings(&self) -> Option<u64> {
-        let is_plain = matches!(&self.printer, Printer::Summary(periods) if !periods.has_periods());
-        (is_plain && self.textfile.is_none()).then_some(50_000_000)
-    }
-
     fn part(&self) -> Option<Part<'a>> {
-        match &self.printer {
-            _ if self.textfile.is_some() => None,
-            Printer::Filter(filter) => Some(Part::Filter(filter.fork()?.into())),
-            Printer::Summary(periods) => Some(Part::Summary(periods.fork())),
-            Printer::Prometheus(latest, _) => Some(Part::Prometheus(latest.batch().into())),
-            Printer::Chart(_) => None,
-        }
+        Some(match &self.printer {
+            _ if self.textfile.is_some() => return None,
+            Printer::Filter(filter) => Part::Filter(filter.fork()?.into()),
+            Printer::Summary(periods) => Part::Batch(periods.stage.part()?.into()),
+            Printer::Prometheus(latest, _) => Part::Batch(latest.part()?.into()),
+            Printer::Chart(_) => return None,
+        })
     }
 
-    #[inline]
-    fn add(&self, part: &mut Part<'a>, reading: &mut Reading<'_>) -> bool {
-        match part {
-            Part::Filter(filter) => filter.put(reading).is_ok(),
-            Part::Summary(gathered) => gathered.put(reading).is_ok(),
-            Part::Prometheus(batch) => batch.add(reading).is_ok(),
-        }
+    /// A filter's part has all of its output.
+    fn has_small_parts(&self) -> bool {
+        self.sums_up()
     }
 
-    fn join(&mut self, part: Part<'a>) -> Result<bool> {
+    fn join(&mut self, part: &mut Part<'a>) -> Result<bool> {
         match (&mut self.printer, part) {
-            (Printer::Filter(filter), Part::Filter(part)) => filter.join(*part),
-            (Printer::Summary(periods), Part::Summary(part)) => periods.join(part).map(|()| true),
-            (Printer::Prometheus(latest, _), Part::Prometheus(batch)) => {
-                latest.join(*batch).map(|()| true)
-            }
+            (Printer::Filter(filter), Part::Filter(part)) => filter.join(part),
+            (Printer::Summary(periods), Part::Batch(batch)) => periods.stage.join(batch),
+            (Printer::Prometheus(latest, _), Part::Batch(batch)) => latest.join(batch),
             _ => Ok(false),
         }
     }

@@ -24,13 +24,21 @@ enum Form<'a> {
 }
 
 fn is_beside(line: &SummaryRecord, other: &SummaryRecord) -> bool {
-    line.period == other.period && line.key.names().take(UUID).eq(other.key.names().take(UUID))
+    line.period == other.period
+        && line
+            .names
+            .names()
+            .take(UUID)
+            .eq(other.names.names().take(UUID))
 }
 
 /// Whether `other` may be of the same GPU as `line`, and only lacks the UUID or the SM count.
 fn covers(line: &SummaryRecord, other: &SummaryRecord) -> bool {
-    ["", line.key.name(UUID)].contains(&other.key.name(UUID))
-        && other.key.sms.is_none_or(|sms| line.key.sms == Some(sms))
+    ["", line.names.name(UUID)].contains(&other.names.name(UUID))
+        && other
+            .names
+            .sms
+            .is_none_or(|sms| line.names.sms == Some(sms))
 }
 
 /// Merges each summary that lacks a UUID or an SM count into the one summary that it can belong to, if
@@ -47,7 +55,7 @@ fn join_unnamed(lines: Vec<SummaryRecord>) -> Vec<SummaryRecord> {
             .take(MOST_CANDIDATES)
             .filter(|other| covers(other, &line));
         match (covering.next(), covering.next()) {
-            (Some(only), None) => only.figures.merge(&line.figures),
+            (Some(only), None) => only.account.merge(&line.account),
             _ => kept.push(line),
         }
     }
@@ -57,8 +65,8 @@ fn join_unnamed(lines: Vec<SummaryRecord>) -> Vec<SummaryRecord> {
 
 /// The fields on request without which two lines would look alike.
 fn distinguishing_fields(lines: &[SummaryRecord]) -> Vec<&'static str> {
-    let are_twins = |pair: &[SummaryRecord]| matches!(pair, [a, b] if is_beside(a, b) && a.key.name(UUID) != b.key.name(UUID));
-    let has = |line: &SummaryRecord, place| !line.key.name(place).is_empty();
+    let are_twins = |pair: &[SummaryRecord]| matches!(pair, [a, b] if is_beside(a, b) && a.names.name(UUID) != b.names.name(UUID));
+    let has = |line: &SummaryRecord, place| !line.names.name(place).is_empty();
     let uuid = lines.windows(2).any(are_twins)
         || lines.iter().any(|line| has(line, UUID) && !has(line, GPU));
     let vgpu = lines.iter().any(|line| has(line, VGPU));
@@ -106,13 +114,13 @@ impl<'a> Lines<'a> {
             }
             Form::Chart(chart) => {
                 for line in &lines {
-                    let start = line.period.and_then(|(start, _)| start);
-                    let names = [HOST, GPU, VGPU, UUID].map(|place| line.key.name(place));
+                    let start = line.period.and(line.bounds()).and_then(|(start, _)| start);
+                    let names = [HOST, GPU, VGPU, UUID].map(|place| line.names.name(place));
                     chart.draw(
                         start,
                         names,
-                        line.figures.effective.series.mean(),
-                        line.key.sms,
+                        line.account.effective.series.mean(),
+                        line.names.sms,
                     )?;
                 }
                 chart.flush()

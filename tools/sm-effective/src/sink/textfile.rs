@@ -7,8 +7,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use gputools_core::{Error, Result, os};
-use gputools_log::{Pause, Reading, Rejection};
-
+use gputools_log::{Pause, Record, Rejection, Sink};
 use gputools_stats::Latest;
 
 use super::prometheus;
@@ -61,6 +60,7 @@ impl Textfile {
 
     /// A reader sees the old file or the new one. node_exporter reads only `*.prom`.
     fn replace(&mut self) -> io::Result<()> {
+        self.latest.flush().map_err(io::Error::other)?;
         let mut draft = tempfile::Builder::new()
             .suffix(".tmp")
             .permissions(Permissions::from_mode(0o666))
@@ -72,9 +72,9 @@ impl Textfile {
         Ok(draft.persist(&self.path).map(drop)?)
     }
 
-    pub fn put(&mut self, reading: &Reading<'_>) -> Result<(), Rejection> {
+    pub fn put(&mut self, record: &Record<'_>) -> Result<(), Rejection> {
         self.changed = true;
-        self.latest.add(reading)
+        self.latest.put(record)
     }
 
     pub fn pause(&mut self, pause: Pause<'_>) {
@@ -83,11 +83,11 @@ impl Textfile {
         }
         // While the input is silent, GPUs leave the file.
         while !self.changed && self.shown > 0 && pause.lasts(LOOK_EVERY) && !pause.is_over() {
-            self.latest.now = self.start.elapsed();
+            self.latest.set_clock(self.start.elapsed());
             self.changed = self.latest.fresh().len() != self.shown;
             self.write();
         }
-        self.latest.now = self.start.elapsed();
+        self.latest.set_clock(self.start.elapsed());
     }
 
     pub fn write(&mut self) {

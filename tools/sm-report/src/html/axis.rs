@@ -1,7 +1,7 @@
 //! The time axis that the chart and the map share.
 
 use gputools_core::units::{Period, local_time};
-use gputools_stats::fleet::Span;
+use gputools_stats::Span;
 use maud::{Markup, html};
 
 /// The plot's width in the units of its shapes. The browser stretches those, and places the labels in percent.
@@ -26,7 +26,7 @@ impl Axis {
         PLOT * (millis as f64 - start as f64) / (end - start) as f64
     }
 
-    /// The bins of a lane, less what lies outside the span.
+    /// The bins of a history, less what lies outside the span.
     pub fn bins(&self) -> impl Iterator<Item = Span> {
         let (start, end) = self.span;
         let numbers = start / self.width..end.div_ceil(self.width);

@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use gputools_stats::fleet::{Bin, Lane};
+use gputools_stats::fleet::{Bin, GpuHistory};
 use maud::{Markup, html};
 
 use super::axis::Axis;
@@ -21,18 +21,18 @@ fn step(most: f64) -> f64 {
 }
 
 /// `sms` is how many SMs a GPU has, if that is known.
-pub fn draw(axis: &Axis, lanes: &[Lane], sms: Option<f64>) -> Markup {
-    let gpus: f64 = lanes.iter().map(|lane| lane.share).sum();
+pub fn draw(axis: &Axis, histories: &[GpuHistory], sms: Option<f64>) -> Markup {
+    let gpus: f64 = histories.iter().map(|history| history.share).sum();
     let y = |share: f64| HEIGHT * (1.0 - share.min(1.0));
     let mut outlines: [String; 6] = Default::default();
     let (mut utilization, mut is_joined) = (String::new(), false);
     for (index, (start, end)) in axis.bins().enumerate() {
         let mut all = Bin::default();
-        for (bin, lane) in lanes
+        for (bin, history) in histories
             .iter()
-            .filter_map(|lane| Some((lane.bins.get(index)?, lane)))
+            .filter_map(|history| Some((history.bins.get(index)?, history)))
         {
-            all.add(bin, lane.share as f32);
+            all.add(bin, history.share as f32);
         }
         let working = all.chosen - all.idle;
         let tops = [
@@ -55,7 +55,7 @@ pub fn draw(axis: &Axis, lanes: &[Lane], sms: Option<f64>) -> Markup {
         }
         is_joined = is_known;
     }
-    let (most, unit) = match (lanes, sms) {
+    let (most, unit) = match (histories, sms) {
         ([_], Some(sms)) => (sms, "SMs"),
         ([_], None) => (100.0, "% of the time"),
         _ => (gpus, "GPUs"),

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use gputools_core::{Error, Result};
-use gputools_stats::fleet::{Bin, Lane};
+use gputools_stats::fleet::{Bin, GpuHistory};
 use maud::{Markup, html};
 
 use super::axis::{Axis, PLOT};
@@ -47,7 +47,7 @@ fn colour(bin: &Bin, millis: f32, is_stripe: bool) -> u8 {
 }
 
 /// Each column of a band stacks the colours of its GPUs.
-fn picture(axis: &Axis, bands: &[&[Lane]]) -> Result<Vec<u8>, png::EncodingError> {
+fn picture(axis: &Axis, bands: &[&[GpuHistory]]) -> Result<Vec<u8>, png::EncodingError> {
     let (bins, (start, end)) = (Vec::from_iter(axis.bins()), axis.span);
     let column = |x: usize| {
         let time = start + ((end - start) as f64 * (x as f64 + 0.5) / PIXELS as f64) as u64;
@@ -63,7 +63,7 @@ fn picture(axis: &Axis, bands: &[&[Lane]]) -> Result<Vec<u8>, png::EncodingError
     let mut pixels = Vec::new();
     for band in bands {
         let stack = |&(index, millis, is_stripe): &(usize, f32, bool)| {
-            let bins = band.iter().filter_map(|lane| lane.bins.get(index));
+            let bins = band.iter().filter_map(|history| history.bins.get(index));
             let mut colours: Vec<_> = bins.map(|bin| colour(bin, millis, is_stripe)).collect();
             colours.sort_unstable();
             colours
@@ -112,22 +112,29 @@ fn scales(sm_coverage: f64) -> Markup {
 }
 
 /// The time that some GPUs were held idle, and the time that they did no work for any reason.
-fn waste(band: &[Lane]) -> (f32, f32) {
+fn waste(band: &[GpuHistory]) -> (f32, f32) {
     let mut all = Bin::default();
-    for lane in band {
-        lane.bins
+    for history in band {
+        history
+            .bins
             .iter()
-            .for_each(|bin| all.add(bin, lane.share as f32));
+            .for_each(|bin| all.add(bin, history.share as f32));
     }
     (all.held_idle, all.idle)
 }
 
 /// `states` is the legend of all that is not work.
-pub fn section(axis: &Axis, lanes: &[Lane], sm_coverage: f64, states: Markup) -> Result<Markup> {
-    let is_large = lanes.len() > MOST_GPUS;
-    let is_by_host =
-        is_large && lanes.first().map(|lane| &lane.host) != lanes.last().map(|lane| &lane.host);
-    let bands = lanes.chunk_by(|a, b| is_by_host && a.host == b.host);
+pub fn section(
+    axis: &Axis,
+    histories: &[GpuHistory],
+    sm_coverage: f64,
+    states: Markup,
+) -> Result<Markup> {
+    let is_large = histories.len() > MOST_GPUS;
+    let is_by_host = is_large
+        && histories.first().map(|history| &history.host)
+            != histories.last().map(|history| &history.host);
+    let bands = histories.chunk_by(|a, b| is_by_host && a.host == b.host);
     let mut bands: Vec<_> = bands.map(|band| (waste(band), band)).collect();
     if is_large {
         bands.sort_by(|(a, _), (b, _)| b.0.total_cmp(&a.0).then(b.1.total_cmp(&a.1)));
@@ -151,9 +158,9 @@ pub fn section(axis: &Axis, lanes: &[Lane], sm_coverage: f64, states: Markup) ->
             href=(format!("data:image/png;base64,{}", BASE64_STANDARD.encode(picture))) {}
     };
     let labels = html! {
-        @for (index, lane) in bands.iter().filter_map(|band| band.first()).enumerate() {
+        @for (index, history) in bands.iter().filter_map(|band| band.first()).enumerate() {
             text.end.name x="-4" y=(index * band_height + band_height / 2 + 3) {
-                @if is_by_host { (name(&lane.host, 16)) } @else { (name(&lane.host, 12)) " " (name(&lane.gpu, 12)) }
+                @if is_by_host { (name(&history.host, 16)) } @else { (name(&history.host, 12)) " " (name(&history.gpu, 12)) }
             }
         }
     };

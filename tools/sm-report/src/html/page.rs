@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use gputools_core::Result;
 use gputools_core::text::printable;
 use gputools_core::units::local_time;
-use gputools_stats::fleet::{Account, Fleet, Row};
+use gputools_core::{Key, Result};
+use gputools_stats::GpuTime;
+use gputools_stats::fleet::{Fleet, Row};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use super::axis::Axis;
@@ -13,7 +14,7 @@ use super::tables::{self, Contenders, Waste};
 use super::words::{STATES, name, number};
 use super::{chart, map, tiles};
 use crate::columns::{Columns, decimals, sorted_rows};
-use crate::options::{Options, PAGE_GROUPINGS};
+use crate::options::{Options, PAGE_GROUPINGS, PAGE_RANKINGS};
 
 const MOST_ROWS: usize = 2000;
 /// Unless the user asks for rows, a longer table is left out.
@@ -23,19 +24,19 @@ const MOST_MODELS: usize = 6;
 const UNUSED: Waste = Waste {
     title: "Unused while held",
     class: "spare",
-    hours: Account::unused_hours,
-    cost: Account::unused_cost,
+    hours: GpuTime::unused_hours,
+    cost: GpuTime::unused_cost,
 };
 const HELD_IDLE: Waste = Waste {
     title: "Held idle the longest",
     class: "held",
-    hours: Account::held_idle_hours,
-    cost: Account::idle_cost,
+    hours: GpuTime::held_idle_hours,
+    cost: GpuTime::idle_cost,
 };
 const IDLE: Waste = Waste {
     title: "Idle the longest",
     class: "idle",
-    hours: Account::idle_hours,
+    hours: GpuTime::idle_hours,
     cost: |_| None,
 };
 
@@ -73,26 +74,19 @@ fn models(gpus: &[Row]) -> String {
 }
 
 /// Ranks the holders; or the GPUs, where the log names no holder or only one job.
-fn rankings(
-    total: &Account,
-    holders: &[Row],
-    gpus: &[Row],
-    is_of_jobs: bool,
-    decimals: u8,
-) -> Markup {
-    let by_gpu = [Contenders::new("GPU", gpus, &[0, 1])];
-    let by_holder = [
-        Contenders::new("User", holders, &[1]),
-        Contenders::new("Account", holders, &[2]),
-        Contenders::new("Job", holders, &[0, 1]),
-    ];
-    let is_one_job = is_of_jobs && holders.len() == 1;
-    let contenders: &[_] = match is_one_job || by_holder.iter().all(Contenders::is_empty) {
-        true if is_one_job && gpus.len() == 1 => &[],
-        true => &by_gpu,
-        false => &by_holder,
-    };
-    let section = |waste: &Waste, contenders: &[Contenders], remark: &str| {
+fn rankings(fleet: &Fleet<'_>, total: &GpuTime, is_of_jobs: bool, decimals: u8) -> Markup {
+    let mut indices = 0..;
+    let [users, accounts, jobs, gpus] = PAGE_RANKINGS
+        .map(|(title, _)| Contenders::new(title, fleet.ranking(indices.next().unwrap_or(0))));
+    let is_one_job = is_of_jobs && jobs.all.len() <= 1;
+    let (has_one_gpu, by_gpu, by_holder) = (gpus.all.len() <= 1, [gpus], [users, accounts, jobs]);
+    let contenders: &[_] =
+        match is_one_job || by_holder.iter().all(|holders| holders.all.is_empty()) {
+            true if is_one_job && has_one_gpu => &[],
+            true => &by_gpu,
+            false => &by_holder,
+        };
+    let section = |waste: &Waste, contenders: &[Contenders<'_>], remark: &str| {
         let tables = html! { @for contenders in contenders { (tables::ranking(contenders, waste, decimals)) } };
         html! {
             @if !tables.0.is_empty() {
@@ -112,14 +106,14 @@ fn rankings(
 
 /// `None` if no reading is chosen.
 pub fn page(fleet: &mut Fleet<'_>, options: &Options, notes: &[String]) -> Result<Option<String>> {
-    let (span, lanes) = (fleet.span(), fleet.lanes());
+    let (span, histories) = (fleet.span(), fleet.histories());
     let (mut own, mut count) = (Vec::new(), 0);
     sorted_rows(fleet, options, |row| {
         own.extend((count < MOST_ROWS).then_some(row));
         count += 1;
         Ok(())
     })?;
-    let [total, holders, gpus, hosts] = PAGE_GROUPINGS.map(|_| {
+    let [total, gpus, hosts] = PAGE_GROUPINGS.map(|_| {
         let mut rows = Vec::new();
         let result = fleet.rows(|row| {
             rows.push(row);
@@ -127,7 +121,7 @@ pub fn page(fleet: &mut Fleet<'_>, options: &Options, notes: &[String]) -> Resul
         });
         result.map(|()| rows)
     });
-    let (Some(total), holders, gpus, hosts) = (total?.pop(), holders?, gpus?, hosts?) else {
+    let (Some(total), gpus, hosts) = (total?.pop(), gpus?, hosts?) else {
         return Ok(None);
     };
     let (decimals, plan) = (decimals(span), &options.plan);
@@ -138,16 +132,16 @@ pub fn page(fleet: &mut Fleet<'_>, options: &Options, notes: &[String]) -> Resul
     let moment = |millis| local_time(millis, format).map(|(text, _)| text);
     let period = span
         .and_then(|(start, end)| Some(format!(", from {} to {}", moment(start)?, moment(end)?)));
-    let lanes = span
-        .zip(lanes)
-        .filter(|((start, end), (_, lanes))| start < end && !lanes.is_empty());
-    let lanes = lanes.map(|(span, (width, lanes))| (Axis { span, width }, lanes));
-    let has_holders = total.account.held_idle_hours().is_some();
+    let histories = span
+        .zip(histories)
+        .filter(|((start, end), (_, histories))| start < end && !histories.is_empty());
+    let histories = histories.map(|(span, (width, histories))| (Axis { span, width }, histories));
+    let has_holders = total.account.time.held_idle_hours().is_some();
     let sm_coverage = total.account.sm_coverage().unwrap_or(1.0);
     let is_shown = |class: &str| match class {
         "work" | "spare" => sm_coverage > 0.0,
         "busy" => sm_coverage < 1.0,
-        "utilization" => total.account.busy().mean().is_some(),
+        "utilization" => total.account.of(Key::Busy).mean().is_some(),
         "held" => has_holders,
         "other" => !plan.conditions.is_empty(),
         _ => true,
@@ -177,10 +171,10 @@ pub fn page(fleet: &mut Fleet<'_>, options: &Options, notes: &[String]) -> Resul
                 }
                 (tiles::draw(&total, decimals))
                 @for note in notes { p.note { "Note: " (printable(note)) "." } }
-                (rankings(&total.account, &holders, &gpus, plan.is_of_jobs(), decimals))
-                @if let Some((axis, lanes)) = &lanes {
-                    section { h2 { "Over time" } (legend(is_shown)) (chart::draw(axis, lanes, total.account.sms())) }
-                    @if lanes.len() > 1 { (map::section(axis, lanes, sm_coverage, legend(is_on_map))?) }
+                (rankings(fleet, &total.account.time, plan.is_of_jobs(), decimals))
+                @if let Some((axis, histories)) = &histories {
+                    section { h2 { "Over time" } (legend(is_shown)) (chart::draw(axis, histories, total.account.sms())) }
+                    @if histories.len() > 1 { (map::section(axis, histories, sm_coverage, legend(is_on_map))?) }
                 }
                 (tables::outages(&hosts, decimals))
                 h2 { "The figures" }

@@ -1,9 +1,8 @@
 //! The page's tables: who wasted the most, which hosts had outages, and the report's own rows.
 
-use std::collections::BTreeMap;
-
 use gputools_core::record::Pair;
-use gputools_stats::fleet::{Account, Row};
+use gputools_stats::fleet::Row;
+use gputools_stats::{GpuTime, Names};
 use maud::{Markup, html};
 
 use super::words::{name, number, percent};
@@ -17,30 +16,28 @@ const LEAST_OUTAGE_HOURS: f64 = 2.0 / 60.0;
 /// In a short report, the lack of this share of the readings is an outage all the same.
 const LEAST_OUTAGE_SHARE: f64 = 0.1;
 
-/// The users, the accounts, the jobs or the GPUs, each with its sums.
-pub struct Contenders {
+/// The users, the accounts, the jobs or the GPUs, each with its time.
+pub struct Contenders<'a> {
     title: &'static str,
-    accounts: BTreeMap<String, Account>,
+    pub all: Vec<(&'a Names, &'a GpuTime)>,
 }
 
-impl Contenders {
-    /// Merges the rows that agree in the keys at `positions`. Those that lack the first of them are nobody's.
-    pub fn new(title: &'static str, rows: &[Row], positions: &[usize]) -> Self {
-        let mut accounts = BTreeMap::<_, Account>::new();
-        for row in rows {
-            let names = positions.iter().map(|&position| row.key.name(position));
-            let is_name = |name: &&str| !matches!(*name, "" | "NA");
-            if title == "GPU" || names.clone().next().is_some_and(|first| is_name(&first)) {
-                let label = names.filter(is_name).collect::<Vec<_>>().join(" \u{b7} ");
-                accounts.entry(label).or_default().merge(&row.account);
-            }
-        }
-        accounts.remove("");
-        Self { title, accounts }
-    }
+fn is_name(name: &&str) -> bool {
+    !matches!(*name, "" | "NA")
+}
 
-    pub fn is_empty(&self) -> bool {
-        self.accounts.is_empty()
+impl<'a> Contenders<'a> {
+    /// A holder's group that lacks its first name is nobody's.
+    pub fn new(
+        title: &'static str,
+        groups: impl Iterator<Item = (&'a Names, &'a GpuTime)>,
+    ) -> Self {
+        let count = if title == "GPU" { usize::MAX } else { 1 };
+        let all = groups.filter(|(names, _)| names.names().take(count).any(|name| is_name(&name)));
+        Self {
+            all: all.collect(),
+            title,
+        }
     }
 }
 
@@ -48,26 +45,26 @@ impl Contenders {
 pub struct Waste {
     pub title: &'static str,
     pub class: &'static str,
-    pub hours: fn(&Account) -> Option<f64>,
-    pub cost: fn(&Account) -> Option<f64>,
+    pub hours: fn(&GpuTime) -> Option<f64>,
+    pub cost: fn(&GpuTime) -> Option<f64>,
 }
 
 /// A table of the contenders with the most of `waste`.
-pub fn ranking(contenders: &Contenders, waste: &Waste, decimals: u8) -> Markup {
-    let wasted = contenders.accounts.iter().filter_map(|(label, account)| {
-        let hours = (waste.hours)(account).filter(|&hours| hours > 0.0)?;
-        Some((label, account, hours))
+pub fn ranking(contenders: &Contenders<'_>, waste: &Waste, decimals: u8) -> Markup {
+    let wasted = contenders.all.iter().filter_map(|&(names, time)| {
+        Some((
+            names,
+            time,
+            (waste.hours)(time).filter(|&hours| hours > 0.0)?,
+        ))
     });
     let mut wasted: Vec<_> = wasted.collect();
-    wasted.sort_by(|a, b| b.2.total_cmp(&a.2));
+    wasted.sort_unstable_by(|a, b| b.2.total_cmp(&a.2).then_with(|| a.0.cmp(b.0)));
     wasted.truncate(MOST_RANKED);
-    let costs = wasted
-        .iter()
-        .filter_map(|(_, account, _)| (waste.cost)(account));
+    let costs = wasted.iter().filter_map(|(_, time, _)| (waste.cost)(time));
     let greatest_cost = costs.reduce(f64::max);
     let cost_decimals = if greatest_cost >= Some(100.0) { 0 } else { 2 };
-    let cost =
-        |account| (waste.cost)(account).map_or("NA".into(), |cost| number(cost, cost_decimals));
+    let cost = |time| (waste.cost)(time).map_or("NA".into(), |cost| number(cost, cost_decimals));
     html! {
         @if let Some(&(.., most)) = wasted.first() {
             table class=(format!("ranking {}", waste.class)) {
@@ -75,12 +72,12 @@ pub fn ranking(contenders: &Contenders, waste: &Waste, decimals: u8) -> Markup {
                     th { (contenders.title) } th.figure { "GPU-hours" } th.figure { "of its time" }
                     @if greatest_cost.is_some() { th.figure { "cost" } }
                 }
-                @for (label, account, hours) in wasted {
+                @for (names, time, hours) in wasted {
                     tr {
-                        td { (name(label, 40)) i style=(format!("width:{:.0}%", 100.0 * hours / most)) {} }
+                        td { (name(&Vec::from_iter(names.names().filter(is_name)).join(" \u{b7} "), 40)) i style=(format!("width:{:.0}%", 100.0 * hours / most)) {} }
                         td.figure { (number(hours, decimals)) }
-                        td.figure { (percent(account.gpu_hours().map(|all| hours / all))) }
-                        @if greatest_cost.is_some() { td.figure { (cost(account)) } }
+                        td.figure { (percent(time.gpu_hours().map(|all| hours / all))) }
+                        @if greatest_cost.is_some() { td.figure { (cost(time)) } }
                     }
                 }
             }

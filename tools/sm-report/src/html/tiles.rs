@@ -1,5 +1,6 @@
 //! The totals at the top of the page.
 
+use gputools_core::Key;
 use gputools_stats::fleet::Row;
 use maud::{Markup, html};
 
@@ -15,7 +16,9 @@ pub fn draw(total: &Row, decimals: u8) -> Markup {
     let account = &total.account;
     let hours = |hours| amount(hours, decimals);
     let detail = |part: Option<f64>, cost: Option<f64>| {
-        let share = part.zip(account.gpu_hours()).map(|(part, all)| part / all);
+        let share = part
+            .zip(account.time.gpu_hours())
+            .map(|(part, all)| part / all);
         let cost = cost.map(|cost| format!(", at a cost of {}", amount(Some(cost), 2)));
         match share.filter(|share| share.is_finite()) {
             None => "the log does not tell".into(),
@@ -38,24 +41,28 @@ pub fn draw(total: &Row, decimals: u8) -> Markup {
         true => "as nvidia-smi tells it",
         false => "SM use is unknown, and may be far less",
     };
-    let (held_idle, idle) = (account.held_idle_hours(), account.idle_hours());
-    let kwh = account.joules().map(|joules| joules / JOULES_PER_KWH);
+    let (held_idle, idle) = (account.time.held_idle_hours(), account.time.idle_hours());
+    let kwh = total.joules.map(|joules| joules / JOULES_PER_KWH);
+    let watts = total
+        .joules
+        .zip(account.time.gpu_hours())
+        .map(|(joules, hours)| joules / hours / 3600.0);
     html! {
         div.tiles {
             @if has_sms { (tile("work", &percent(account.active()), "of the SM time was used", &of_sms)) }
-            @if let busy @ Some(_) = account.busy().mean() { (tile("busy", &percent(busy), "utilization", of_utilization)) }
-            @if let unused @ Some(_) = account.unused_hours() {
-                (tile("spare", &hours(unused), "GPU-hours unused while held", &detail(unused, account.unused_cost())))
+            @if let busy @ Some(_) = account.of(Key::Busy).mean() { (tile("busy", &percent(busy), "utilization", of_utilization)) }
+            @if let unused @ Some(_) = account.time.unused_hours() {
+                (tile("spare", &hours(unused), "GPU-hours unused while held", &detail(unused, account.time.unused_cost())))
             }
-            (tile("held", &hours(held_idle), "GPU-hours held idle", &detail(held_idle, account.idle_cost())))
-            @if let unopened @ Some(_) = account.unopened_hours() {
+            (tile("held", &hours(held_idle), "GPU-hours held idle", &detail(held_idle, account.time.idle_cost())))
+            @if let unopened @ Some(_) = account.time.unopened_hours() {
                 (tile("held", &hours(unopened), "GPU-hours allocated, not opened", &detail(unopened, None)))
             }
             (tile("idle", &hours(idle), "GPU-hours idle in all", &detail(idle, None)))
             @if kwh.is_some() {
-                (tile("idle", &amount(kwh, decimals), "kWh", &format!("a mean of {} W for a GPU", amount(account.power().mean(), 0))))
+                (tile("idle", &amount(kwh, decimals), "kWh", &format!("a mean of {} W for a GPU", amount(watts, 0))))
             }
-            (tile("outage", &percent(total.coverage), "of the time has readings", &format!("{} GPU-hours", hours(account.gpu_hours()))))
+            (tile("outage", &percent(total.coverage), "of the time has readings", &format!("{} GPU-hours", hours(account.time.gpu_hours()))))
         }
     }
 }

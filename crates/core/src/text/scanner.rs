@@ -1,20 +1,14 @@
-//! The one tokenizer: words, cells and quoted strings. It copies only what has escapes.
+//! Takes a line apart into words, cells and quoted strings. It copies only what has escapes.
 
 use std::borrow::Cow;
 
-use csv_core::{ReadFieldResult, ReaderBuilder, Terminator};
-use gputools_core::text::is_literal;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-pub(crate) struct Scanner<'a> {
-    rest: &'a str,
-}
+use super::is_literal;
 
-/// Why a quoted cell is none.
-pub(crate) enum Misquote {
-    Unclosed,
-    TextAfter,
+pub struct Scanner<'a> {
+    rest: &'a str,
 }
 
 impl<'a> Scanner<'a> {
@@ -34,7 +28,7 @@ impl<'a> Scanner<'a> {
     }
 
     #[inline(always)]
-    fn take(&mut self, length: usize) -> &'a str {
+    pub fn take(&mut self, length: usize) -> &'a str {
         let taken;
         (taken, self.rest) = self
             .rest
@@ -137,25 +131,6 @@ impl<'a> Scanner<'a> {
         (value, self.rest) = rarely(start, json_value)?;
         Some(value.get())
     }
-
-    /// A quoted cell of CSV, up to the separator.
-    pub fn cell<'b>(&mut self, csv: &'b mut Csv) -> Result<&'b str, Misquote> {
-        csv.reader.reset();
-        csv.cell.resize(csv.cell.len().max(self.rest.len()), 0);
-        let (result, read, written) = csv.reader.read_field(self.rest.as_bytes(), &mut csv.cell);
-        let spelt = self.take(read - usize::from(matches!(result, ReadFieldResult::Field { .. })));
-        // csv-core forgives what would hide a line that is cut short.
-        let padding = spelt.len() - spelt.trim_end().len();
-        match spelt.bytes().filter(|&byte| byte == b'"').count() % 2 {
-            1 if self.rest.is_empty() => Err(Misquote::Unclosed),
-            0 if spelt.trim_end().ends_with('"') => {
-                let text = csv.cell.get(..written.saturating_sub(padding));
-                text.and_then(|text| str::from_utf8(text).ok())
-                    .ok_or(Misquote::TextAfter)
-            }
-            _ => Err(Misquote::TextAfter),
-        }
-    }
 }
 
 /// The words between spaces. A control character is a word of its own.
@@ -172,84 +147,9 @@ impl<'a> Iterator for Scanner<'a> {
     }
 }
 
-/// A key of logfmt that needs no quotes, with its equals sign.
-pub(crate) struct Label {
-    text: Box<[u8]>,
-    /// Its first eight bytes, and a mask of those that it has.
-    start: (u64, u64),
-}
-
-impl Label {
-    pub fn of(key: &str) -> Option<Self> {
-        let is_word = !key.is_empty()
-            && key
-                .bytes()
-                .all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
-        let text: Box<[u8]> = is_word.then(|| key.bytes().chain([b'=']).collect())?;
-        let start = text.iter().take(8).rfold((0, 0), |(bits, mask), &byte| {
-            (bits << 8 | u64::from(byte), mask << 8 | 0xff)
-        });
-        Some(Self { text, start })
-    }
-
-    /// What follows, if `text` begins with it.
-    #[inline(always)]
-    pub fn strip<'a>(&self, text: &'a [u8]) -> Option<&'a [u8]> {
-        let ((own, rest), (bits, mask)) = (text.split_at_checked(self.text.len())?, self.start);
-        match text.first_chunk() {
-            Some(&eight) if own.len() <= 8 => u64::from_le_bytes(eight) & mask == bits,
-            _ => *own == *self.text,
-        }
-        .then_some(rest)
-    }
-}
-
-/// A value of logfmt in ASCII that has quotes just if it has a space, and that a space or the end
-/// follows: its length, whether it is quoted, and the rest.
-#[inline(always)]
-pub(crate) fn usual_value(text: &[u8]) -> Option<(usize, bool, &[u8])> {
-    let found = match text {
-        [b'"', inner @ ..] => {
-            let (value, rest) =
-                inner.split_at_checked(first_unusual(inner, b' ', [b'"', b'\\']))?;
-            let has_space = first_unusual(inner, b'!', []) < value.len();
-            (
-                value.len(),
-                true,
-                rest.strip_prefix(b"\"").filter(|_| has_space)?,
-            )
-        }
-        _ => {
-            let length = first_unusual(text, b'!', [b'"', b'=']);
-            (length, false, text.get(length..)?)
-        }
-    };
-    matches!(found, (1.., _, [] | [b' ', ..])).then_some(found)
-}
-
-/// What unquotes the cells between one kind of separator.
-pub(crate) struct Csv {
-    reader: csv_core::Reader,
-    cell: Vec<u8>,
-}
-
-impl Csv {
-    pub fn new(separator: u8) -> Self {
-        // Lines have been cut already, and no text holds this byte.
-        let reader = ReaderBuilder::new()
-            .delimiter(separator)
-            .terminator(Terminator::Any(0xff))
-            .build();
-        Self {
-            reader,
-            cell: Vec::new(),
-        }
-    }
-}
-
 /// As `str::trim`, which takes longer to find that there is nothing to do.
 #[inline(always)]
-pub(crate) fn trim(text: &str) -> &str {
+pub fn trim(text: &str) -> &str {
     match text.as_bytes() {
         [b'!'..=b'~'] | [b'!'..=b'~', .., b'!'..=b'~'] => text,
         _ => rarely(text, str::trim),
@@ -259,7 +159,7 @@ pub(crate) fn trim(text: &str) -> &str {
 /// Keeps a rare case out of line, and so the scanner in registers.
 #[cold]
 #[inline(never)]
-fn rarely<T, R>(input: T, work: impl FnOnce(T) -> R) -> R {
+pub(super) fn rarely<T, R>(input: T, work: impl FnOnce(T) -> R) -> R {
     work(input)
 }
 
@@ -271,7 +171,7 @@ fn json_value<'a, T: Deserialize<'a>>(text: &'a str) -> Option<(T, &'a str)> {
 
 /// Where the first byte is that is a stop, or not from `least` to `~`. It looks at eight at a time.
 #[inline(always)]
-fn first_unusual<const N: usize>(bytes: &[u8], least: u8, stops: [u8; N]) -> usize {
+pub(super) fn first_unusual<const N: usize>(bytes: &[u8], least: u8, stops: [u8; N]) -> usize {
     let each = |byte: u8| u64::MAX / 255 * u64::from(byte);
     let unusual = |word: u64| {
         // Each term sets the top bit of a byte that it looks for, and of none before the first.

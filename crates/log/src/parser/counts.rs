@@ -2,14 +2,16 @@
 
 use std::collections::HashMap;
 use std::ffi::OsStr;
+use std::sync::Arc;
 
 use gputools_core::card::{Device, GpuList};
-use gputools_core::{Error, Result, Status};
+use gputools_core::{Error, Key, Result, Status};
 
-use super::reader::Reader;
+use super::state::Parser;
 use crate::input::Input;
-use crate::reading::{Problem, Reading, Rejection, Sink};
-use crate::record::{Names, Role};
+use crate::problems::{Problem, Problems};
+use crate::record::Record;
+use crate::sink::{Rejection, Sink};
 
 const MOST_ROWS: usize = 100_000;
 
@@ -33,28 +35,27 @@ fn agreed(mut counts: impl Iterator<Item = Option<u32>>) -> Option<u32> {
     first.filter(|_| counts.all(|count| count == first))
 }
 
-struct Loader<F> {
-    counts: Counts,
-    failed: bool,
-    report: F,
-}
-
 impl Counts {
-    /// Any fault in the file is an error, once `report` has had it: a wrong count would spoil every figure.
-    pub fn read(path: &OsStr, report: impl FnMut(Problem)) -> Result<Self> {
-        let input = Input::open(path)?;
-        let mut loader = Loader {
-            counts: Self::default(),
-            failed: false,
-            report,
-        };
-        Reader::wanting(Role::Sms, Names::default()).read(&input, &mut loader)?;
-        match loader.counts.rows {
-            _ if loader.failed => Err(Error::quiet(Status::Failed)),
+    /// Any fault in the file is an error, as a wrong count would spoil every figure.
+    pub fn read(path: &OsStr) -> Result<Self> {
+        let (input, mut counts) = (Input::open(path)?, Self::default());
+        let mut parser = Parser::new(Key::Sms, Arc::default(), None);
+        parser.found.problems = Problems::keeping();
+        parser.read(&input, &mut counts, |_, _, _| Ok(()))?;
+        let (mut faults, mut problems) = (
+            parser.found.problems.kept.unwrap_or_default(),
+            Problems::default(),
+        );
+        faults.retain(|problem| !matches!(problem, Problem::Warning(_)));
+        match counts.rows {
+            _ if !faults.is_empty() => {
+                faults.into_iter().for_each(|fault| problems.add(fault));
+                Err(Error::quiet(Status::Failed))
+            }
             0 => Err(
                 Error::failed("no SM count in it; save sm-count -o +host,uuid").about(input.name()),
             ),
-            _ => Ok(loader.counts),
+            _ => Ok(counts),
         }
     }
 
@@ -97,23 +98,16 @@ impl Counts {
     }
 }
 
-impl<F: FnMut(Problem)> Sink for Loader<F> {
-    fn reading(&mut self, reading: &mut Reading<'_>) -> Result<(), Rejection> {
-        reading
-            .sms
-            .map_or(Ok(()), |sms| self.counts.add(&reading.device, sms))
-    }
-
-    fn problem(&mut self, problem: Problem) {
-        if matches!(problem, Problem::BadLine { .. } | Problem::Refused(_)) {
-            self.failed = true;
-            (self.report)(problem);
-        }
-    }
-}
-
-impl Counts {
-    fn add(&mut self, device: &Device<'_>, sms: u32) -> Result<(), Rejection> {
+impl Sink for Counts {
+    fn put(
+        &mut self,
+        Record {
+            device, reading, ..
+        }: &Record<'_>,
+    ) -> Result<(), Rejection> {
+        let Some(sms) = reading.sms else {
+            return Ok(());
+        };
         device.check_length().map_err(Rejection::Line)?;
         let uuid = device.own_uuid().map(str::to_ascii_lowercase);
         let hosts = self.by_number.entry(device.gpu.into()).or_default();

@@ -1,16 +1,17 @@
 //! A line taken apart into named cells, whatever layout it had.
 
 use std::collections::HashSet;
+use std::hash::BuildHasher;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 
+use foldhash::fast::FixedState;
 use gputools_core::record::Value;
-use gputools_core::text::{is_literal, is_same};
+use gputools_core::text::{KeyPattern, is_literal, is_same};
+use gputools_core::{Key, Keys, Role};
 
-use super::names::{Meaning, Names, ROLES, Role};
+use super::names::{Meaning, Names, rewritten_key};
 use crate::text::excerpt;
 use crate::text::number::untypeset;
-use crate::text::scanner::{self, Label};
 
 /// How a value was written.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -32,24 +33,24 @@ struct Cell {
 
 pub(crate) struct Column {
     pub name: String,
-    label: Option<Label>,
+    pattern: Option<KeyPattern>,
     /// False for a column that the layout reads, but does not pass on.
     shown: bool,
-    /// The key of ours that has this column's name, if one does.
-    pub key: Option<Role>,
+    /// The key with this column's name that a filter writes anew, if there is one.
+    pub rewritten: Option<Key>,
     pub meaning: Option<Meaning>,
 }
 
 impl Column {
-    /// The role that it is read in, unless a better column has that role.
-    pub fn role(&self) -> Option<Role> {
-        self.meaning.map(|meaning| meaning.role)
+    /// The key that it is read in, unless a better column has that key.
+    pub fn key(&self) -> Option<Key> {
+        self.meaning.map(|meaning| meaning.key)
     }
 }
 
-/// One record is filled again for every line. Most lines have the columns of the one
+/// The cells are filled again for every line. Most lines have the columns of the one
 /// before, so what their names mean is worked out only when they change.
-pub struct Record {
+pub(crate) struct Cells {
     pub(crate) names: Arc<Names>,
     /// The line, and behind it what had to be decoded.
     text: String,
@@ -61,16 +62,18 @@ pub struct Record {
     columns: Vec<Column>,
     changed: bool,
     version: u64,
-    /// For each role, its column.
-    places: [Option<(usize, Meaning)>; ROLES],
-    /// Whether any column has a metric other than SM activity.
-    pub(crate) has_lesser: bool,
+    /// For each key, its column.
+    places: [Option<(usize, Meaning)>; Key::ALL.len()],
+    /// The figures beside `active` that the tool reads and the columns have.
+    pub(crate) figures: Keys,
+    /// The keys of [`Role::Holder`] that the columns have, if the tool reads the holders.
+    pub(crate) holders: Keys,
     fault: Option<String>,
     /// Whether it is a series of metrics, which has no label where the value is empty.
     pub(crate) is_exported: bool,
 }
 
-impl Record {
+impl Cells {
     const MOST_KEYS: usize = 1000;
 
     pub(crate) fn new(names: Arc<Names>) -> Self {
@@ -83,8 +86,9 @@ impl Record {
             columns: Vec::new(),
             changed: true,
             version: 0,
-            places: [None; ROLES],
-            has_lesser: false,
+            places: [None; Key::ALL.len()],
+            figures: Keys::default(),
+            holders: Keys::default(),
             fault: None,
             is_exported: false,
         }
@@ -106,42 +110,24 @@ impl Record {
         (self.logfmt, self.is_exported) = (None, false);
     }
 
-    /// Takes the pairs that begin `text`, the rest of the line, for as long as they have the keys of the line
-    /// before and are spelt as we would. Gives what is left.
-    #[inline(always)]
-    pub(crate) fn usual_pairs<'a>(&mut self, text: &'a str) -> &'a str {
-        let (mut rest, length) = (text.as_bytes(), self.line.1);
-        for label in self
-            .columns
-            .iter()
-            .map_while(|column| column.label.as_ref())
-        {
-            let Some((value, is_quoted, after)) = label.strip(rest).and_then(scanner::usual_value)
-            else {
-                break;
-            };
-            let end = length - after.len() - usize::from(is_quoted);
-            let form = if is_quoted { Form::Quoted } else { Form::Plain };
-            self.cells.push(Cell {
-                start: end - value,
-                end,
-                form,
-            });
-            match after {
-                [_space, after @ ..] => rest = after,
-                [] => {
-                    self.logfmt = Some(length - text.len());
-                    return "";
-                }
-            }
-        }
-        text.get(text.len() - rest.len()..).unwrap_or_default()
+    /// The key that the next cell had in the line before.
+    #[inline]
+    pub(crate) fn expected_key(&self) -> Option<&KeyPattern> {
+        self.columns.get(self.cells.len())?.pattern.as_ref()
     }
 
-    /// The pairs, if [`usual_pairs`](Self::usual_pairs) took them all.
+    /// Notes that `text`, the rest of the line, is logfmt that is spelt as the tools would write it.
     #[inline]
-    pub(crate) fn logfmt(&self) -> Option<&str> {
-        self.text.get(self.logfmt?..self.line.1)
+    pub(crate) fn mark_canonical(&mut self, text: &str) {
+        self.logfmt = Some(self.line.1 - text.len());
+    }
+
+    /// The text that has been [marked](Self::mark_canonical).
+    #[inline]
+    pub(crate) fn canonical(&self) -> Option<&str> {
+        self.text
+            .get(self.logfmt?..self.line.1)
+            .filter(|text| !text.ends_with(' '))
     }
 
     #[inline(always)]
@@ -151,8 +137,8 @@ impl Record {
 
     /// Adds a value that a layout has worked out.
     #[inline]
-    pub(crate) fn set(&mut self, role: Role, value: &str) {
-        self.add(role.name(), value, Form::Quoted, true);
+    pub(crate) fn set(&mut self, key: Key, value: &str) {
+        self.add(key.name(), value, Form::Quoted, true);
     }
 
     #[inline(always)]
@@ -163,15 +149,22 @@ impl Record {
         {
             return;
         }
+        self.push_expected(value, form, false);
+    }
+
+    /// Adds a cell under the name that it had in the line before. `is_ascii` says that the value is known to be that.
+    #[inline(always)]
+    pub(crate) fn push_expected(&mut self, value: &str, form: Form, is_ascii: bool) {
         let start = value.as_ptr().addr().wrapping_sub(self.line.0);
-        let cell = match start < self.line.1 && (form != Form::Plain || value.is_ascii()) {
-            true => Cell {
-                start,
-                end: start + value.len(),
-                form,
-            },
-            false => self.copy(value, form),
-        };
+        let cell =
+            match start < self.line.1 && (is_ascii || form != Form::Plain || value.is_ascii()) {
+                true => Cell {
+                    start,
+                    end: start + value.len(),
+                    form,
+                },
+                false => self.copy(value, form),
+            };
         self.cells.push(cell);
     }
 
@@ -196,19 +189,19 @@ impl Record {
             return false;
         }
         self.columns.truncate(self.cells.len());
-        let (key, meaning) = (Role::of_key(name), self.names.meaning(name));
+        let (rewritten, meaning) = (rewritten_key(name), self.names.meaning(name));
         self.columns.push(Column {
             name: name.into(),
-            label: Label::of(name).filter(|_| shown),
+            pattern: KeyPattern::of(name).filter(|_| shown),
             shown,
-            key,
+            rewritten,
             meaning,
         });
         self.changed = true;
         true
     }
 
-    /// Ends the record. Only then do its roles have values.
+    /// Ends the record. Only then do its keys have values.
     #[inline]
     pub(crate) fn finish(&mut self) {
         if self.changed || self.columns.len() != self.cells.len() {
@@ -218,28 +211,41 @@ impl Record {
 
     #[cold]
     fn resolve(&mut self) {
-        static VERSIONS: AtomicU64 = AtomicU64::new(1);
         self.columns.truncate(self.cells.len());
-        (self.changed, self.version) = (false, VERSIONS.fetch_add(1, Ordering::Relaxed));
-        self.places = [None; ROLES];
+        let columns = Vec::from_iter(
+            self.columns
+                .iter()
+                .map(|column| (&column.name, column.shown)),
+        );
+        (self.changed, self.version) = (false, FixedState::default().hash_one(columns));
+        self.places = [None; Key::ALL.len()];
         for (index, column) in self.columns.iter().enumerate() {
             // In front, that is how pandas numbers its rows.
             let is_row_number = index == 0 && column.name == "index";
             if let Some(meaning) = column
                 .meaning
                 .filter(|meaning| meaning.is_certain() || !is_row_number)
-                && let Some(place) = self.places.get_mut(meaning.role as usize)
+                && let Some(place) = self.places.get_mut(meaning.key as usize)
                 && place.is_none_or(|(_, other)| meaning.rank < other.rank)
             {
                 *place = Some((index, meaning));
             }
         }
-        let mut meanings = self.places.iter().flatten();
-        self.has_lesser = meanings.any(|(_, meaning)| meaning.role.is_lesser());
+        let keys: Keys = self
+            .places
+            .iter()
+            .flatten()
+            .map(|(_, meaning)| meaning.key)
+            .collect();
+        self.figures = keys & self.names.figures;
+        self.holders = match self.names.figures.has(Key::Processes) {
+            true => keys & Keys::in_roles(&[Role::Holder]),
+            false => Keys::default(),
+        };
         let mut seen = HashSet::new();
         let names = self.columns.iter().filter(|column| column.shown);
         let twice = names
-            .map(|column| column.key.map_or(&*column.name, |key| key.name()))
+            .map(|column| column.rewritten.map_or(&*column.name, |key| key.name()))
             .find(|&name| !seen.insert(name));
         self.fault = match twice {
             Some(name) => Some(format!(
@@ -251,12 +257,12 @@ impl Record {
         };
     }
 
-    /// Gives a role a value that has been worked out from its own and others'.
-    pub(crate) fn replace(&mut self, role: Role, value: &str) {
+    /// Gives a key a value that has been worked out from its own and others'.
+    pub(crate) fn replace(&mut self, key: Key, value: &str) {
         let new = self.copy(value, Form::Quoted);
         self.logfmt = None;
         if let Some(cell) = self
-            .place(role)
+            .place(key)
             .and_then(|(index, _)| self.cells.get_mut(index))
         {
             *cell = new;
@@ -270,19 +276,19 @@ impl Record {
     }
 
     #[inline]
-    pub(crate) fn place(&self, role: Role) -> Option<(usize, Meaning)> {
-        *self.places.get(role as usize)?
+    pub(crate) fn place(&self, key: Key) -> Option<(usize, Meaning)> {
+        *self.places.get(key as usize)?
     }
 
     #[inline]
-    pub(crate) fn has(&self, role: Role) -> bool {
-        self.place(role).is_some()
+    pub(crate) fn has(&self, key: Key) -> bool {
+        self.place(key).is_some()
     }
 
-    /// Whether it has the role that a reading needs, or utilization where that will do.
+    /// Whether it has the key that a reading needs, or utilization where that will do.
     #[inline]
-    pub(crate) fn has_wanted(&self, wanted: Role) -> bool {
-        self.has(wanted) || self.has(Role::Busy) && self.names.takes_busy(self.names())
+    pub(crate) fn has_wanted(&self, wanted: Key) -> bool {
+        self.has(wanted) || self.has(Key::Busy) && self.names.takes_busy(self.names())
     }
 
     /// A cell's text, unless it is `NA`.
@@ -295,37 +301,31 @@ impl Record {
     }
 
     #[inline(always)]
-    pub(crate) fn given(&self, role: Role) -> Option<&str> {
-        self.text(self.place(role)?.0)
+    pub(crate) fn given(&self, key: Key) -> Option<&str> {
+        self.text(self.place(key)?.0)
     }
 
-    /// What comes before `text`, which is part of the line.
-    pub(crate) fn before(&self, text: &str) -> &str {
-        let start = text.as_ptr().addr().wrapping_sub(self.line.0);
-        self.text.get(..start).unwrap_or_default()
-    }
-
-    /// The bytes of a role's cell, also if it is `NA`. This is quicker than [`given`](Self::given).
+    /// The bytes of a key's cell, also if it is `NA`. This is quicker than [`given`](Self::given).
     #[inline(always)]
-    pub(crate) fn bytes(&self, role: Role) -> Option<&[u8]> {
-        let cell = self.cells.get(self.place(role)?.0)?;
+    pub(crate) fn bytes(&self, key: Key) -> Option<&[u8]> {
+        let cell = self.cells.get(self.place(key)?.0)?;
         self.text.as_bytes().get(cell.start..cell.end)
     }
 
     /// Whether it has a time and a host of its own, so that a prefix can add nothing.
     pub(crate) fn is_placed(&self) -> bool {
         let is_dated = |time: &str| time.starts_with(|c: char| c.is_ascii_digit());
-        let is_certain = |role| {
-            self.place(role)
+        let is_certain = |key| {
+            self.place(key)
                 .is_some_and(|(_, meaning)| meaning.is_certain())
         };
-        is_certain(Role::Time)
-            && is_certain(Role::Host)
-            && self.given(Role::Time).is_some_and(is_dated)
-            && self.given(Role::Host).is_some()
+        is_certain(Key::Time)
+            && is_certain(Key::Host)
+            && self.given(Key::Time).is_some_and(is_dated)
+            && self.given(Key::Host).is_some()
     }
 
-    /// Two records of one version have the same columns.
+    /// A hash of the columns.
     #[inline]
     pub(crate) fn version(&self) -> u64 {
         self.version
@@ -344,9 +344,9 @@ impl Record {
         self.columns().map(|(_, column)| &*column.name)
     }
 
-    /// The number of the column that has this role.
-    pub(crate) fn column_of(&self, role: Role) -> Option<usize> {
-        self.place(role).map(|(index, _)| index)
+    /// The number of the column that has this key.
+    pub(crate) fn column_of(&self, key: Key) -> Option<usize> {
+        self.place(key).map(|(index, _)| index)
     }
 
     /// A cell as it came.

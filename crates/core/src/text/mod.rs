@@ -1,0 +1,9 @@
+//! Text as records have it: how it is escaped when written, and taken apart when read.
+
+mod escape;
+mod logfmt;
+mod scanner;
+
+pub use escape::*;
+pub use logfmt::{KeyPattern, Pairs};
+pub use scanner::{Scanner, trim};

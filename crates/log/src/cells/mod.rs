@@ -1,0 +1,8 @@
+//! What a layout makes of a line: named cells, and what their names mean.
+
+mod line;
+mod names;
+
+pub(crate) use line::{Cells, Column, Form};
+pub use names::rewritten_key;
+pub(crate) use names::{Meaning, Names, is_lesser, marks_readings};

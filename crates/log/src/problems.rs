@@ -1,0 +1,75 @@
+//! Messages about the input. Junk must not flood standard error.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use gputools_core::{Error, os};
+
+const MOST_MESSAGES: u64 = 10;
+/// A thread that meets more problems than this gives up its piece of the input.
+const MOST_KEPT: usize = 1000;
+
+/// Something that a user should be told about the input.
+pub(crate) enum Problem {
+    /// This line of this input is left out.
+    BadLine(Arc<str>, u64, String),
+    /// Part of the input is left out. The same one may come many times.
+    Refused(Error),
+    /// The readings are kept, but may not be what they seem. It does not change the exit status.
+    Warning(String),
+}
+
+#[derive(Default)]
+pub(crate) struct Problems {
+    /// If this is set, problems are kept here and not reported.
+    pub kept: Option<Vec<Problem>>,
+    lines: u64,
+    said: HashSet<String>,
+}
+
+impl Problems {
+    pub fn keeping() -> Self {
+        Self {
+            kept: Some(Vec::new()),
+            ..Self::default()
+        }
+    }
+
+    pub fn has_dropped_some(&self) -> bool {
+        self.kept
+            .as_ref()
+            .is_some_and(|kept| kept.len() >= MOST_KEPT)
+    }
+
+    #[cold]
+    pub fn add(&mut self, problem: Problem) {
+        if let Some(kept) = &mut self.kept {
+            return kept.extend((kept.len() < MOST_KEPT).then_some(problem));
+        }
+        match problem {
+            Problem::BadLine(input, number, why) => {
+                self.lines += 1;
+                if self.lines <= MOST_MESSAGES {
+                    os::report(&Error::failed(format!("{input}:{number}: {why}")));
+                }
+            }
+            Problem::Refused(error)
+                if self.said.len() as u64 <= MOST_MESSAGES
+                    && self.said.insert(error.to_string()) =>
+            {
+                match self.said.len() as u64 > MOST_MESSAGES {
+                    true => os::warn("more such messages are not shown"),
+                    false => os::report(&error),
+                }
+            }
+            Problem::Refused(_) => {}
+            Problem::Warning(text) => os::warn(text),
+        }
+    }
+
+    pub fn finish(&self) {
+        if let Some(more @ 1..) = self.lines.checked_sub(MOST_MESSAGES) {
+            os::warn(format_args!("{more} more bad lines are not shown"));
+        }
+    }
+}

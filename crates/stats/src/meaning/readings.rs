@@ -1,0 +1,67 @@
+//! Many readings in little memory: of each, only the figures that it has are kept.
+
+use gputools_core::units::Time;
+use gputools_core::{Keys, Reading};
+
+/// A reading's place in a store.
+#[derive(Clone, Copy)]
+pub(super) struct Slot {
+    /// `u64::MAX` if it has none.
+    pub time: u64,
+    /// 0 if it has none.
+    window: u64,
+    known: Keys,
+    /// Where its figures begin.
+    start: u32,
+    /// The number under which the owner of the store keeps its labels, and so its SM count.
+    pub labels: u32,
+    names_holder: Option<bool>,
+    is_exported: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Readings {
+    pub slots: Vec<Slot>,
+    figures: Vec<f64>,
+}
+
+impl Readings {
+    #[inline]
+    pub fn push(&mut self, reading: &Reading, labels: u32) {
+        self.slots.push(Slot {
+            time: reading.time.map_or(u64::MAX, Time::millis),
+            window: reading.window.unwrap_or(0),
+            known: reading.known(),
+            start: self.figures.len() as u32,
+            names_holder: reading.names_holder,
+            is_exported: reading.is_exported,
+            labels,
+        });
+        self.figures
+            .extend(reading.known().iter().filter_map(|key| reading.get(key)));
+    }
+
+    /// Makes `reading` the one in `slot`.
+    #[inline]
+    pub fn load(&self, slot: &Slot, sms: Option<u32>, reading: &mut Reading) {
+        (reading.time, reading.window, reading.sms) = (
+            Time::from_millis(slot.time),
+            Some(slot.window).filter(|&window| window > 0),
+            sms,
+        );
+        (reading.names_holder, reading.is_exported) = (slot.names_holder, slot.is_exported);
+        reading.clear_figures();
+        for (key, &figure) in slot
+            .known
+            .iter()
+            .zip(self.figures.get(slot.start as usize..).unwrap_or_default())
+        {
+            reading.set(key, Some(figure));
+        }
+    }
+
+    pub fn clear(&mut self) {
+        self.slots.clear();
+        self.figures.clear();
+    }
+}

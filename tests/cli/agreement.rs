@@ -50,12 +50,12 @@ fn cases() -> Vec<Case> {
         at(10, &format!("window=10 {first}")) + &at(20, &format!("window=10 {second}"))
     };
     let overlapping: String = (1..=5)
-        .map(|step| at(step * 10 + 5, "window=10 gpu=0 active=1"))
+        .map(|step| at(step * 10 + 5, "window=10 gpu=0 active=0.4"))
         .collect();
     let coarse = |step: u64| {
         at(
             step / 2 * 10,
-            ["gpu=0 active=0.1", "gpu=0 active=0.3"][step as usize % 2],
+            ["uuid=GPU-1 active=0.1", "uuid=GPU-1 active=0.3"][step as usize % 2],
         )
     };
     vec![
@@ -142,14 +142,17 @@ fn cases() -> Vec<Case> {
             (0..20).map(coarse).collect(),
             100.0,
             0.2,
-            Some("share that time evenly"),
+            None,
         ),
         case(
-            "no seconds",
-            at(60, "gpu=0 window=10 active=0.2") + &at(60, "gpu=0 window=10 active=1"),
-            10.0,
+            "a stray pair",
+            (1..=300)
+                .map(|second| at(second, "window=1 active=0.2"))
+                .collect::<String>()
+                + &at(7, "window=1 active=1"),
+            300.0,
             0.2,
-            Some("only the first counts"),
+            Some("a few readings of one GPU and time disagree"),
         ),
         case(
             "no time",
@@ -162,7 +165,7 @@ fn cases() -> Vec<Case> {
 }
 
 #[test]
-fn the_report_the_fit_and_the_metrics_weigh_a_log_alike() {
+fn every_tool_weighs_a_log_alike() {
     for Case {
         name,
         log,
@@ -214,6 +217,17 @@ fn the_report_the_fit_and_the_metrics_weigh_a_log_alike() {
             5e-5,
         );
         check("sm-report", field(&report, "active"), active, 5e-6);
+        let summary = run("sm-effective --summary -f logfmt -o seconds,sm_hours log");
+        // A summary has a line for each place where a card has been.
+        let sum = |key| {
+            summary
+                .lines()
+                .map(|line| field(line, key).parse::<f64>().unwrap_or(0.0))
+                .sum::<f64>()
+        };
+        check("--summary", &sum("seconds").to_string(), seconds, 5e-4);
+        let sm_hours = seconds * active * 132.0 / 3600.0;
+        check("--summary", &sum("sm_hours").to_string(), sm_hours, 1e-4);
         // On half of the SMs, the slowdown is 1 + active.
         check(
             "sm-fit",
@@ -241,15 +255,48 @@ fn the_report_the_fit_and_the_metrics_weigh_a_log_alike() {
     }
 }
 
-#[test]
-fn a_summary_takes_each_reading_at_face_value() {
-    let summary = |name| {
-        let case = cases().into_iter().find(|case| case.name == name).unwrap();
-        Machine::without_driver().feed(case.log, "sm-effective --summary -o mean,seconds")
+/// Logs whose figures cannot be told, and the cause that a refusal names.
+fn refused() -> Vec<(&'static str, String)> {
+    let minutes = |keys: &str, offset: u64| -> String {
+        (1..=60)
+            .map(|minute| at(minute * 60 + offset, keys))
+            .collect()
     };
-    summary("clean").gives("52.80\t60.000");
-    summary("twice").gives("52.80\t120.000");
-    summary("uneven gaps").gives("27.72\tNA");
+    let machines = |window: &str, offset| {
+        minutes(&format!("host=a gpu=0 {window} active=0.1"), 0)
+            + &minutes(&format!("host=a gpu=0 {window} active=0.9"), offset)
+    };
+    let cut_seconds = |step: u64| {
+        at(
+            step / 6 * 60,
+            &format!("gpu=0 window=10 active={}", (step % 6).min(1)),
+        )
+    };
+    vec![
+        ("two machines with one name", machines("window=60", 0)),
+        ("the same, out of step", machines("window=60", 17)),
+        ("the same, with no window", machines("", 0)),
+        ("the seconds cut off", (0..60).map(cut_seconds).collect()),
+    ]
+}
+
+#[test]
+fn every_tool_refuses_readings_that_disagree() {
+    for (name, log) in refused() {
+        let machine = Machine::without_driver().file(name, log);
+        for tool in [
+            "sm-report",
+            "sm-report -f html",
+            "sm-fit",
+            "sm-effective --summary",
+            "sm-effective --every 1h",
+            "sm-effective -f prometheus",
+        ] {
+            machine
+                .run(&format!("{tool} '{name}'"))
+                .fails(1, "disagree about the same time");
+        }
+    }
 }
 
 /// The keys of an hour's reading; whether it is idle, if it counts; and whether it is held.
@@ -323,7 +370,9 @@ fn sm_top_agrees_too() {
         let terminal = Terminal::open(Machine::without_driver().file("log", log), "sm-top log");
         terminal.shows("the input has ended");
         terminal.shows("1 GPU: 1 working");
-        terminal.tmux("resize-window -x 200");
-        terminal.shows(note.unwrap_or(""));
+        if let Some(note) = note {
+            terminal.tmux("resize-window -x 200");
+            terminal.shows(note);
+        }
     }
 }

@@ -15,8 +15,8 @@ fn fifty_runs_append_only_whole_lines() {
         .run(&format!("for _ in $(seq 50); do {run} & done; wait"))
         .gives("");
     machine
-        .run("sm-effective --summary -o gpu,samples,missing,mean log")
-        .gives("1\t200\t0\t33.00\n6\t200\t0\t114.00");
+        .run("sm-effective -o gpu,effective log | sort | uniq -c")
+        .gives("    200 1\t33.00\n    200 6\t114.00");
 }
 
 #[test]

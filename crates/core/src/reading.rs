@@ -22,6 +22,8 @@ pub struct Reading {
     pub names_holder: Option<bool>,
     /// Whether it comes from an exporter's series, which leave a label out where its value is empty.
     pub is_exported: bool,
+    /// Whether another series of the same scrape has given the reading before this one another figure.
+    pub is_rival: bool,
     known: Keys,
     /// A figure for each key of `known`, in that key's unit.
     figures: [f64; Key::ALL.len()],
@@ -35,6 +37,7 @@ impl Default for Reading {
             sms: None,
             names_holder: None,
             is_exported: false,
+            is_rival: false,
             known: Keys::default(),
             figures: [0.0; Key::ALL.len()],
         }

@@ -229,7 +229,7 @@ fn jobs_that_share_a_gpu_are_one_group() {
 }
 
 #[test]
-fn series_that_disagree_get_a_note() {
+fn series_that_disagree_are_refused() {
     let scrape = "# TYPE DCGM_FI_PROF_SM_ACTIVE gauge\nDCGM_FI_PROF_SM_ACTIVE{Hostname=\"a\",gpu=\"0\",part=\"x\"} 0.25\nDCGM_FI_PROF_SM_ACTIVE{Hostname=\"a\",gpu=\"0\",part=\"y\"} 1\n";
     let all = ["x", "y"].map(|part| format!("Hostname=a,gpu=0,part={part}"));
     let [query, ..] = forms(&[
@@ -237,11 +237,11 @@ fn series_that_disagree_get_a_note() {
         Series("DCGM_FI_PROF_SM_ACTIVE", &all[1], &[1.0; 4]),
     ]);
     for input in [scrape.repeat(3), query] {
-        assert_eq!(
-            run(input, "sm-report --sms 8 -o mean").says(0, "series of one GPU and time disagree"),
-            "2.00\n"
-        );
+        run(input, "sm-report --sms 8 -o mean").fails(1, "disagree about the same time");
     }
+    let agreeing = scrape.replace("} 1\n", "} 0.25\n").repeat(200);
+    let outcome = run(agreeing + scrape, "sm-report --sms 8 -o mean");
+    assert_eq!(outcome.says(0, "a few readings"), "2.00\n");
 }
 
 #[test]

@@ -74,12 +74,20 @@ fn readings_that_may_be_of_several_gpus_are_not_merged_in_silence() {
     )
     .says(0, "differ in 'ip'");
     summary(input, "--map gpu=").gives("3.00");
-    summary("ts,active\n1780315200,0.1\n1780315200,0.5\n", "").says(0, "have the same time");
-    summary(
-        "ts,gpu,rack,active\n1780315200,0,a,0.1\n1780315200,0,b,0.5\n",
-        "",
-    )
-    .says(0, "--map host=COLUMN");
+    for (input, advice) in [
+        (
+            "ts,active\n1780315200,0.1\n1780315200,0.5\n",
+            "--map gpu=COLUMN",
+        ),
+        (
+            "ts,gpu,rack,active\n1780315200,0,a,0.1\n1780315200,0,b,0.5\n",
+            "--map host=COLUMN",
+        ),
+    ] {
+        let outcome = summary(input, "");
+        assert_eq!((outcome.status.code(), &*outcome.stdout), (Some(1), ""));
+        assert!(outcome.stderr.contains(advice), "{outcome:#?}");
+    }
     summary(
         "ts,watts,active\n1780315200,300,0.1\n1780315201,410,0.5\n",
         "",

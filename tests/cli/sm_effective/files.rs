@@ -127,7 +127,7 @@ fn a_bad_line_is_named_and_the_rest_is_read() {
             "time=2026-12-25T10:00:00.000Z host=a gpu=0 window=1.",
             "no key 'active'",
         ),
-        ("DCGM_FI_PROF_SM_ACTIVE{gpu=\"0\"} NaN", "active 'NaN'"),
+        ("DCGM_FI_PROF_SM_ACTIVE{gpu=\"0\"} -1", "active '-1'"),
     ] {
         let outcome = filter(format!("{good}{bad}\r\n{good}"), "-o effective");
         assert!(

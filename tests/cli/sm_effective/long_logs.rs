@@ -24,13 +24,13 @@ fn megabytes_of_nul_cost_one_line() {
 #[test]
 fn a_pause_between_rotated_parts_does_not_make_them_live() {
     let script = r#"
-        at() { echo "time=$((now - $1)) gpu=0 sms=10 active=0.5"; }
+        at() { echo "time=$((now - $1)) window=0.5 gpu=0 sms=10 active=0.5"; }
         now=$EPOCHSECONDS
         { at 7200; at 3600; at 0; } >gpu.log
         { at 14400; at 7200; } >gpu.log.1
         at 18000 | gzip >gpu.log.2.gz
         for part in gpu.log*; do zcat -f $part; sleep 0.4; done | sm-effective --every 1h -o samples"#;
-    Machine::without_driver().run(script).gives("1\n1\n2\n1\n1");
+    Machine::without_driver().run(script).gives("1\n1\n1\n1\n1");
 }
 
 #[test]
@@ -38,7 +38,7 @@ fn periods_wait_on_disk_where_memory_is_short() {
     let script = "seq -f 'time=%.0f sms=4 active=0.5' 1780400000 -1 1780200001 >log
         (ulimit -v 100000; cat log log | sm-effective --every 1s -o from,samples) >periods
         sort -cu periods && cut -f2 periods | uniq -c";
-    Machine::without_driver().run(script).gives(" 200000 2");
+    Machine::without_driver().run(script).gives(" 200000 1");
 }
 
 #[test]

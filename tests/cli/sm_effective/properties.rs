@@ -62,13 +62,11 @@ fn summaries_of_shuffled_logs() {
         let hourly = seed % 2 == 1;
         let mut groups: BTreeMap<(u32, u32, u32), (Samples, usize)> = BTreeMap::new();
         let mut log = String::new();
-        for _ in 0..random.usize(50..2500) {
-            let (hour, minute, host, gpu) = (
-                random.u32(..3),
-                random.u32(..60),
-                random.u32(8..11),
-                random.u32(..2),
-            );
+        let mut places = Vec::from_iter(0..3 * 59 * 3 * 2_u32);
+        random.shuffle(&mut places);
+        for place in places.into_iter().take(random.usize(50..1000)) {
+            let (hour, minute) = (place % 3, 1 + place / 3 % 59);
+            let (host, gpu) = (8 + place / 177 % 3, place / 531);
             let (sms, window) = (
                 [132, 14, 40][host as usize - 8],
                 [100, 1000, 59_999][random.usize(..3)],
@@ -298,7 +296,9 @@ fn a_damaged_line_gives_its_own_figure_or_none() {
             );
             let [start, end] = parts.map(String::from_iter);
             input += &format!("{start}{}{end}\n", figure.replace("{}", "25"));
-            input += &format!("{before}{}{after}\n", figure.replace("{}", "75"));
+            // Damage may make another metric of a line, which would be joined with those of its own GPU.
+            let other_gpu = before.replace("gpu=\"0\"", "gpu=\"77\"");
+            input += &format!("{other_gpu}{}{after}\n", figure.replace("{}", "75"));
         }
         let outcome = filter(input, "--sms 100 -o effective");
         assert_eq!(outcome.status.code(), Some(1), "{}", outcome.stderr);

@@ -88,11 +88,11 @@ fn other_words_for_host_keep_machines_apart() {
 #[test]
 fn every_sorts_periods_of_utc_time() {
     let input = [
-        (3600, "b", "1"),
-        (3599, "a", "0.5"),
-        (7200, "a", "0"),
-        (0, "a", "0"),
-        (1, "b", "0.25"),
+        (3601, "b", "1"),
+        (3600, "a", "0.5"),
+        (7201, "a", "0"),
+        (1, "a", "0"),
+        (2, "b", "0.25"),
     ];
     let input = input
         .map(|(seconds, host, active)| record(seconds, host, 0, active))
@@ -113,13 +113,16 @@ fn a_live_period_is_printed_as_it_closes_and_a_late_reading_is_reported() {
         .duration_since(UNIX_EPOCH)
         .unwrap()
         .as_secs();
-    let at = |ahead: u64, active| format!("time={} gpu=0 sms=132 active={active}\n", now + ahead);
-    live.write(&(at(20, "0") + &at(20, "0.5")));
+    let at = |millis: u64, active| {
+        let time = now * 1000 + millis;
+        format!("time={time} window=0.25 gpu=0 sms=132 active={active}\n")
+    };
+    live.write(&(at(20_250, "0") + &at(20_500, "0.5")));
     eventually("a reading", || machine.path("now.prom").exists());
     std::thread::sleep(Duration::from_millis(200));
-    live.write(&at(21, "1"));
+    live.write(&at(21_250, "1"));
     assert_eq!(live.line(), "2\t33.00");
-    live.write(&at(20, "0"));
+    live.write(&at(20_750, "0"));
     let outcome = live.finish();
     assert!(
         outcome.status.code() == Some(1) && outcome.stderr.contains("after its period was printed"),

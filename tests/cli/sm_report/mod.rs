@@ -153,20 +153,15 @@ fn a_gpus_series_of_changing_pods_are_one_history() {
 }
 
 #[test]
-fn readings_under_a_coarse_clock_share_their_time() {
+fn readings_under_a_coarse_clock_share_their_time_only_if_they_are_of_one_card() {
     let line = |step: u64| {
-        format!(
-            "time={} gpu=0 sms=100 active={}\n",
-            START + step / 4 * 60,
-            (step % 4).min(1)
-        )
+        let (time, active) = (START + step / 4 * 60, (step % 4).min(1));
+        format!("time={time} gpu=0 uuid=GPU-1 sms=100 active={active}\n")
     };
     let log: String = (0..240).map(line).collect();
     for log in [log.repeat(2), log] {
-        assert_eq!(
-            report(&log, "-o gpu_hours,idle_hours,mean").says(0, "share that time"),
-            "1.0000\t0.2500\t75.00\n"
-        );
+        report(&log, "-o gpu_hours,idle_hours,mean").gives("1.0000\t0.2500\t75.00");
+        report(&log.replace(" uuid=GPU-1", ""), "").fails(1, "disagree about the same time");
     }
 }
 

@@ -77,6 +77,7 @@ impl Parser<'_> {
         let (reading, found) = (&mut self.reading, &mut self.found);
         let device = record::read(cells, &prefix.host, reading).map_err(Rejection::Line)?;
         reading.time = time;
+        reading.is_rival = joined.is_some_and(|figures| figures.is_rival);
         if let Some(figures) = joined {
             reading.fill_from(figures);
             reading.sms = figures.sms.or(self.joined.sms);

@@ -150,16 +150,13 @@ impl Parser<'_> {
         (members, carried): (&[Member<'_>], &[Member<'_>]),
         sink: &mut impl Sink,
     ) -> Result<()> {
-        let (mut figures, mut rival, mut is_full) = (Reading::default(), None, false);
+        let (mut figures, mut rivals, mut is_full) = (Reading::default(), vec![], false);
         // Of several metrics for one key, the best that has a value counts.
         let mut sources: [Option<(usize, &Series)>; Key::ALL.len()] = [None; Key::ALL.len()];
         for &(series, value) in members.iter().chain(carried) {
-            figures.set(
-                Key::Processes,
-                figures
-                    .get(Key::Processes)
-                    .or((series.quantity == Quantity::Held).then_some(1.0)),
-            );
+            if series.quantity == Quantity::Held && figures.get(Key::Processes).is_none() {
+                figures.set(Key::Processes, Some(1.0));
+            }
             let Some((meaning, mut value)) = series.quantity.meaning().zip(value) else {
                 continue;
             };
@@ -174,9 +171,9 @@ impl Parser<'_> {
                 Some(Some((rank, _)))
                     if *rank < meaning.rank || *rank == meaning.rank && known == Some(value) => {}
                 Some(Some((rank, other))) if *rank == meaning.rank => match key {
-                    Key::Active => rival = Some((key, value)),
+                    Key::Active => rivals.push((key, value)),
                     Key::Busy if other.holders == series.holders && !origin.has_activity => {
-                        rival = Some((key, value))
+                        rivals.push((key, value))
                     }
                     // Newer exporters give each pod its own utilization and memory. The GPU's is at least the greatest.
                     _ => figures.set(key, known.map(|known| known.max(value))),
@@ -198,7 +195,8 @@ impl Parser<'_> {
         figures.set(Key::Sms, None);
         self.joined.label(origin, time.is_some(), members);
         // Series that disagree give two readings of one time, as two logs would.
-        for other in [None].into_iter().chain(rival.map(Some)) {
+        for other in [None].into_iter().chain(rivals.into_iter().map(Some)) {
+            figures.is_rival = other.is_some();
             other.inspect(|&(key, value)| figures.set(key, Some(value)));
             let result = self.deliver(time, &origin.prefix, Some(&figures), sink);
             self.settle(origin.line, result)?;

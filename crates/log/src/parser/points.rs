@@ -324,7 +324,7 @@ mod tests {
 
     const HOURS: u64 = 24 * 20;
     /// Enough for a few days of points.
-    const SMALL_ROOM: usize = 3000;
+    const SMALL_ROOM: usize = 6000;
 
     #[derive(Default)]
     struct Collector {

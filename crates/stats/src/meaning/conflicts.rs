@@ -138,6 +138,12 @@ impl Conflicts {
         }
     }
 
+    /// Of readings with no time, only the series of one scrape are known to claim the same moment.
+    pub fn add_undated(&mut self, is_rival: bool) {
+        self.readings += 1;
+        self.contradicting += u64::from(is_rival);
+    }
+
     /// Counts readings with no window that differ from another of the same time.
     pub fn add_contradicting(&mut self, count: u64) {
         self.contradicting += count;

@@ -17,6 +17,7 @@ pub(super) struct Slot {
     pub labels: u32,
     names_holder: Option<bool>,
     is_exported: bool,
+    is_rival: bool,
 }
 
 #[derive(Default)]
@@ -35,6 +36,7 @@ impl Readings {
             start: self.figures.len() as u32,
             names_holder: reading.names_holder,
             is_exported: reading.is_exported,
+            is_rival: reading.is_rival,
             labels,
         });
         self.figures
@@ -44,12 +46,10 @@ impl Readings {
     /// Makes `reading` the one in `slot`.
     #[inline]
     pub fn load(&self, slot: &Slot, sms: Option<u32>, reading: &mut Reading) {
-        (reading.time, reading.window, reading.sms) = (
-            Time::from_millis(slot.time),
-            Some(slot.window).filter(|&window| window > 0),
-            sms,
-        );
-        (reading.names_holder, reading.is_exported) = (slot.names_holder, slot.is_exported);
+        reading.time = Time::from_millis(slot.time);
+        reading.window = Some(slot.window).filter(|&window| window > 0);
+        (reading.sms, reading.names_holder) = (sms, slot.names_holder);
+        (reading.is_exported, reading.is_rival) = (slot.is_exported, slot.is_rival);
         reading.clear_figures();
         for (key, &figure) in slot
             .known

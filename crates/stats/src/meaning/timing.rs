@@ -26,7 +26,13 @@ impl<C: Consumer> Stage<C> {
         self.consumer.arrive(reading, labels, &mut self.gpus);
         self.found.has_holder_labels |= reading.is_exported && reading.is_held() == Some(true);
         let Some(time) = reading.time else {
-            return self.count(reading, labels, None, false);
+            let conflicts = &mut self.gpus[labels.gpu].conflicts;
+            conflicts.add_undated(reading.is_rival);
+            conflicts.is_chosen |= labels.is_chosen;
+            return match reading.is_rival {
+                true => Ok(()),
+                false => self.count(reading, labels, None, false),
+            };
         };
         if self.selection.horizon.is_some_and(|horizon| time > horizon) {
             if labels.is_chosen {

@@ -58,6 +58,7 @@ fn a_bad_file_costs_one_message_and_no_reading() {
         ("gpus=0 job=1\ngpus=1 job=2", "a file is for one job"),
         ("gpus=cuda:0 job=1", "name the GPUs by UUID"),
         ("gpus=GPU-ffff job=1", "names no GPU of this machine"),
+        ("gpus=GPU-ab job=1", "jobs/bad"),
     ] {
         let machine = machine()
             .file("jobs/bad", text)

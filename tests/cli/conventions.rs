@@ -1,6 +1,8 @@
 //! What all tools have in common: options, formats, streams and statuses.
 
-use crate::support::{Machine, NEEDING_A_GPU, TOOLS};
+use std::process::Command;
+
+use crate::support::{Machine, NEEDING_A_GPU, ROOT, TOOLS};
 
 #[test]
 fn help_and_version_need_no_driver() {
@@ -12,12 +14,11 @@ fn help_and_version_need_no_driver() {
         machine.run(&format!("{tool} -h")).gives(&help);
         let version = format!("{tool} (gputools) {}", env!("CARGO_PKG_VERSION"));
         machine.run(&format!("{tool} -V")).gives(&version);
+        let fields = machine.run(&format!("{tool} --list-fields")).ok();
+        let is_described = |line: &str| line.split_whitespace().count() > 2;
         assert!(
-            machine
-                .run(&format!("{tool} --list-fields"))
-                .ok()
-                .lines()
-                .any(|line| line.starts_with("gpu") || line.starts_with("share"))
+            fields.lines().count() > 1 && fields.lines().all(is_described),
+            "{fields}"
         );
     }
 }
@@ -67,6 +68,8 @@ fn wrong_usage_is_named_before_any_driver_call() {
         .fails(2, "named twice");
     machine.run("sm-count --measure=yes").fails(2, "--measure");
     assert_eq!(machine.calls(), "");
+    machine.run("sm-count").ok();
+    assert_ne!(machine.calls(), "");
 }
 
 #[test]
@@ -131,19 +134,64 @@ fn a_closed_pipe_is_quiet() {
         machine
             .run(&format!("exec 3> >(:); wait $!; {command} >&3"))
             .gives("");
+        let probe = machine.run("exec 3> >(:); wait $!; echo >&3");
+        assert!(!probe.status.success(), "the pipe is open");
     }
 }
 
 #[test]
-fn crons_empty_environment_and_a_foreign_locale_change_nothing() {
+fn crons_empty_environment_and_a_foreign_time_zone_change_nothing() {
     let machine = Machine::new("h100");
-    for variables in ["", "LC_ALL=de_DE.UTF-8 TZ=Asia/Tokyo"] {
+    for variables in ["", "TZ=JST-9"] {
         let bare = format!("env -i LD_LIBRARY_PATH=$PWD {variables}");
         let script = format!(
-            "{bare} $(type -p sm-active) -d 100ms -c 1 <&- | {bare} $(type -p sm-effective) -o effective"
+            "{bare} $(type -p sm-active) -d 100ms -c 1 <&- | {bare} $(type -p sm-effective) -o time,effective \
+             | {{ read -r time sms; echo $(( ($(date +%s) - $(date +%s -d $time)) / 600 )) $sms; }}"
         );
-        machine.run(&script).gives("33.00");
+        machine.run(&script).gives("0 33.00");
     }
+}
+
+/// A program that never calls `setlocale` has the C locale, whichever locales the machine has.
+#[test]
+fn no_tool_takes_up_the_users_locale() {
+    let machine = Machine::without_driver();
+    machine.run("grep -q setlocale $(type -p sort)").gives("");
+    for tool in TOOLS {
+        machine
+            .run(&format!("! grep -q setlocale $(type -p {tool})"))
+            .gives("");
+    }
+}
+
+#[test]
+fn reading_a_log_cannot_reach_a_driver() {
+    let has_driver = |package: &str| {
+        let arguments = [
+            "tree",
+            "--offline",
+            "--edges",
+            "normal",
+            "--package",
+            package,
+        ];
+        let output = Command::new(env!("CARGO"))
+            .args(arguments)
+            .current_dir(ROOT)
+            .output()
+            .unwrap();
+        let tree = String::from_utf8(output.stdout).unwrap();
+        assert!(
+            tree.starts_with(package),
+            "{}",
+            String::from_utf8_lossy(&output.stderr)
+        );
+        ["cudarc", "nvml", "opencl", "libloading"]
+            .iter()
+            .any(|name| tree.contains(name))
+    };
+    // The crate of statistics depends on those of the core and of logs.
+    assert!(!has_driver("gputools-stats") && has_driver("gputools-gpu"));
 }
 
 #[test]

@@ -96,6 +96,46 @@ fn a_large_file_gives_one_result_on_all_cores_on_one_core_and_through_a_pipe() {
 }
 
 #[test]
+fn an_exporters_scrapes_give_one_result_on_all_cores_and_on_one() {
+    let mut log = String::new();
+    for scrape in 0..700 {
+        for (metric, scale) in [
+            ("DEV_GPU_UTIL", 100.0),
+            ("PROF_SM_ACTIVE", 1.0),
+            ("DEV_SM_CLOCK", 1900.0),
+        ] {
+            writeln!(log, "# TYPE DCGM_FI_{metric} gauge").unwrap();
+            for (gpu, pod) in [(0, 0), (0, scrape / 90), (1, 9)]
+                .into_iter()
+                .skip(usize::from(scrape < 90))
+            {
+                let value = scale * f64::from(1 + (scrape * 7 + gpu) % 99) / 100.0;
+                writeln!(log, "DCGM_FI_{metric}{{gpu=\"{gpu}\",Hostname=\"a\",pod=\"p{pod}\",padding=\"{:200}\"}} {value}", "x").unwrap();
+            }
+        }
+    }
+    let machine = machine().file("log", log);
+    side_by_side(
+        ["sm-effective -o gpu,pod,active", SUMS[0], SUMS[3]],
+        |command| {
+            let ((many, has_threads), (one, _)) = (
+                run(&machine, "", command, "log"),
+                run(&machine, ONE_CORE, command, "log"),
+            );
+            assert_eq!(has_threads, has_cores(), "{command}");
+            assert!(
+                words(&many).len() > 3 && words(&many).ends_with(&["0"]),
+                "{many:#?}"
+            );
+            assert!(
+                (words(&many), &many.stderr) == (words(&one), &one.stderr),
+                "{command}"
+            );
+        },
+    );
+}
+
+#[test]
 fn many_files_give_one_result_on_any_cores_and_in_any_order() {
     let (mut machine, mut names) = (machine(), Vec::new());
     // The parts of a host overlap, and every third is compressed.

@@ -15,6 +15,7 @@ mod conventions;
 mod dcgm;
 mod differential;
 mod faults;
+mod figures;
 mod fleet;
 mod gpu_allocate;
 mod gpu_info;

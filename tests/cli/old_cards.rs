@@ -115,7 +115,18 @@ fn sm_time_and_sm_fit_answer_from_utilization() {
         ["mean", "sm_hours", "busy"].map(|key| field(record, key)),
         ["NA", "NA", "0.20000"]
     );
-    assert!(field(record, "energy").parse::<u32>().unwrap() > 0);
+    let figure = |key| field(record, key).parse::<f64>().unwrap();
+    let watts: f64 = machine
+        .run(&format!("{ONCE} -i 0 --source none -o power"))
+        .ok()
+        .trim()
+        .parse()
+        .unwrap();
+    let seconds = figure("energy") / watts;
+    assert!(
+        seconds >= 1.9 && seconds <= figure("elapsed") + 0.1,
+        "{record}"
+    );
     let fit = machine
         .run("sm-fit -o share,copies,slowdown,fits log")
         .says(0, "no MIG or MPS answer");
@@ -128,7 +139,7 @@ fn sm_top_has_a_row_for_each_card() {
     let terminal = Terminal::open(Machine::new("old"), "sm-top");
     terminal.shows("4 GPUs: 1 thin (only look busy) 1 busy (SMs unknown) 1 HELD idle 1 idle");
     let screen = terminal.shows("NA/40 60%");
-    let t4 = screen.lines().nth(2).unwrap();
+    let t4 = screen.lines().find(|line| line.contains("NA/40")).unwrap();
     assert!(
         t4.contains("busy  ~~") && !t4.contains('\u{2588}'),
         "{screen}"
@@ -170,14 +181,14 @@ fn two_hours_of(metrics: &str) -> String {
 fn the_held_card_alerts_and_no_rule_calls_a_card_lost() {
     const FIRING: &str = "[{labels: '{alertname=\"GpuHeldIdle\",gpu=\"2\"}', value: 1}]";
     let machine = Machine::new("old");
-    for gpus in ["0-3", "0-2"] {
+    for (gpus, count) in [("0-3", 4), ("0-2", 3)] {
         let live = machine.start(&format!(
             "sm-active -i {gpus} -d 500ms -o all | sm-effective --textfile {gpus}.prom"
         ));
         eventually("the metrics", || {
             machine
                 .read(&format!("{gpus}.prom"))
-                .contains("gputools_holder_info")
+                .contains("\ngputools_holder_info{")
         });
         let metrics = machine.read(&format!("{gpus}.prom"));
         drop(live);
@@ -188,10 +199,8 @@ fn the_held_card_alerts_and_no_rule_calls_a_card_lost() {
             "power_watts",
             "model_info",
         ] {
-            assert!(
-                metrics.matches(&format!("\ngputools_{metric}{{")).count() >= 3,
-                "{metrics}"
-            );
+            let series = metrics.matches(&format!("\ngputools_{metric}{{")).count();
+            assert_eq!(series, count, "{metric} in {metrics}");
         }
         let test = format!(
             "rule_files: [{ROOT}/tools/fleet/alerts.yml]\ntests:\n  - interval: 1m\n    input_series:\n{}    promql_expr_test:\n      \

@@ -1,7 +1,7 @@
 //! Holds this version to the flags, fields, formats, statuses and logs of those before it.
 //!
-//! A transcript in tests/released has commands and what a release printed for them. Each of
-//! those lines must still come, in its order. With `RELEASE=FOLDER`, the binaries in that
+//! A transcript in tests/released has commands and what a release printed for them. They must still
+//! print just that, except that lists of options, fields and metrics may grow. With `RELEASE=FOLDER`, the binaries in that
 //! folder write their transcript and their log instead.
 
 use std::fs;
@@ -81,6 +81,10 @@ fn what_a_release_printed_is_still_printed() {
                 command,
                 &format!("LOG={}", path.with_extension("log").display()),
             );
+            let may_grow = ["--help", "--list-fields", "| tr ", "prometheus"];
+            if !may_grow.iter().any(|words| command.contains(words)) {
+                assert_eq!(now.trim_end(), released.trim_end(), "{command}");
+            }
             let mut lines = now.lines();
             for line in released.lines() {
                 assert!(
@@ -90,4 +94,35 @@ fn what_a_release_printed_is_still_printed() {
             }
         }
     }
+}
+
+#[test]
+fn every_reading_in_a_releases_log_is_read() {
+    for log in ["0.1.0", "0.2.0", "0.2.0-sm-time", "0.3.0"] {
+        let path = format!("{ROOT}/tests/released/{log}.log");
+        let is_event = |line: &&str| {
+            ["event", "started", "stopped"]
+                .iter()
+                .any(|word| line.contains(word))
+        };
+        let text = fs::read_to_string(&path).unwrap();
+        let readings = text
+            .lines()
+            .filter(|line| !is_event(line) && !line.starts_with("time,"));
+        let output = Machine::without_driver()
+            .run(&format!("sm-effective -o effective {path}"))
+            .ok();
+        assert_eq!(output.lines().count(), readings.count(), "{log}");
+    }
+}
+
+/// The log is of an H100, on which sm-load kept 132 and then 16 SMs busy.
+#[test]
+fn the_runs_in_a_log_of_an_early_sm_time_are_told_apart() {
+    let command = format!(
+        "sm-fit -f csv -n -o share,copies,profile,slowdown {ROOT}/tests/released/0.2.0-sm-time.log"
+    );
+    Machine::without_driver().run(&command).gives(
+        "mig,1,7g.80gb,1.00\nmps,1,100%,1.00\ntimeslice,1,1/1,1.00\nmig,2,3g.40gb,1.13\nmps,3,33.34%,1.21\ntimeslice,1,1/1,1.00",
+    );
 }

@@ -272,3 +272,12 @@ fn it_ends_when_its_terminal_closes_also_if_sighup_is_ignored() {
         });
     }
 }
+
+#[test]
+#[ignore = "needs script"]
+fn a_terminal_that_claims_to_be_huge_costs_little_memory() {
+    let script = "script -qec 'stty rows 65535 cols 65535; ulimit -v 2000000; timeout --foreground 3 sm-top' /dev/null";
+    let outcome = Machine::new("h100").run(&format!("sleep 4 | TERM=xterm {script}"));
+    assert_eq!(outcome.status.code(), Some(124), "{}", outcome.stdout);
+    assert!(outcome.stdout.contains("thin"), "{}", outcome.stdout);
+}

@@ -20,6 +20,18 @@ fn fifty_runs_append_only_whole_lines() {
 }
 
 #[test]
+fn a_log_that_a_crash_has_cut_keeps_its_lines_apart_and_gives_no_false_figure() {
+    let whole = "gpu=7 sms=100 active=0.50000\n";
+    for cut in ["gpu=7 sms=100 act", "gpu=7 sms=100 active=0.1"] {
+        let machine = Machine::new("h100").file("log", format!("{whole}{cut}"));
+        machine.run("sm-active -d 100ms -c 1 --log log").gives("");
+        assert!(machine.read("log").starts_with(&format!("{whole}{cut}")));
+        let outcome = machine.run("sm-effective -o effective log");
+        assert_eq!(outcome.says(1, "log:2: "), "50.00\n33.00\n");
+    }
+}
+
+#[test]
 fn a_line_that_does_not_fit_on_the_disk_is_taken_back() {
     let machine = Machine::new("h100").file("log", "#".repeat(999) + "\n");
     machine

@@ -241,7 +241,7 @@ fn label(key: &str, format: Format) -> String {
     out + if format == Format::Json { ":" } else { "=" }
 }
 
-#[inline(always)]
+#[inline]
 fn logfmt(out: &mut String, value: &Value<'_>) {
     match value {
         Value::Text(text) => text::append_logfmt(out, text),
@@ -251,7 +251,7 @@ fn logfmt(out: &mut String, value: &Value<'_>) {
     }
 }
 
-#[inline(always)]
+#[inline]
 fn json(out: &mut String, value: &Value<'_>) {
     match value {
         Value::Text(text) => text::append_quoted(out, text),
@@ -267,7 +267,7 @@ fn json(out: &mut String, value: &Value<'_>) {
     }
 }
 
-#[inline(always)]
+#[inline]
 fn bare(out: &mut String, value: &Value<'_>) {
     match value {
         Value::Text(text) => text::append_bare(out, text),
@@ -276,7 +276,7 @@ fn bare(out: &mut String, value: &Value<'_>) {
     }
 }
 
-#[inline(always)]
+#[inline]
 fn csv(out: &mut String, value: &Value<'_>) {
     match value {
         Value::Text(text) => text::append_csv(out, text, false),

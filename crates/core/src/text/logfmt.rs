@@ -1,8 +1,9 @@
 //! Takes `key=value` pairs apart, for logs and for the files of allocations.
 
 use std::borrow::Cow;
+use std::ops::Range;
 
-use super::scanner::{Scanner, first_unusual, rarely};
+use super::scanner::{Scanner, first_unusual};
 
 /// A key that needs no quotes, with its equals sign, in a form that is quick to compare.
 pub struct KeyPattern {
@@ -23,81 +24,52 @@ impl KeyPattern {
         });
         Some(Self { text, start })
     }
-}
 
-/// Gives a key and its value in turn.
-pub struct Pairs<'a> {
-    rest: &'a str,
-    /// Whether the pairs so far are spelt just as the tools would write them.
-    pub is_canonical: bool,
-}
-
-impl<'a> Pairs<'a> {
-    #[inline]
-    pub fn new(text: &'a str) -> Self {
-        Self {
-            rest: text,
-            is_canonical: true,
-        }
-    }
-
-    #[inline]
-    pub fn rest(&self) -> &'a str {
-        self.rest
-    }
-
-    /// Passes over the next key if it is this one, which is quicker than reading it.
+    /// If `text` begins with a pair of this key that is spelt just as the tools write it: where its value
+    /// lies, and whether that is in quotes. This is several times as fast as [`take_pair`].
     #[inline(always)]
-    pub fn skip_key(&mut self, key: &KeyPattern) -> bool {
-        let (text, (bits, mask)) = (self.rest.as_bytes(), key.start);
-        let is_next = match text.first_chunk() {
-            Some(&eight) if key.text.len() <= 8 => u64::from_le_bytes(eight) & mask == bits,
-            _ => text.starts_with(&key.text),
+    pub fn find_value(&self, text: &[u8]) -> Option<(Range<usize>, bool)> {
+        let ((bits, mask), start) = (self.start, self.text.len());
+        let has_key = match text.first_chunk() {
+            Some(&eight) if start <= 8 => u64::from_le_bytes(eight) & mask == bits,
+            _ => text.starts_with(&self.text),
         };
-        if is_next {
-            self.rest = self.rest.get(key.text.len()..).unwrap_or_default();
-        }
-        is_next
-    }
-
-    /// The next key; `None` if no key and equals sign come next.
-    #[inline]
-    pub fn key(&mut self) -> Option<Cow<'a, str>> {
-        let mut scanner = Scanner::new(self.rest.trim_start());
-        let (key, is_quoted) = word(&mut scanner, b'=')?;
-        (scanner.eat(b'=') && (is_quoted || !key.is_empty())).then_some(())?;
-        (self.rest, self.is_canonical) = (scanner.rest(), false);
-        Some(key)
-    }
-
-    /// The value behind a key, and whether it is in quotes; `None` unless a space or the end follows it.
-    #[inline(always)]
-    pub fn value(&mut self) -> Option<(Cow<'a, str>, bool)> {
-        let (text, length) = (
-            self.rest,
-            first_unusual(self.rest.as_bytes(), b'!', [b'"', b'=']),
-        );
-        if let (1.., None | Some(b' ')) = (length, text.as_bytes().get(length)) {
-            self.rest = text.get(length + 1..).unwrap_or_default();
-            return Some((text.get(..length)?.into(), false));
-        }
-        let mut scanner = Scanner::new(text);
-        let (value, is_quoted) = word(&mut scanner, b' ')?;
-        // The tools quote ASCII text that has a space, and give it no escapes unless it needs them.
-        let bytes = value.as_bytes();
-        self.is_canonical &= matches!(value, Cow::Borrowed(_))
-            && first_unusual(bytes, b' ', []) == bytes.len()
-            && first_unusual(bytes, b'!', []) < bytes.len();
-        if !scanner.eat(b' ') && scanner.peek().is_some() {
-            self.is_canonical = false;
-            rarely(&mut scanner, Scanner::skip_spaces).then_some(())?;
-        }
-        self.rest = scanner.rest();
-        Some((value, is_quoted))
+        let rest = text.get(start..).filter(|_| has_key)?;
+        let (length, is_quoted) = match rest {
+            // The tools quote ASCII text that has a space, and give it no escapes unless it needs them.
+            [b'"', inner @ ..] => {
+                let length = first_unusual(inner, b' ', [b'"', b'\\']);
+                let has_space = first_unusual(inner, b'!', []) < length;
+                (has_space && inner.get(length) == Some(&b'"')).then_some((length, true))?
+            }
+            _ => (first_unusual(rest, b'!', [b'"', b'=']), false),
+        };
+        let quote = usize::from(is_quoted);
+        let is_whole = length > 0 && matches!(rest.get(length + 2 * quote), None | Some(b' '));
+        is_whole.then_some((start + quote..start + quote + length, is_quoted))
     }
 }
 
-#[inline(always)]
+pub struct Pair<'a> {
+    pub key: Cow<'a, str>,
+    pub value: Cow<'a, str>,
+    pub is_quoted: bool,
+}
+
+/// Takes the next pair; `None` unless one comes next, and a space or the end follows it.
+#[inline]
+pub fn take_pair<'a>(scanner: &mut Scanner<'a>) -> Option<Pair<'a>> {
+    let (key, has_quotes) = word(scanner, b'=')?;
+    (scanner.eat(b'=') && (has_quotes || !key.is_empty())).then_some(())?;
+    let (value, is_quoted) = word(scanner, b' ')?;
+    (scanner.skip_spaces() || scanner.peek().is_none()).then_some(Pair {
+        key,
+        value,
+        is_quoted,
+    })
+}
+
+#[inline]
 fn word<'a>(scanner: &mut Scanner<'a>, stop: u8) -> Option<(Cow<'a, str>, bool)> {
     match scanner.peek() {
         Some(b'"') => Some((scanner.string()?, true)),

@@ -48,7 +48,7 @@ impl<'a> Scanner<'a> {
     }
 
     /// Whether there were any.
-    #[inline(always)]
+    #[inline]
     pub fn skip_spaces(&mut self) -> bool {
         let before = self.rest.len();
         while self.eat(b' ') {}
@@ -137,7 +137,7 @@ impl<'a> Scanner<'a> {
 impl<'a> Iterator for Scanner<'a> {
     type Item = &'a str;
 
-    #[inline(always)]
+    #[inline]
     fn next(&mut self) -> Option<&'a str> {
         self.skip_spaces();
         match self.word_until(b' ') {
@@ -148,7 +148,7 @@ impl<'a> Iterator for Scanner<'a> {
 }
 
 /// As `str::trim`, which takes longer to find that there is nothing to do.
-#[inline(always)]
+#[inline]
 pub fn trim(text: &str) -> &str {
     match text.as_bytes() {
         [b'!'..=b'~'] | [b'!'..=b'~', .., b'!'..=b'~'] => text,
@@ -159,7 +159,7 @@ pub fn trim(text: &str) -> &str {
 /// Keeps a rare case out of line, and so the scanner in registers.
 #[cold]
 #[inline(never)]
-pub(super) fn rarely<T, R>(input: T, work: impl FnOnce(T) -> R) -> R {
+fn rarely<T, R>(input: T, work: impl FnOnce(T) -> R) -> R {
     work(input)
 }
 

@@ -110,24 +110,38 @@ impl Cells {
         (self.logfmt, self.is_exported) = (None, false);
     }
 
-    /// The key that the next cell had in the line before.
-    #[inline]
-    pub(crate) fn expected_key(&self) -> Option<&KeyPattern> {
-        self.columns.get(self.cells.len())?.pattern.as_ref()
+    /// Takes the pairs that begin `text`, the rest of the line, for as long as they have the keys of the line
+    /// before and are spelt as the tools write them. Gives what is left.
+    #[inline(always)]
+    pub(crate) fn take_usual_pairs<'a>(&mut self, text: &'a str) -> &'a str {
+        let mut rest = text.as_bytes();
+        for key in self
+            .columns
+            .iter()
+            .map_while(|column| column.pattern.as_ref())
+        {
+            let Some((value, is_quoted)) = key.find_value(rest) else {
+                break;
+            };
+            let offset = self.line.1 - rest.len();
+            self.cells.push(Cell {
+                start: offset + value.start,
+                end: offset + value.end,
+                form: if is_quoted { Form::Quoted } else { Form::Plain },
+            });
+            let Some(after) = rest.get(value.end + usize::from(is_quoted) + 1..) else {
+                self.logfmt = Some(self.line.1 - text.len());
+                return "";
+            };
+            rest = after;
+        }
+        text.get(text.len() - rest.len()..).unwrap_or_default()
     }
 
-    /// Notes that `text`, the rest of the line, is logfmt that is spelt as the tools would write it.
-    #[inline]
-    pub(crate) fn mark_canonical(&mut self, text: &str) {
-        self.logfmt = Some(self.line.1 - text.len());
-    }
-
-    /// The text that has been [marked](Self::mark_canonical).
+    /// The line's pairs, if [`take_usual_pairs`](Self::take_usual_pairs) took them all.
     #[inline]
     pub(crate) fn canonical(&self) -> Option<&str> {
-        self.text
-            .get(self.logfmt?..self.line.1)
-            .filter(|text| !text.ends_with(' '))
+        self.text.get(self.logfmt?..self.line.1)
     }
 
     #[inline(always)]
@@ -149,22 +163,15 @@ impl Cells {
         {
             return;
         }
-        self.push_expected(value, form, false);
-    }
-
-    /// Adds a cell under the name that it had in the line before. `is_ascii` says that the value is known to be that.
-    #[inline(always)]
-    pub(crate) fn push_expected(&mut self, value: &str, form: Form, is_ascii: bool) {
         let start = value.as_ptr().addr().wrapping_sub(self.line.0);
-        let cell =
-            match start < self.line.1 && (is_ascii || form != Form::Plain || value.is_ascii()) {
-                true => Cell {
-                    start,
-                    end: start + value.len(),
-                    form,
-                },
-                false => self.copy(value, form),
-            };
+        let cell = match start < self.line.1 && (form != Form::Plain || value.is_ascii()) {
+            true => Cell {
+                start,
+                end: start + value.len(),
+                form,
+            },
+            false => self.copy(value, form),
+        };
         self.cells.push(cell);
     }
 
@@ -306,7 +313,7 @@ impl Cells {
     }
 
     /// The bytes of a key's cell, also if it is `NA`. This is quicker than [`given`](Self::given).
-    #[inline(always)]
+    #[inline]
     pub(crate) fn bytes(&self, key: Key) -> Option<&[u8]> {
         let cell = self.cells.get(self.place(key)?.0)?;
         self.text.as_bytes().get(cell.start..cell.end)

@@ -21,7 +21,7 @@ use crate::sink::{Rejection, Sink, Split};
 const MOST_THREADS: usize = 32;
 /// Each thread fills one part while the sink takes in another.
 const PARTS_PER_THREAD: usize = 2;
-/// The bytes of a range, and those before it on which its parser settles.
+/// The bytes of a range, and the least of those before it on which its parser settles.
 const RANGE: u64 = 384 << 10;
 const RUN_UP: u64 = 8192;
 /// A larger file that is not compressed is cut into ranges instead of being read whole.
@@ -67,6 +67,7 @@ pub(super) struct ReadAhead {
     pause: u64,
     /// The next such pause. It doubles while the threads get nowhere.
     penalty: u64,
+    run_up: u64,
 }
 
 impl ReadAhead {
@@ -75,6 +76,7 @@ impl ReadAhead {
             threads: *THREADS,
             pause: 0,
             penalty: 0,
+            run_up: RUN_UP,
         }
     }
 
@@ -148,12 +150,17 @@ impl ReadAhead {
         let is_large = input.is_regular()
             && input.metadata.len() > 3 * RANGE
             && lines.offset() > Some(2 * RUN_UP);
-        let position = (is_large && !parser.owes_points() && self.is_due())
+        let position = (is_large && parser.can_fork() && self.is_due())
             .then(|| file.stream_position().ok())
             .flatten();
         let Some(start) = position.map(|position| position - pending) else {
             return Ok(());
         };
+        // An exporter's scrape may be long, so the run-up grows while the guesses fail.
+        if self.penalty > 0 && parser.has_points() {
+            self.run_up = (2 * self.run_up).min(RANGE / 2);
+        }
+        let run_up = self.run_up;
         let read = |index: usize, base: &Parser<'_>, part: &mut S::Part| {
             let (mut parser, mut from) = (base.fork(0), start + index as u64 * RANGE);
             let to = next_line(&input.file, from + RANGE)?;
@@ -166,7 +173,7 @@ impl ReadAhead {
                 from = next_line(&input.file, from)?;
                 feed(
                     &input.file,
-                    next_line(&input.file, from - RUN_UP)?,
+                    next_line(&input.file, from - run_up)?,
                     from,
                     &mut parser,
                     &mut sink,
@@ -317,5 +324,87 @@ impl<P: Sink> Sink for Limited<'_, P> {
 
     fn sums_up(&self) -> bool {
         self.sums_up
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use gputools_core::Key;
+
+    use super::*;
+
+    /// Has the SM activity of each reading, and counts those that other threads have read.
+    #[derive(Default)]
+    struct Activities {
+        all: Vec<Option<f64>>,
+        joined: usize,
+    }
+
+    impl Sink for Activities {
+        fn put(&mut self, record: &Record<'_>) -> Result<(), Rejection> {
+            self.all.push(record.reading.get(Key::Active));
+            Ok(())
+        }
+    }
+
+    impl Split for Activities {
+        type Part = Self;
+
+        fn part(&self) -> Option<Self> {
+            Some(Self::default())
+        }
+
+        fn join(&mut self, part: &mut Self) -> Result<bool> {
+            self.joined += part.all.len();
+            self.all.append(&mut part.all);
+            Ok(true)
+        }
+    }
+
+    fn read(text: &str, threads: usize) -> Activities {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        fs::write(&file, text).unwrap();
+        let (input, mut sink) = (
+            Input::open(file.path().as_os_str()).unwrap(),
+            Activities::default(),
+        );
+        let (mut parser, mut ahead) = (
+            Parser::new(Key::Active, Default::default(), None),
+            ReadAhead::new(),
+        );
+        ahead.threads = threads;
+        parser
+            .read(&input, &mut sink, |parser, lines, sink| {
+                ahead.ranges(&input, lines, parser, sink)
+            })
+            .unwrap();
+        sink
+    }
+
+    #[test]
+    fn threads_read_most_of_a_large_file_and_change_nothing() {
+        let padding = "x".repeat(150);
+        for (header, line) in [
+            ("", format!("gpu=GPU active=0.RATIO note={padding}\n")),
+            ("gpu,active,note\n", format!("GPU,0.RATIO,{padding}\n")),
+            (
+                "",
+                format!("DCGM_FI_PROF_SM_ACTIVE{{gpu=\"GPU\",note=\"{padding}\"}} 0.RATIO\n"),
+            ),
+        ] {
+            let line = |index: usize| {
+                line.replace("GPU", &(index % 64).to_string())
+                    .replace("RATIO", &index.to_string())
+            };
+            let text = header.to_owned() + &(0..40_000).map(line).collect::<String>();
+            let (one, many) = (read(&text, 1), read(&text, 3));
+            assert!(one.all.len() == 40_000 && one.all == many.all);
+            assert!(
+                one.joined == 0 && many.joined > 25_000,
+                "{} of {}",
+                many.joined,
+                line(0)
+            );
+        }
     }
 }

@@ -1,15 +1,15 @@
 //! `key=value` pairs.
 
-use gputools_core::text::{Pairs, Scanner};
+use gputools_core::text::{Scanner, take_pair};
 
 use super::prose;
 use super::verdict::{Context, Verdict};
-use crate::cells::{Cells, Form, marks_readings};
+use crate::cells::{Form, marks_readings};
 use crate::prefix::least_length;
 use crate::text::excerpt;
 
 /// Where the first key begins.
-#[inline(always)]
+#[inline]
 pub fn start(line: &str) -> Option<usize> {
     if line.bytes().find(|byte| !byte.is_ascii_lowercase()) == Some(b'=') {
         return Some(0);
@@ -39,20 +39,23 @@ fn behind_prefix(line: &str) -> Option<usize> {
 }
 
 pub fn read(text: &str, context: &mut Context) -> Option<Verdict> {
-    let mut pairs = Pairs::new(text);
+    let mut scanner = Scanner::new(context.cells.take_usual_pairs(text));
+    scanner.skip_spaces();
     let verdict = loop {
-        let rest = pairs.rest();
-        if rest.is_empty() && pairs.is_canonical {
-            context.cells.mark_canonical(text);
+        let rest = scanner.rest();
+        if matches!(scanner.peek(), None | Some(b'#')) {
+            break context.keyed();
         }
-        if rest.is_empty() || pair(&mut pairs, &mut context.cells).is_none() {
-            let rest = rest.trim_start();
-            if rest.is_empty() || rest.starts_with('#') {
-                break context.keyed();
-            }
+        let Some(pair) = take_pair(&mut scanner) else {
             context.cells.finish();
             break Verdict::Bad(format!("{}: not key=value", excerpt(rest)));
-        }
+        };
+        let form = if pair.is_quoted {
+            Form::Quoted
+        } else {
+            Form::Plain
+        };
+        context.cells.push(&pair.key, &pair.value, form);
     };
     // A line with no key that we know is left to the other layouts.
     let any_known = || {
@@ -65,22 +68,4 @@ pub fn read(text: &str, context: &mut Context) -> Option<Verdict> {
         || any_known()
         || text.contains("active=") && !text.starts_with('"');
     is_ours.then_some(verdict)
-}
-
-/// `None` at a comment, and at anything else that is no pair.
-#[inline(always)]
-fn pair(pairs: &mut Pairs<'_>, cells: &mut Cells) -> Option<()> {
-    let is_expected = cells.expected_key().is_some_and(|key| pairs.skip_key(key));
-    let key = match is_expected {
-        true => None,
-        false if pairs.rest().trim_start().starts_with('#') => return None,
-        false => Some(pairs.key()?),
-    };
-    let (value, is_quoted) = pairs.value()?;
-    let form = if is_quoted { Form::Quoted } else { Form::Plain };
-    match key {
-        None => cells.push_expected(&value, form, pairs.is_canonical),
-        Some(key) => cells.push(&key, &value, form),
-    }
-    Some(())
 }

@@ -395,7 +395,7 @@ impl<S: Sink> Document<'_, '_, '_, S> {
             .map(|(name, text)| (&**name, text.into()));
         let series = Series::new(metric, quantity, labels.collect(), &names);
         self.parser
-            .store(&series, &self.prefix.host, self.number, &samples, self.sink)
+            .store(&series, &self.prefix.host, &samples, self.sink)
     }
 }
 

@@ -13,7 +13,7 @@ use crate::cells::{Cells, Form, Names};
 use crate::prefix::Prefix;
 use crate::record::OWN_POD;
 use crate::series::{Labels, Quantity, SCRAPE_JOB, Series};
-use crate::sink::Sink;
+use crate::sink::{Rejection, Sink};
 
 const STUCK: &str = "a GPU has no SM activity while its utilization is 100%; DCGM's counters \
                      can stick at 0, as after an Xid error, until its engine is restarted";
@@ -25,7 +25,6 @@ pub(super) type Member<'a> = (&'a Series, Option<f64>);
 pub(super) struct Origin<'a> {
     /// It has the host that a line's prefix or a row's cell has given.
     pub prefix: Prefix<'a>,
-    pub line: u64,
     /// Whether any of the series is of SM activity.
     pub has_activity: bool,
 }
@@ -52,9 +51,9 @@ fn merged_labels<'a>(members: &[Member<'a>]) -> Labels<'a> {
     let mut labels = Labels::new();
     for &(series, value) in members {
         let own = series
-            .labels
-            .iter()
-            .map(|(name, value)| (&**name, Cow::from(value)));
+            .labels()
+            .into_iter()
+            .map(|(name, value)| (name, Cow::from(value)));
         let spelt = |(key, number)| {
             (
                 key,
@@ -160,9 +159,7 @@ impl Parser<'_> {
             let Some((meaning, mut value)) = series.quantity.meaning().zip(value) else {
                 continue;
             };
-            if matches!(series.quantity, Quantity::PercentOrRatio(_))
-                && self.found.waiting.has_percent
-            {
+            if matches!(series.quantity, Quantity::PercentOrRatio(_)) && self.state.has_percent {
                 value /= 100.0;
             }
             is_full |= series.is_dcgm_utilization && value >= 1.0;
@@ -198,8 +195,11 @@ impl Parser<'_> {
         for other in [None].into_iter().chain(rivals.into_iter().map(Some)) {
             figures.is_rival = other.is_some();
             other.inspect(|&(key, value)| figures.set(key, Some(value)));
-            let result = self.deliver(time, &origin.prefix, Some(&figures), sink);
-            self.settle(origin.line, result)?;
+            match self.deliver(time, &origin.prefix, Some(&figures), sink) {
+                // The labels of a series stand in many lines, so no line is named.
+                Err(Rejection::Line(why)) => self.refuse(&why),
+                result => self.settle(0, result)?,
+            }
         }
         Ok(())
     }

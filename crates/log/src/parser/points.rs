@@ -32,14 +32,21 @@ impl Parser<'_> {
     }
 
     #[inline]
-    pub(super) fn has_points(&self) -> bool {
+    pub fn has_points(&self) -> bool {
         self.found.waiting.store.bytes > 0 || self.context.scrapes.gpus() > 0
     }
 
     /// Whether there are points that must be delivered before any later line, as they wait for no other metric.
     #[inline]
-    pub fn owes_points(&self) -> bool {
+    pub(super) fn owes_points(&self) -> bool {
         self.has_points() && self.context.cells.names.reads_only_activity()
+    }
+
+    /// Whether threads can go on from its state, of which each of their pieces needs copies.
+    pub fn can_fork(&self) -> bool {
+        const MOST_COPIED: usize = 1000;
+        self.context.scrapes.gpus() <= MOST_COPIED
+            && !(self.owes_points() && self.found.waiting.store.bytes > 0)
     }
 
     /// Takes the points that a layout has found in a line.
@@ -72,21 +79,23 @@ impl Parser<'_> {
         match stamp.filter(|_| !cells.names.reads_only_activity()) {
             Some(time) => {
                 for (series, value) in points.drain(..) {
-                    self.store(&series, &host, line, &[(time.millis(), value)], sink)?;
+                    self.store(&series, &host, &[(time.millis(), value)], sink)?;
                 }
             }
             None if is_row => {
                 for points in points.chunk_by(|a, b| a.0.gpu == b.0.gpu) {
-                    self.deliver_scrape(Scrape::whole(&host, time, line, points.into()), sink)?;
+                    self.deliver_scrape(&Scrape::whole(&host, time, points.into()), sink)?;
                 }
             }
             None => {
+                let mut ended = std::mem::take(&mut self.ended);
                 for point in points.drain(..) {
-                    self.note_unit(&point.0, point.1)?;
-                    if let Some(ended) = self.context.scrapes.add(point, &host, time, line) {
-                        self.deliver_scrape(ended, sink)?;
+                    self.note_unit(&point.0, point.1);
+                    if self.context.scrapes.add(point, &host, time, &mut ended) {
+                        self.deliver_scrape(&ended, sink)?;
                     }
                 }
+                self.ended = ended;
                 if self.context.scrapes.gpus() > MOST_OPEN_SCRAPES {
                     self.deliver_scrapes(sink)?;
                 }
@@ -96,25 +105,21 @@ impl Parser<'_> {
         Ok(())
     }
 
-    /// Must see each value that waits. It fails on a thread that has no room for such.
-    fn note_unit(&mut self, series: &Series, value: Option<f64>) -> Result<()> {
-        self.found.waiting.has_percent |=
+    /// Must see each value that waits.
+    fn note_unit(&mut self, series: &Series, value: Option<f64>) {
+        self.state.has_percent |=
             matches!(series.quantity, Quantity::PercentOrRatio(_)) && value > Some(2.0);
-        (self.found.waiting.room > 0)
-            .then_some(())
-            .ok_or(Error::quiet(Status::Failed))
     }
 
     pub(super) fn store(
         &mut self,
         series: &Arc<Series>,
         host: &str,
-        line: u64,
         samples: &[(u64, Option<f64>)],
         sink: &mut impl Sink,
     ) -> Result<()> {
         for &(_, value) in samples {
-            self.note_unit(series, value)?;
+            self.note_unit(series, value);
         }
         if samples.first().is_some_and(|(time, _)| {
             self.found
@@ -127,7 +132,7 @@ impl Parser<'_> {
         self.found
             .waiting
             .store
-            .add(series, host, (&self.input, line), samples);
+            .add(series, host, &self.input, samples);
         self.make_room(sink)
     }
 
@@ -175,11 +180,11 @@ impl Parser<'_> {
         self.context
             .scrapes
             .take()
-            .into_iter()
+            .iter()
             .try_for_each(|scrape| self.deliver_scrape(scrape, sink))
     }
 
-    fn deliver_scrape(&mut self, scrape: Scrape, sink: &mut impl Sink) -> Result<()> {
+    fn deliver_scrape(&mut self, scrape: &Scrape, sink: &mut impl Sink) -> Result<()> {
         let members: Vec<Member<'_>> = scrape
             .points
             .iter()
@@ -188,11 +193,7 @@ impl Parser<'_> {
         if !members.iter().any(|(series, _)| self.is_anchor(series)) {
             return Ok(());
         }
-        let origin = origin(
-            &scrape.host,
-            scrape.line,
-            members.iter().map(|&(series, _)| series),
-        );
+        let origin = origin(&scrape.host, members.iter().map(|&(series, _)| series));
         self.deliver_joined(&origin, scrape.time, (&members, &[]), sink)
     }
 
@@ -215,7 +216,7 @@ impl Parser<'_> {
                     true => self.found.waiting.store.add(
                         series,
                         &gpu.host,
-                        (&gpu.origin.0, gpu.origin.1),
+                        &gpu.input,
                         &[(time, value)],
                     ),
                     false => drop(
@@ -226,7 +227,7 @@ impl Parser<'_> {
                     ),
                 }
             }
-            let input = std::mem::replace(&mut self.input, gpu.origin.0.clone());
+            let input = std::mem::replace(&mut self.input, gpu.input.clone());
             self.deliver_gpu(&gpu, &is_kept, sink)?;
             self.input = input;
         }
@@ -245,7 +246,7 @@ impl Parser<'_> {
             .samples()
             .filter(|sample| !is_kept(sample.time))
             .peekable();
-        let origin = origin(&gpu.host, gpu.origin.1, gpu.series());
+        let origin = origin(&gpu.host, gpu.series());
         let (mut members, mut carried) = (Vec::<Member<'_>>::new(), Vec::<Member<'_>>::new());
         // The samples of the next time, and the latest sample of each metric.
         let (mut next, mut latest) = (Vec::<Sample<'_>>::new(), Vec::<Sample<'_>>::new());
@@ -303,14 +304,13 @@ impl Parser<'_> {
     }
 }
 
-fn origin<'a>(host: &'a str, line: u64, mut all: impl Iterator<Item = &'a Series>) -> Origin<'a> {
+fn origin<'a>(host: &'a str, mut all: impl Iterator<Item = &'a Series>) -> Origin<'a> {
     Origin {
         prefix: Prefix {
             host: host.into(),
             ..Prefix::default()
         },
         has_activity: all.any(|series| series.quantity.key() == Some(Key::Active)),
-        line,
     }
 }
 

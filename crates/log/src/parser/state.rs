@@ -15,7 +15,7 @@ use crate::cells::Names;
 use crate::input::Line;
 use crate::layout::{Context, Headers};
 use crate::problems::{Problem, Problems};
-use crate::series::Store;
+use crate::series::{Scrape, Scrapes, Store};
 use crate::sink::Sink;
 use crate::text::clock::{Clock, RepeatedHour};
 
@@ -31,6 +31,8 @@ pub(crate) struct Parser<'a> {
     /// The reading that is being delivered.
     pub(super) reading: Reading,
     pub(super) joined: Joined,
+    /// The scrape that is being delivered. Its memory is used again.
+    pub(super) ended: Scrape,
     /// `None` where readings need no SM count.
     pub(super) counting: Option<&'a Counting<'a>>,
     pub found: Findings,
@@ -54,16 +56,17 @@ pub(super) struct Waiting {
     pub is_on_thread: bool,
     /// The GPUs and hours that have been delivered early, for lack of room.
     pub delivered: HashSet<(u64, u64)>,
-    /// Whether utilization that may be a ratio has shown itself to be in percent.
-    pub has_percent: bool,
 }
 
 /// All that the meaning of a line can depend on.
 #[derive(Clone, Default, PartialEq)]
 pub(crate) struct State {
     pub(super) headers: Headers,
-    /// A copy of the context's, where the state is compared.
+    /// These two are copies of the context's, where the state is compared.
     in_document: bool,
+    scrapes: Scrapes,
+    /// Whether utilization that may be a ratio has shown itself to be in percent.
+    pub(super) has_percent: bool,
     /// Whether the input is a regular file, which may come from another machine.
     pub(super) is_regular: bool,
     /// Complaints about lines that may be titles, which are dropped if a header comes next. Each has its
@@ -97,13 +100,14 @@ impl Unclosed {
 }
 
 impl State {
-    /// The state in which another input begins. Only the warnings and hints outlast an input.
+    /// The state in which another input begins. Only warnings, hints and the unit of utilization outlast an input.
     pub fn for_input(&self, name: &str, is_regular: bool) -> Self {
         let mut mixing = self.mixing.clone();
         mixing.begin(name);
         Self {
             hint: self.hint.clone(),
             warned: self.warned.clone(),
+            has_percent: self.has_percent,
             mixing,
             is_regular,
             ..Self::default()
@@ -128,6 +132,7 @@ impl<'a> Parser<'a> {
             state: State::default(),
             joined: Joined::new(names.clone()),
             context: Context::new(wanted, names),
+            ended: Scrape::default(),
             input: "".into(),
             clock: Clock::default(),
             reading: Reading::default(),
@@ -146,26 +151,22 @@ impl<'a> Parser<'a> {
         fork.resume(self.snapshot());
         (fork.input, fork.found.problems) = (self.input.clone(), Problems::keeping());
         let waiting = &mut fork.found.waiting;
-        (waiting.room, waiting.is_on_thread, waiting.has_percent) =
-            (room, true, self.found.waiting.has_percent);
+        (waiting.room, waiting.is_on_thread) = (room, true);
         fork
     }
 
     pub fn snapshot(&self) -> State {
         State {
             in_document: self.context.in_document,
+            scrapes: self.context.scrapes.clone(),
             ..self.state.clone()
         }
     }
 
-    pub fn resume(&mut self, state: State) {
-        (self.context.in_document, self.state) = (
-            state.in_document,
-            State {
-                in_document: false,
-                ..state
-            },
-        );
+    pub fn resume(&mut self, mut state: State) {
+        self.context.in_document = std::mem::take(&mut state.in_document);
+        self.context.scrapes = std::mem::take(&mut state.scrapes);
+        self.state = state;
     }
 
     /// Whether a fork's findings can be taken in. Once points have been delivered early, later ones have to be checked against those.
@@ -185,7 +186,6 @@ impl<'a> Parser<'a> {
             });
         }
         self.found.waiting.store.append(found.waiting.store);
-        self.found.waiting.has_percent |= found.waiting.has_percent;
         self.make_room(sink)
     }
 

@@ -21,6 +21,7 @@ impl<'a> Record<'a> {
             self.reading.time.is_some(),
             !self.device.host.is_empty(),
             !self.device.gpu.is_empty(),
+            self.reading.is_exported,
         ];
         named.into_iter().fold(self.cells.version(), |kind, has| {
             kind.rotate_left(1) ^ u64::from(has)
@@ -28,7 +29,7 @@ impl<'a> Record<'a> {
     }
 
     /// One of the keys that a filter writes anew.
-    #[inline(always)]
+    #[inline]
     pub fn value(&self, key: Key) -> Value<'a> {
         let name = |name: &'a str| match name {
             "" => self.cells.given(key).filter(|text| text.is_empty()).into(),
@@ -47,7 +48,7 @@ impl<'a> Record<'a> {
         self.cells.names()
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn value_at(&self, source: Source) -> Value<'a> {
         match source {
             Source::Own(key) => self.value(key),
@@ -117,19 +118,19 @@ impl<'a> Record<'a> {
 }
 
 /// Whether a time that has been read is spelt as the tools write it.
-#[inline(always)]
+#[inline]
 #[rustfmt::skip]
 fn is_our_time(text: &[u8]) -> bool {
     matches!(text, [_, _, _, _, b'-', _, _, b'-', _, _, b'T', _, _, _, _, _, b':', b'0'..=b'5', _, b'.', rest @ .., b'Z']
         if are_digits::<3>(rest))
 }
 
-#[inline(always)]
+#[inline]
 fn are_digits<const COUNT: usize>(text: &[u8]) -> bool {
     <&[u8; COUNT]>::try_from(text).is_ok_and(|digits| digits.iter().all(u8::is_ascii_digit))
 }
 
-#[inline(always)]
+#[inline]
 fn whole(text: &[u8]) -> Option<u32> {
     let digit = |number: u32, &byte: &u8| {
         number

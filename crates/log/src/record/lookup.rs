@@ -35,6 +35,12 @@ impl Finder {
         &self.name
     }
 
+    /// False if all records of this one's [`kind`](Record::kind) lack the key.
+    pub fn has_column(&mut self, record: &Record<'_>) -> bool {
+        self.text(record);
+        self.column.is_some()
+    }
+
     /// `None` if the value is `NA`, or the record has no such key.
     #[inline(always)]
     pub fn text<'a>(&mut self, record: &Record<'a>) -> Option<&'a str> {

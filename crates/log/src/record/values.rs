@@ -178,10 +178,12 @@ pub(crate) fn activity(share: Option<f64>, has_sign: bool) -> Result<Option<f64>
 /// In milliseconds.
 #[inline]
 fn window(text: &str) -> Result<u64, &'static str> {
+    if let Some((millis @ 1..1_000_000_000, 3)) = number::digits_and_decimals(text.as_bytes()) {
+        return Ok(millis as u64);
+    }
     let seconds = number::any(text).filter(|seconds| (0.001..=LONGEST_WINDOW).contains(seconds));
-    // The conversion by way of i64 is several times as fast.
     seconds
-        .map(|seconds| (seconds * 1e3 + 0.5) as i64 as u64)
+        .map(|seconds| (seconds * 1e3 + 0.5) as u64)
         .ok_or_else(|| {
             match text.starts_with(|c: char| c.is_ascii_digit())
                 && text.ends_with(char::is_alphabetic)
@@ -194,6 +196,9 @@ fn window(text: &str) -> Result<u64, &'static str> {
 
 #[inline]
 pub fn parse_sms(text: &str) -> Result<u32, &'static str> {
+    if let Some((count @ 1..1000, 0)) = number::digits_and_decimals(text.as_bytes()) {
+        return Ok(count as u32);
+    }
     // 1,000 and 1.000 are a thousand to some.
     let grouped = matches!(text.as_bytes(), [.., b',' | b'.', _, _, _]);
     let whole = |count: f64| Some(count as u32).filter(|&whole| f64::from(whole) == count);

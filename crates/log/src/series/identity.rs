@@ -97,8 +97,8 @@ pub struct Series {
     pub is_dcgm_utilization: bool,
     /// The GPU's host, number and UUID.
     pub names: [(Key, Option<String>); 3],
-    /// The other labels.
-    pub labels: Vec<(String, String)>,
+    /// The names and values of the other labels, packed, as a month has many thousands of series.
+    labels: Box<[u8]>,
     /// A hash of what tells its GPU, and one of its other labels.
     pub gpu: u64,
     pub labels_hash: u64,
@@ -137,15 +137,19 @@ impl Series {
                 .filter(|(name, _)| *name != "job" && Keys::OF_HOLDERS.fit(name)),
         );
         let own_name = |name| if name == "job" { SCRAPE_JOB } else { name };
+        let renamed = Vec::from_iter(
+            labels
+                .iter()
+                .map(|(name, value)| (own_name(*name), &**value)),
+        );
         Arc::new(Self {
             holders: (!holders.is_empty()).then(|| FixedState::default().hash_one(holders)),
             is_dcgm_utilization: is_dcgm_utilization(metric),
             names: named.map(|(key, name)| (key, name.map(String::from))),
             labels_hash: FixedState::default().hash_one(&labels),
-            labels: labels
-                .into_iter()
-                .map(|(name, value)| (own_name(name).into(), value.into()))
-                .collect(),
+            labels: postcard::to_extend(&renamed, Vec::new())
+                .unwrap_or_default()
+                .into(),
             quantity,
             gpu,
         })
@@ -153,11 +157,11 @@ impl Series {
 
     /// The memory that it takes, roughly.
     pub fn bytes(&self) -> usize {
-        let labels = self
-            .labels
-            .iter()
-            .map(|(name, value)| name.len() + value.len() + 80);
-        400 + labels.sum::<usize>()
+        400 + self.labels.len()
+    }
+
+    pub fn labels(&self) -> Vec<(&str, &str)> {
+        postcard::from_bytes(&self.labels).unwrap_or_default()
     }
 }
 

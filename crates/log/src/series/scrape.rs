@@ -9,12 +9,11 @@ use super::identity::Point;
 const LONGEST_SCRAPE: u64 = 5000;
 
 /// What one scrape has said of one GPU so far.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Scrape {
     pub host: String,
-    /// The time in the prefix of its first line, and the number of that line.
+    /// The time in the prefix of its first line.
     pub time: Option<Time>,
-    pub line: u64,
     pub points: Vec<Point>,
     /// For each point, how many headers had come before it.
     headers: Vec<u64>,
@@ -22,18 +21,17 @@ pub struct Scrape {
 
 impl Scrape {
     /// A row of a table has all its points at once.
-    pub fn whole(host: &str, time: Option<Time>, line: u64, points: Vec<Point>) -> Self {
+    pub fn whole(host: &str, time: Option<Time>, points: Vec<Point>) -> Self {
         Self {
             host: host.into(),
             time,
-            line,
             points,
             headers: Vec::new(),
         }
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Scrapes {
     open: Vec<Scrape>,
     by_key: HashMap<(u64, String), usize>,
@@ -43,15 +41,44 @@ pub struct Scrapes {
     are_headers_rare: bool,
 }
 
+/// Two are equal if they treat all later points alike.
+impl PartialEq for Scrapes {
+    fn eq(&self, other: &Self) -> bool {
+        let essence = |all: &Self| {
+            let points = all
+                .open
+                .iter()
+                .flat_map(|scrape| scrape.points.iter().zip(&scrape.headers));
+            let points = points.map(|((series, value), &headers)| {
+                (
+                    series.gpu,
+                    series.quantity,
+                    series.labels_hash,
+                    *value,
+                    headers == all.headers,
+                )
+            });
+            let times = Vec::from_iter(all.open.iter().map(|scrape| scrape.time));
+            (
+                all.headers > 0,
+                all.are_headers_rare,
+                times,
+                Vec::from_iter(points),
+            )
+        };
+        self.by_key == other.by_key && essence(self) == essence(other)
+    }
+}
+
 impl Scrapes {
-    /// Adds a point. If that begins its GPU's next scrape, the one before is given.
+    /// Adds a point. If that begins its GPU's next scrape, the one before is moved into `ended`, and the result is true.
     pub fn add(
         &mut self,
         point: Point,
         host: &str,
         time: Option<Time>,
-        line: u64,
-    ) -> Option<Scrape> {
+        ended: &mut Scrape,
+    ) -> bool {
         let (series, value) = &point;
         let index = *self
             .by_key
@@ -59,7 +86,9 @@ impl Scrapes {
             .or_insert(self.open.len());
         self.open
             .resize_with(self.open.len().max(index + 1), Scrape::default);
-        let scrape = self.open.get_mut(index)?;
+        let Some(scrape) = self.open.get_mut(index) else {
+            return false;
+        };
         let mut alike = scrape
             .points
             .iter()
@@ -76,11 +105,16 @@ impl Scrapes {
             .zip(scrape.time)
             .is_some_and(|(time, first)| time.millis().abs_diff(first.millis()) > LONGEST_SCRAPE);
         let is_over = is_next || is_late || scrape.points.is_empty() || scrape.points.len() > 1000;
-        let ended =
-            is_over.then(|| std::mem::replace(scrape, Scrape::whole(host, time, line, Vec::new())));
+        if is_over {
+            std::mem::swap(scrape, ended);
+            host.clone_into(&mut scrape.host);
+            scrape.time = time;
+            scrape.points.clear();
+            scrape.headers.clear();
+        }
         scrape.points.push(point);
         scrape.headers.push(self.headers);
-        ended
+        is_over
     }
 
     /// How many GPUs have an open scrape.

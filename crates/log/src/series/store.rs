@@ -92,8 +92,8 @@ pub struct Sample<'a> {
 pub struct Stored {
     /// The host that a line's prefix or a row's cell has given, or the empty string.
     pub host: String,
-    /// The input and the line in which the GPU first came.
-    pub origin: (Arc<str>, u64),
+    /// The input in which the GPU first came.
+    pub input: Arc<str>,
     tracks: Vec<Track>,
     /// For each hash of labels, the latest tracks with those labels.
     latest: HashMap<u64, Vec<usize>>,
@@ -147,18 +147,17 @@ pub struct Store {
 }
 
 impl Store {
-    fn gpu(&mut self, key: u64, host: &str, origin: (&Arc<str>, u64)) -> Option<&mut Stored> {
+    fn gpu(&mut self, key: u64, host: &str, input: &Arc<str>) -> Option<&mut Stored> {
         let index = *self
             .by_key
             .entry((key, host.into()))
             .or_insert(self.gpus.len());
         if index == self.gpus.len() {
-            let origin = (origin.0.clone(), origin.1);
             self.gpus.push((
                 key,
                 Stored {
                     host: host.into(),
-                    origin,
+                    input: input.clone(),
                     tracks: Vec::new(),
                     latest: HashMap::default(),
                 },
@@ -171,10 +170,10 @@ impl Store {
         &mut self,
         series: &Arc<Series>,
         host: &str,
-        origin: (&Arc<str>, u64),
+        input: &Arc<str>,
         samples: &[(u64, Option<f64>)],
     ) {
-        let Some(Stored { tracks, latest, .. }) = self.gpu(series.gpu, host, origin) else {
+        let Some(Stored { tracks, latest, .. }) = self.gpu(series.gpu, host, input) else {
             return;
         };
         let (alike, mut added) = (latest.entry(series.labels_hash).or_default(), 0);
@@ -238,13 +237,13 @@ impl Store {
             key,
             Stored {
                 host,
-                origin,
+                input,
                 tracks,
                 ..
             },
         ) in other.gpus
         {
-            if let Some(own) = self.gpu(key, &host, (&origin.0, origin.1)) {
+            if let Some(own) = self.gpu(key, &host, &input) {
                 own.tracks.extend(tracks);
             }
         }

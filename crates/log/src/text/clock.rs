@@ -64,7 +64,7 @@ impl RepeatedHour {
 }
 
 impl Clock {
-    #[inline(always)]
+    #[inline]
     pub fn read(&mut self, text: &str, repeated: &mut RepeatedHour) -> Result<Time, Untimed> {
         match self.date(text, repeated) {
             Err(Untimed::Unread) => epoch(text).map_or_else(|| self.respelt(text, repeated), Ok),
@@ -80,7 +80,7 @@ impl Clock {
             .map_or_else(|| self.date(&text, repeated), Ok)
     }
 
-    #[inline(always)]
+    #[inline]
     fn date(&mut self, text: &str, repeated: &mut RepeatedHour) -> Result<Time, Untimed> {
         let (minute, millis, zone) = split(text).ok_or(Untimed::Unread)?;
         let (first, second) = match self.starts {
@@ -152,7 +152,7 @@ impl Clock {
 }
 
 /// A date's minute, the milliseconds into that, and its zone.
-#[inline(always)]
+#[inline]
 fn split(text: &str) -> Option<(&[u8; 16], u64, &str)> {
     let (minute, mut rest) = text.as_bytes().split_first_chunk::<16>()?;
     let mut millis = 0;
@@ -176,7 +176,7 @@ fn split(text: &str) -> Option<(&[u8; 16], u64, &str)> {
     Some((minute, millis, text.get(text.len() - rest.len()..)?))
 }
 
-#[inline(always)]
+#[inline]
 fn thousandths(fraction: &[u8]) -> u64 {
     let digit = |at: usize| fraction.get(at).map_or(0, |digit| u64::from(digit - b'0'));
     digit(0) * 100 + digit(1) * 10 + digit(2)

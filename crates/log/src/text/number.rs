@@ -10,13 +10,9 @@ pub fn any(text: &str) -> Option<f64> {
     short_decimal(text.as_bytes()).or_else(|| any_other(text))
 }
 
-/// Up to 15 digits and a point. Both they and a power of ten are exact, so one
-/// division gives what the general parser would, several times as soon.
+/// Up to 15 digits and a point: those digits as one number, and how many are behind the point.
 #[inline(always)]
-fn short_decimal(text: &[u8]) -> Option<f64> {
-    const TENS: [f64; 15] = [
-        1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14,
-    ];
+pub fn digits_and_decimals(text: &[u8]) -> Option<(i64, usize)> {
     if text.len() > 15 || matches!(text, [] | [b'0', b'0'..=b'9', ..] | [.., b'.']) {
         return None;
     }
@@ -28,7 +24,19 @@ fn short_decimal(text: &[u8]) -> Option<f64> {
             _ => return None,
         }
     }
-    Some(digits as f64 / TENS.get(decimals)?)
+    Some((digits, decimals))
+}
+
+/// Both the digits and a power of ten are exact, so one division gives what the general parser would, several times as soon.
+#[inline(always)]
+fn short_decimal(text: &[u8]) -> Option<f64> {
+    const TENS: [f64; 15] = [
+        1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14,
+    ];
+    match digits_and_decimals(text)? {
+        (digits, 0) => Some(digits as f64),
+        (digits, decimals) => Some(digits as f64 / TENS.get(decimals)?),
+    }
 }
 
 #[inline(never)]

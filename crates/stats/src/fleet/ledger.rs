@@ -39,7 +39,7 @@ pub struct Ledger<'a> {
 pub(super) struct Books {
     pub tables: Vec<Table>,
     /// Each has the positions of its keys among the selection's.
-    rankings: Vec<(Vec<usize>, Groups<GpuTime>)>,
+    rankings: Vec<(Vec<usize>, Groups<Box<GpuTime>>)>,
     pub total: Account,
     /// Whether any chosen reading lies between `--since` and `--until`.
     has_entries: bool,
@@ -201,7 +201,7 @@ impl<'a> Fleet<'a> {
             .get(index)
             .into_iter()
             .flat_map(|(_, groups)| groups.iter());
-        groups.map(|(names, time)| (&**names, time))
+        groups.map(|(names, time)| (&**names, &**time))
     }
 
     /// The width of a bin in milliseconds, and the chosen GPUs in order. `None` if they cannot be counted.

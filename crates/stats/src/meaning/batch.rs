@@ -49,6 +49,10 @@ pub(super) struct Known {
     pub names: Arc<Names>,
     /// The stage makes these when it first meets them.
     pub labels: Option<Arc<Labels>>,
+    /// The [`Record::kind`] that had these labels last, and the names that such records can differ in.
+    kind: u64,
+    gpu_names: [Box<str>; FIRST_VALUE],
+    values: Vec<(usize, Box<str>)>,
     /// The number of the labels that came after these the last time.
     successor: u32,
 }
@@ -120,38 +124,55 @@ impl Batch {
             .known
             .get(self.latest as usize)
             .map_or(0, |latest| latest.successor);
-        if let Some(Known { names, .. }) = self
-            .known
-            .get(guess as usize)
-            .filter(|known| known.names.sms == reading.sms)
-            && let mut own = names.names()
-            && first
-                .iter()
-                .all(|name| own.next().is_some_and(|own| is_same(own, name)))
-            && self
-                .keys
-                .iter_mut()
-                .zip(own)
-                .all(|(key, own)| is_same(own, key.value(record)))
+        if let Some(known) = self.known.get(guess as usize)
+            && (known.kind, known.names.sms) == (record.kind(), reading.sms)
+            && (first.iter().zip(&known.gpu_names)).all(|(name, own)| is_same(own, name))
+            && known.values.iter().all(|(index, own)| {
+                (self.keys.get_mut(*index)).is_some_and(|key| is_same(own, key.value(record)))
+            })
         {
             self.latest = guess;
             return Ok(guess);
         }
-        device.check_length().map_err(Rejection::Line)?;
+        self.look_up(record, first)
+    }
+
+    #[inline(never)]
+    fn look_up(
+        &mut self,
+        record: &Record<'_>,
+        first: [&str; FIRST_VALUE],
+    ) -> Result<u32, Rejection> {
+        record.device.check_length().map_err(Rejection::Line)?;
         let names = Vec::from_iter(
             first
                 .into_iter()
                 .chain(self.keys.iter_mut().map(|key| key.value(record))),
         );
-        let (names, number) = self.numbers.keyed_entry(&names, reading.sms)?;
+        let (names, number) = self.numbers.keyed_entry(&names, record.reading.sms)?;
         let number = *number.get_or_insert_with(|| {
             self.known.push(Known {
                 names: names.clone(),
                 labels: None,
+                kind: 0,
+                gpu_names: first.map(Box::from),
+                values: Vec::new(),
                 successor: 0,
             });
             self.known.len() as u32 - 1
         });
+        if let Some(known) = self
+            .known
+            .get_mut(number as usize)
+            .filter(|known| known.kind != record.kind())
+        {
+            let keys = self.keys.iter_mut().enumerate();
+            let values = keys.filter_map(|(index, key)| {
+                key.has_column(record)
+                    .then(|| (index, key.value(record).into()))
+            });
+            (known.kind, known.values) = (record.kind(), values.collect());
+        }
         if let Some(latest) = self.known.get_mut(self.latest as usize) {
             latest.successor = number;
         }

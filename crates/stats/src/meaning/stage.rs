@@ -163,11 +163,14 @@ impl<C: Consumer> Sink for Stage<C> {
     fn put(&mut self, record: &Record<'_>) -> Result<(), Rejection> {
         self.batch.forget_labels(self.gpus.all.len());
         let number = self.batch.number_of(record)?;
-        if let Some(known) = self.batch.known.get_mut(number as usize) {
-            let labels = known.labels(&self.selection, &mut self.gpus)?.clone();
-            self.enter(record.reading, &labels)?;
-        }
-        Ok(())
+        // The labels are lent and not cloned, as an atomic count would cost 2% of the time.
+        let mut all = std::mem::take(&mut self.batch.known);
+        let result = all.get_mut(number as usize).map_or(Ok(()), |known| {
+            let labels = known.labels(&self.selection, &mut self.gpus)?;
+            self.enter(record.reading, labels)
+        });
+        self.batch.known = all;
+        Ok(result?)
     }
 }
 

@@ -152,21 +152,18 @@ impl<C: Consumer> Stage<C> {
             span.map(|(start, end)| (if is_credible { start } else { end }, end)),
         );
         let clipped = match span.map(|span| self.selection.clip(span)) {
-            Some(None) => return self.hand_over(reading, labels, Extent::Outside),
+            Some(None) => return self.hand_over_all(reading, labels, &[Extent::Outside]),
             clipped => clipped.flatten(),
         };
         if !reading.counts() {
             let is_new =
                 clipped.is_none_or(|span| span.0 == span.1 || self.gpus[id].outages.take(span) > 0);
-            return self.hand_over(
-                reading,
-                labels,
-                if is_new {
-                    Extent::Outage(clipped)
-                } else {
-                    Extent::Repeat
-                },
-            );
+            let extent = if is_new {
+                Extent::Outage(clipped)
+            } else {
+                Extent::Repeat
+            };
+            return self.hand_over_all(reading, labels, &[extent]);
         }
         let extent = match clipped {
             Some((start, end)) if start < end => Extent::Dated((start, end)),
@@ -174,14 +171,14 @@ impl<C: Consumer> Stage<C> {
             None => reading.window.map_or(Extent::Unknown, Extent::Undated),
         };
         let (mut overlaps, mut is_repeat) = (false, false);
-        if matches!(extent, Extent::Dated(span) if self.gpus.extend(id, span)) {
-            self.hand_over(reading, labels, extent)?;
+        if let Extent::Dated(span) = extent
+            && self.gpus.extend(id, span)
+        {
+            self.hand_over(reading, labels, Extent::Dated(span))?;
         } else {
             let parts = self.new_parts(id, reading, extent);
             (overlaps, is_repeat) = (parts != [extent], parts == [Extent::Repeat]);
-            parts
-                .into_iter()
-                .try_for_each(|part| self.hand_over(reading, labels, part))?;
+            self.hand_over_all(reading, labels, &parts)?;
         }
         if let Some(span) = span {
             let kind = match reading.window {
@@ -231,7 +228,19 @@ impl<C: Consumer> Stage<C> {
         vec![Extent::Repeat]
     }
 
-    #[inline]
+    #[inline(never)]
+    fn hand_over_all(
+        &mut self,
+        reading: &Reading,
+        labels: &Arc<Labels>,
+        parts: &[Extent],
+    ) -> Result<()> {
+        parts
+            .iter()
+            .try_for_each(|&part| self.hand_over(reading, labels, part))
+    }
+
+    #[inline(always)]
     fn hand_over(&mut self, reading: &Reading, labels: &Arc<Labels>, extent: Extent) -> Result<()> {
         if extent.millis().is_some() {
             let gpu = &mut self.gpus[labels.gpu];

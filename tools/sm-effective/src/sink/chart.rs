@@ -16,6 +16,8 @@ const WIDEST_LABEL: usize = 64;
 pub struct Chart {
     output: Output,
     length: usize,
+    /// A full bar and then an empty one. Each bar is a part of that.
+    bars: String,
     /// The width of the widest label so far.
     label_width: usize,
     figure: String,
@@ -24,8 +26,10 @@ pub struct Chart {
 impl Chart {
     pub fn new(output: Output) -> Self {
         let fitting = |columns: usize| columns.saturating_sub(BESIDE_THE_BAR).clamp(10, 100);
+        let length = os::terminal_width(io::stdout().as_fd()).map_or(USUAL_LENGTH, fitting);
         Self {
-            length: os::terminal_width(io::stdout().as_fd()).map_or(USUAL_LENGTH, fitting),
+            bars: "#".repeat(length) + &" ".repeat(length),
+            length,
             label_width: 0,
             figure: String::new(),
             output,
@@ -42,11 +46,12 @@ impl Chart {
         let share = value
             .zip(sms)
             .map_or(0.0, |(value, sms)| value / f64::from(sms));
-        let (mark, marks) = match (share.min(1.0) * self.length as f64).round() as usize {
-            // The share is too small for one mark of the bar, but the GPU is not idle.
-            0 if share > 0.0 => ('.', 1),
-            marks => ('#', marks),
-        };
+        let marks = (share.min(1.0) * self.length as f64).round() as usize;
+        // A dot stands for a share that is too small for one mark of the bar.
+        let dot = if marks == 0 && share > 0.0 { "." } else { "" };
+        let bar = self
+            .bars
+            .get(self.length - marks + dot.len()..2 * self.length - marks);
         self.figure.clear();
         Value::from(value.map(Value::sms)).append_to(&mut self.figure);
         self.output.line_with(|out| {
@@ -67,9 +72,7 @@ impl Chart {
             self.label_width = self.label_width.max(width.min(WIDEST_LABEL));
             repeat(out, ' ', self.label_width.saturating_sub(width));
             out.push('|');
-            repeat(out, mark, marks);
-            repeat(out, ' ', self.length.saturating_sub(marks));
-            out.push_str("| ");
+            out.extend([dot, bar.unwrap_or_default(), "| "]);
             repeat(out, ' ', 6usize.saturating_sub(self.figure.len()));
             out.extend([&self.figure, "/"]);
             Value::from(sms).append_to(out);

@@ -4,7 +4,6 @@
 pub mod card;
 pub mod cli;
 mod error;
-mod key;
 #[allow(unsafe_code)]
 pub mod os;
 mod reading;
@@ -13,5 +12,5 @@ pub mod text;
 pub mod units;
 
 pub use error::{Error, Result, Status};
-pub use key::{Key, Keys, Role, Written};
 pub use reading::{IDLE_SMS, Reading};
+pub use record::key::{Key, Keys, Role, Written};

@@ -161,10 +161,8 @@ impl Wish {
                 Ok(()) if offer.holders == 0 && claims.is_empty() => open.push((None, offer)),
                 Ok(()) => {
                     let new_claims = claims.iter().filter(|claim| claim.is_new()).count();
-                    let (busy, memory) = (
-                        offer.busy.unwrap_or(u32::MAX),
-                        offer.unclaimed_memory(&claims),
-                    );
+                    let busy = offer.busy.unwrap_or(u32::MAX);
+                    let memory = offer.unclaimed_memory(&claims);
                     open.push((
                         Some((new_claims, busy, claims.len(), Reverse(memory))),
                         offer,

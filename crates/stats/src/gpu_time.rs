@@ -64,11 +64,9 @@ impl GpuTime {
     /// The extent must be one that counts, for so many `millis`.
     #[inline]
     pub(crate) fn add(&mut self, reading: &Reading, extent: Extent, millis: u64, terms: &Terms) {
-        let (is_idle, is_held, is_unopened) = (
-            reading.is_idle(terms.idle_sms) == Some(true),
-            reading.is_held(),
-            reading.is_unopened(),
-        );
+        let is_idle = reading.is_idle(terms.idle_sms) == Some(true);
+        let is_held = reading.is_held();
+        let is_unopened = reading.is_unopened();
         self.has_lengths |= extent.has_length();
         self.has_untimed |= extent == Extent::Unknown;
         self.knows_holders |= is_held.is_some();

@@ -161,7 +161,7 @@ fn readings_under_a_coarse_clock_share_their_time_only_if_they_are_of_one_card()
     let log: String = (0..240).map(line).collect();
     for log in [log.repeat(2), log] {
         report(&log, "-o gpu_hours,idle_hours,mean").gives("1.0000\t0.2500\t75.00");
-        report(&log.replace(" uuid=GPU-1", ""), "").fails(1, "disagree about the same time");
+        report(log.replace(" uuid=GPU-1", ""), "").fails(1, "disagree about the same time");
     }
 }
 

@@ -39,14 +39,12 @@ pub struct Options {
 impl Options {
     pub fn read() -> Result<Self> {
         let (mut args, mut words) = (Args::new(&TOOL, FIELDS), Vec::new());
-        let (mut wish, mut wait) = (
-            Wish {
-                count: 1,
-                memory: None,
-                shared: false,
-            },
-            Duration::ZERO,
-        );
+        let mut wish = Wish {
+            count: 1,
+            memory: None,
+            shared: false,
+        };
+        let mut wait = Duration::ZERO;
         let mut by_number = false;
         while let Some(option) = args.read_before(&mut words)? {
             match option.as_str() {

@@ -9,9 +9,9 @@ const SEAMLESS: u64 = 50;
 
 /// For each GPU, the name of its latest run that had none in the log, and where that ended.
 #[derive(Default)]
-pub struct Runs(Groups<Option<(String, u64)>>);
+pub struct UnnamedRuns(Groups<Option<(String, u64)>>);
 
-impl Runs {
+impl UnnamedRuns {
     /// The run of a reading that has `others` and no `run`, as sm-time 0.2.0 wrote them. A gap
     /// starts a run, which is named by its start. `None` if the reading has no time.
     pub fn unnamed(&mut self, entry: &Entry<'_>) -> Result<Option<&str>> {

@@ -11,7 +11,7 @@ use gputools_stats::{Consumer, Entry, Extent, Filter, Groups, Names, Selection, 
 use crate::estimate::Needs;
 use crate::history::History;
 use crate::options::Options;
-use crate::runs::Runs;
+use crate::runs::UnnamedRuns;
 
 /// No context takes fewer bytes than this, so a smaller figure is another program's, in MiB.
 const LEAST_MEMORY: f64 = 1e6;
@@ -100,7 +100,7 @@ pub struct Gatherer {
     /// How many keys `--by` has.
     by: usize,
     splits_runs: bool,
-    runs: Runs,
+    runs: UnnamedRuns,
     workloads: Groups<Gathered>,
 }
 
@@ -206,7 +206,7 @@ impl<'a> Workloads<'a> {
                 Gatherer {
                     by: by.len(),
                     splits_runs: options.splits_runs,
-                    runs: Runs::default(),
+                    runs: UnnamedRuns::default(),
                     workloads: Groups::default(),
                 },
             ),

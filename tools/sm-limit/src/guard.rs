@@ -27,11 +27,9 @@ pub struct Guard {
 impl Guard {
     pub fn start(gpu: &Gpu, control: Control) -> Result<Self> {
         let (running, ended) = mpsc::channel();
-        let (watcher, own, daemon) = (
-            Watcher::start(gpu, LOOK_EVERY),
-            control.clone(),
-            control.process(),
-        );
+        let watcher = Watcher::start(gpu, LOOK_EVERY);
+        let own = control.clone();
+        let daemon = control.process();
         let thread =
             thread::Builder::new().spawn(move || watch(&watcher, &own, daemon.as_ref(), &ended));
         Ok(Self {

@@ -87,10 +87,8 @@ impl Options {
             }
         }
         logs.accept_utilization();
-        let (mut common, asks_for_rows) = (
-            args.finish(),
-            by.is_some() || every.is_some() || sort.is_some(),
-        );
+        let mut common = args.finish();
+        let asks_for_rows = by.is_some() || every.is_some() || sort.is_some();
         common.prefer(Format::Table);
         let mut by = by.unwrap_or_else(|| vec!["host".into(), "gpu".into()]);
         by.retain(|key| key != "all");

@@ -58,13 +58,11 @@ impl Options {
         }
         let command = run::command(&words).ok_or_else(|| args.misuse("COMMAND is missing"))?;
         let common = args.finish();
-        let (fields, mut plan) = (
-            common.fields(FIELDS, &[])?,
-            Plan::new(
-                Keys::of(LOGGED).without(Keys::OF_HOLDERS),
-                dcgm,
-                common.timeout,
-            ),
+        let fields = common.fields(FIELDS, &[])?;
+        let mut plan = Plan::new(
+            Keys::of(LOGGED).without(Keys::OF_HOLDERS),
+            dcgm,
+            common.timeout,
         );
         if explains || fields.iter().any(|field| field.name == "bottleneck") {
             plan.keys = plan.keys | CAUSES;

@@ -118,13 +118,11 @@ impl Board {
             .drain(..gpu.history.len().saturating_sub(MOST_HISTORY - 1));
         gpu.history
             .push_back(status.reading.get(Key::Active).map(|active| active as f32));
-        (gpu.state, gpu.status) = (
-            State::of(&status.reading),
-            Status {
-                arrived: self.start.elapsed(),
-                ..status
-            },
-        );
+        gpu.state = State::of(&status.reading);
+        gpu.status = Status {
+            arrived: self.start.elapsed(),
+            ..status
+        };
         self.news += 1;
         Ok(())
     }

@@ -234,10 +234,8 @@ impl View {
         }
         .max(1);
         self.top = self.top.min(hidden_gpus + hidden_holders);
-        let (first_gpu, first_holder) = (
-            self.top.min(hidden_gpus),
-            self.top.saturating_sub(hidden_gpus),
-        );
+        let first_gpu = self.top.min(hidden_gpus);
+        let first_holder = self.top.saturating_sub(hidden_gpus);
         let keys = match self.is_typing {
             true => self.keys(false),
             false => self.keys(holders.is_some()) + &place(first_gpu, body.len(), rows.len()),

@@ -174,10 +174,8 @@ impl<'a> Rig<'a> {
 
     /// Starts a daemon with the cap of `setup`, whose SMs become those that CUDA really gives.
     fn start_mps(&self, setup: &mut Setup) -> Result<Daemon> {
-        let (cap, timeout) = (
-            Cap::new(&self.gpu, self.sms, setup.sms, setup.memory)?,
-            self.options.common.timeout,
-        );
+        let cap = Cap::new(&self.gpu, self.sms, setup.sms, setup.memory)?;
+        let timeout = self.options.common.timeout;
         let daemon = Daemon::start(&cap, timeout)?;
         setup.sms = daemon.prove(&cap, timeout)?;
         Ok(daemon)

@@ -2,15 +2,18 @@
 //! define a tool's fields, and the one writer.
 
 mod field;
+pub(crate) mod key;
 mod log_file;
 pub mod metrics;
 mod output;
 mod table;
+mod unit;
 mod value;
 mod writer;
 
-pub use field::{Field, Getter, Pair, Query, Unit, gather, record};
+pub use field::{Field, Getter, Pair, Query, gather, record};
 pub use log_file::LogFile;
 pub use output::Output;
+pub use unit::Unit;
 pub use value::Value;
 pub use writer::{Format, Writer};

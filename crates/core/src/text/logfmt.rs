@@ -50,7 +50,7 @@ impl KeyPattern {
     }
 }
 
-pub struct Pair<'a> {
+pub struct KeyValue<'a> {
     pub key: Cow<'a, str>,
     pub value: Cow<'a, str>,
     pub is_quoted: bool,
@@ -58,11 +58,11 @@ pub struct Pair<'a> {
 
 /// Takes the next pair; `None` unless one comes next, and a space or the end follows it.
 #[inline]
-pub fn take_pair<'a>(scanner: &mut Scanner<'a>) -> Option<Pair<'a>> {
+pub fn take_pair<'a>(scanner: &mut Scanner<'a>) -> Option<KeyValue<'a>> {
     let (key, has_quotes) = word(scanner, b'=')?;
     (scanner.eat(b'=') && (has_quotes || !key.is_empty())).then_some(())?;
     let (value, is_quoted) = word(scanner, b' ')?;
-    (scanner.skip_spaces() || scanner.peek().is_none()).then_some(Pair {
+    (scanner.skip_spaces() || scanner.peek().is_none()).then_some(KeyValue {
         key,
         value,
         is_quoted,

@@ -5,5 +5,5 @@ mod logfmt;
 mod scanner;
 
 pub use escape::*;
-pub use logfmt::{KeyPattern, Pair, take_pair};
+pub use logfmt::{KeyPattern, KeyValue, take_pair};
 pub use scanner::{Scanner, trim};

@@ -2,7 +2,7 @@
 
 use gputools_core::Key;
 
-use super::Plan;
+use super::plan::Plan;
 use crate::driver::dcgm;
 use crate::driver::nvml::gpm;
 

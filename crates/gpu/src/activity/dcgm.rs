@@ -6,9 +6,10 @@ use std::time::{Duration, Instant};
 use gputools_core::{Error, Key, Reading, Result};
 
 use super::grid::{Grid, Window, micros};
+use super::plan::{Plan, SPAN};
 use super::thread::{Probe, Report};
 use super::watch::{Feed, Inbox, Target, wall_clock, watch_the_rest};
-use super::{Address, Plan, SPAN};
+use crate::driver::dcgm::Address;
 use crate::driver::dcgm::{self, Connection};
 use crate::task::RETRY_EVERY;
 

@@ -8,8 +8,8 @@ use gputools_core::{Error, Reading, Result};
 
 use super::counter::{self, Counter};
 use super::grid::{Grid, Window, micros};
+use super::plan::{LEAST_INTERVAL, LONGEST_SPAN, Outcome, Plan, SPAN};
 use super::track::Track;
-use super::{LEAST_INTERVAL, LONGEST_SPAN, Outcome, Plan, SPAN};
 use crate::driver::nvml::gpm::{self, Counters, Sample};
 use crate::gpu::Gpu;
 
@@ -107,10 +107,8 @@ impl Gpm {
         }
         let result = self.end_stretch();
         self.check(result);
-        let (end, length) = (
-            self.grid.micros(window.end),
-            micros(window.end - window.start),
-        );
+        let end = self.grid.micros(window.end);
+        let length = micros(window.end - window.start);
         let mut reading = Reading::default();
         for (counter, track) in &mut self.tracks {
             reading.set(

@@ -5,7 +5,7 @@
 
 use std::time::{Duration, Instant};
 
-use super::LEAST_INTERVAL;
+use super::plan::LEAST_INTERVAL;
 
 #[derive(Clone, Copy)]
 pub(super) struct Grid(pub(super) Instant);

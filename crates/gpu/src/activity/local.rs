@@ -8,10 +8,10 @@ use gputools_core::{Error, Key, Reading, Result};
 
 use super::gpm::Gpm;
 use super::grid::{Grid, Window};
+use super::plan::{Outcome, Plan, Source};
 use super::sensors::Sensors;
 use super::thread::{Probe, Report};
 use super::watch::{self, Inbox, Target};
-use super::{Outcome, Plan, Source};
 use crate::driver::nvml::gpm::{Counters, Refusal};
 use crate::gpu::Gpu;
 use crate::task::RETRY_EVERY;

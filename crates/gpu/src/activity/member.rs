@@ -7,8 +7,8 @@ use gputools_core::card::PciAddress;
 use gputools_core::record::Value;
 use gputools_core::{Error, Key, Reading, Result, Status, os};
 
+use super::plan::{Outcome, Plan, Source};
 use super::tenancy::{self, Tenancy};
-use super::{Outcome, Plan, Source};
 use crate::client::{Allocation, Holders};
 use crate::gpu::Gpu;
 use crate::task::Retry;

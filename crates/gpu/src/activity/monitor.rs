@@ -10,7 +10,8 @@ use gputools_core::os::{self, Wake, Watch};
 use gputools_core::{Error, Result, Status};
 
 use super::member::{Health, Member, Row, facts};
-use super::{LEAST_INTERVAL, Plan, Round, Sampler};
+use super::plan::{LEAST_INTERVAL, Plan};
+use super::sampler::{Round, Sampler};
 use crate::client::{Allocation, JobFolder};
 use crate::gpu::{self, Faults, Gpu};
 use crate::task::{self, Patience, RETRY_EVERY, Retry};

@@ -9,9 +9,9 @@ use gputools_core::{Error, Key, Status};
 use super::dcgm::Dcgm;
 use super::grid::{Grid, Window};
 use super::local::Local;
+use super::plan::{HINDSIGHT, Outcome, Plan, Source};
 use super::thread::{Answer, Order, Report, SamplerThread};
 use super::watch::Inbox;
-use super::{HINDSIGHT, Outcome, Plan, Source};
 use crate::gpu::Gpu;
 use crate::task::Patience;
 

@@ -6,8 +6,8 @@ use gputools_core::card::{Memory, Throttle, Uuid};
 use gputools_core::{Error, Key, Reading, Result};
 
 use super::grid::{Grid, Window, micros};
+use super::plan::{LONGEST_SPAN, Outcome, Plan, SPAN};
 use super::track::Track;
-use super::{LONGEST_SPAN, Outcome, Plan, SPAN};
 use crate::driver::nvml::Device;
 
 /// A reading that is polled, and averaged over each window.
@@ -129,10 +129,8 @@ impl Sensors {
                 .take()
                 .map(|bits| Throttle::new(bits).figure()),
         );
-        let (end, length) = (
-            self.grid.micros(window.end),
-            micros(window.end - window.start),
-        );
+        let end = self.grid.micros(window.end);
+        let length = micros(window.end - window.start);
         for (sensor, track, _) in &mut self.tracks {
             reading.set(sensor.key, track.close(end, length));
         }

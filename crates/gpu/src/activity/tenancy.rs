@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use gputools_core::{Key, Role};
 
-use super::LEAST_INTERVAL;
+use super::plan::LEAST_INTERVAL;
 use crate::client::{Allocation, Holders, Listing, Watcher};
 use crate::gpu::Gpu;
 

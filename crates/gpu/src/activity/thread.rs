@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use gputools_core::{Error, Result};
 
 use super::grid::{Grid, Window};
-use super::{Outcome, Source};
+use super::plan::{Outcome, Source};
 use crate::task::{self, Patience, RETRY_EVERY};
 
 /// A source of readings for some GPUs. Any of its calls may hang.

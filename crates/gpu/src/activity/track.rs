@@ -3,8 +3,8 @@
 
 use std::collections::VecDeque;
 
-use super::HINDSIGHT;
 use super::grid::micros;
+use super::plan::HINDSIGHT;
 
 /// The share of a window that values must cover.
 const LEAST_COVER: f64 = 0.8;

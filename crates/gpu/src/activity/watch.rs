@@ -11,9 +11,9 @@ use gputools_core::{Error, Key, Reading, Result};
 
 use super::counter::{self, Counter};
 use super::grid::micros;
+use super::plan::{LONGEST_SPAN, Outcome, Plan, SPAN, Source};
 use super::thread::Report;
 use super::track::Track;
-use super::{LONGEST_SPAN, Outcome, Plan, SPAN, Source};
 use crate::driver::dcgm::{Connection, Entity};
 use crate::driver::nvml::{self, Instance};
 

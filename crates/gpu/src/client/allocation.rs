@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use gputools_core::card::GpuList;
-use gputools_core::text::{Pair, Scanner, shortened, take_pair};
+use gputools_core::text::{KeyValue, Scanner, shortened, take_pair};
 use gputools_core::{Error, Key, Keys, Role, os};
 
 const MOST_BYTES: u64 = 64 << 10;
@@ -36,14 +36,12 @@ impl Allocation {
     }
 
     fn parse(text: &str) -> Result<Self, String> {
-        let (mut pairs, mut names) = (
-            Scanner::new(text.trim_start_matches('\u{feff}').trim()),
-            BTreeMap::new(),
-        );
+        let mut pairs = Scanner::new(text.trim_start_matches('\u{feff}').trim());
+        let mut names = BTreeMap::new();
         while let rest = pairs.rest()
             && !rest.is_empty()
         {
-            let Pair { key, value, .. } = take_pair(&mut pairs).ok_or_else(|| {
+            let KeyValue { key, value, .. } = take_pair(&mut pairs).ok_or_else(|| {
                 format!(
                     "'{}' is not KEY=VALUE, or a quote is not closed",
                     shortened(rest, 40)

@@ -120,10 +120,8 @@ impl Lister {
             let known = self.last.iter().find(|client| client.pid == pid);
             known.is_some_and(|client| client.kind == Kind::Compute && client.process.is_some())
         };
-        let (mps, graphics) = (
-            other(List::Mps, !compute.iter().all(is_plain))?,
-            other(List::Graphics, with_graphics)?,
-        );
+        let mps = other(List::Mps, !compute.iter().all(is_plain))?;
+        let graphics = other(List::Graphics, with_graphics)?;
         let (mut clients, mut seen) = (Vec::new(), BTreeSet::new());
         for (kind, listed) in [
             (Kind::Mps, mps),

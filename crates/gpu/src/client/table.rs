@@ -83,10 +83,8 @@ impl ProcessTable {
         clients: impl Iterator<Item = (&'a Gpu, &'a Client)> + Clone,
         patience: Duration,
     ) -> Vec<ProcessRow> {
-        let (mut earlier, until) = (
-            std::mem::take(&mut self.followed),
-            Instant::now() + patience,
-        );
+        let mut earlier = std::mem::take(&mut self.followed);
+        let until = Instant::now() + patience;
         let left = || until.duration_since(Instant::now());
         for (_, Client { pid, process, .. }) in clients.clone() {
             if let Some(process) = process

@@ -8,13 +8,13 @@ use std::path::Path;
 
 use gputools_core::card::GpuList;
 use gputools_core::cli::{Arg, Args};
-use gputools_core::{Error, Key, Keys, Result, os};
+use gputools_core::{Error, Key, Keys, Result, Status, os};
 
 use super::parallel::ReadAhead;
 use crate::cells::Names;
 use crate::input::Input;
 use crate::parser::{Counting, Counts, LocalCount, Parser, Tally};
-use crate::problems::Problem;
+use crate::problems::{Problem, Problems};
 use crate::record::parse_sms;
 use crate::sink::Split;
 
@@ -79,7 +79,7 @@ impl Logs {
             ));
         }
         let counting = Counting {
-            saved: self.counts.as_deref().map(Counts::read).transpose()?,
+            saved: self.counts.as_deref().map(read_counts).transpose()?,
             given: self.sms,
             accepts_utilization: self.names.accepts_utilization,
             gpus,
@@ -118,4 +118,23 @@ impl Logs {
         }
         parser.finish(sink)
     }
+}
+
+/// Any fault in the file is an error, as a wrong count would spoil every figure.
+fn read_counts(path: &OsStr) -> Result<Counts> {
+    let (input, mut counts) = (Input::open(path)?, Counts::default());
+    let mut parser = Parser::new(Key::Sms, Default::default(), None);
+    parser.found.problems = Problems::keeping();
+    parser.read(&input, &mut counts, |_, _, _| Ok(()))?;
+    let mut faults = parser.found.problems.kept.unwrap_or_default();
+    faults.retain(|problem| !matches!(problem, Problem::Warning(_)));
+    if !faults.is_empty() {
+        let mut problems = Problems::default();
+        faults.into_iter().for_each(|fault| problems.add(fault));
+        return Err(Error::quiet(Status::Failed));
+    }
+    let why = "no SM count in it; save sm-count -o +host,uuid";
+    (!counts.is_empty())
+        .then_some(counts)
+        .ok_or_else(|| Error::failed(why).about(input.name()))
 }

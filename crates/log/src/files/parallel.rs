@@ -364,14 +364,10 @@ mod tests {
     fn read(text: &str, threads: usize) -> Activities {
         let file = tempfile::NamedTempFile::new().unwrap();
         fs::write(&file, text).unwrap();
-        let (input, mut sink) = (
-            Input::open(file.path().as_os_str()).unwrap(),
-            Activities::default(),
-        );
-        let (mut parser, mut ahead) = (
-            Parser::new(Key::Active, Default::default(), None),
-            ReadAhead::new(),
-        );
+        let input = Input::open(file.path().as_os_str()).unwrap();
+        let mut sink = Activities::default();
+        let mut parser = Parser::new(Key::Active, Default::default(), None);
+        let mut ahead = ReadAhead::new();
         ahead.threads = threads;
         parser
             .read(&input, &mut sink, |parser, lines, sink| {

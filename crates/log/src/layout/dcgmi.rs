@@ -49,13 +49,11 @@ pub fn header(text: &str, context: &mut Context) -> Option<Verdict> {
     let is_busy = |(.., key): &(_, _, Option<Key>)| {
         *key == Some(Key::Busy) && context.cells.names.accepts_utilization
     };
-    let (active, name) = (
-        names
-            .iter()
-            .position(is_active)
-            .or(names.iter().position(is_busy)),
-        names.iter().position(|(_, name, _)| name == "DVNAM"),
-    );
+    let active = names
+        .iter()
+        .position(is_active)
+        .or(names.iter().position(is_busy));
+    let name = names.iter().position(|(_, name, _)| name == "DVNAM");
     under_header(Columns {
         names,
         left_aligned,

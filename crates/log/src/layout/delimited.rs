@@ -86,14 +86,12 @@ pub fn header(text: &str, context: &mut Context) -> Option<Verdict> {
                 .filter(|meaning| meaning.key == *wanted)
                 .map(|meaning| (meaning.rank, column))
         });
-        let (best, known) = (
-            of_wanted.min(),
-            meanings
-                .iter()
-                .flatten()
-                .filter(|meaning| marks_readings(meaning.key))
-                .count(),
-        );
+        let best = of_wanted.min();
+        let known = meanings
+            .iter()
+            .flatten()
+            .filter(|meaning| marks_readings(meaning.key))
+            .count();
         // A title could be "GPU active report", or "SM activity".
         let is_prose = separator == Separator::Space
             && meanings.iter().flatten().count() < names.len()

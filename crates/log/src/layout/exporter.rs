@@ -105,10 +105,8 @@ fn parts(text: &str) -> Option<(Labels<'_>, &str, Option<&str>)> {
 
 fn value_and_time(mut scanner: Scanner<'_>) -> Option<(&str, Option<&str>)> {
     let is_number = |word: &str| number::any(word).is_some() || word.parse::<f64>().is_ok();
-    let (value, time) = (
-        scanner.next().filter(|value| is_number(value))?,
-        scanner.next(),
-    );
+    let value = scanner.next().filter(|value| is_number(value))?;
+    let time = scanner.next();
     (time.is_none_or(is_number) && scanner.next().is_none()).then_some((value, time))
 }
 

@@ -33,11 +33,10 @@ pub struct Wide {
 fn numbered(name: &str) -> Option<(&str, String)> {
     let lower = name.to_ascii_lowercase();
     lower.match_indices("gpu").find_map(|(at, _)| {
-        let (before, after) = (
-            name.get(..at)?,
-            name.get(at + 3..)?
-                .trim_start_matches([' ', '_', '.', '-', '/']),
-        );
+        let before = name.get(..at)?;
+        let after = name
+            .get(at + 3..)?
+            .trim_start_matches([' ', '_', '.', '-', '/']);
         let rest = after.trim_start_matches(|c: char| c.is_ascii_digit());
         let number = after
             .strip_suffix(rest)

@@ -1,15 +1,10 @@
 //! The saved output of sm-count, for readings that do not say how many SMs their GPU has.
 
 use std::collections::HashMap;
-use std::ffi::OsStr;
-use std::sync::Arc;
 
 use gputools_core::card::{Device, GpuList};
-use gputools_core::{Error, Key, Result, Status};
+use gputools_core::{Error, Result};
 
-use super::state::Parser;
-use crate::input::Input;
-use crate::problems::{Problem, Problems};
 use crate::record::Record;
 use crate::sink::{Rejection, Sink};
 
@@ -36,27 +31,8 @@ fn agreed(mut counts: impl Iterator<Item = Option<u32>>) -> Option<u32> {
 }
 
 impl Counts {
-    /// Any fault in the file is an error, as a wrong count would spoil every figure.
-    pub fn read(path: &OsStr) -> Result<Self> {
-        let (input, mut counts) = (Input::open(path)?, Self::default());
-        let mut parser = Parser::new(Key::Sms, Arc::default(), None);
-        parser.found.problems = Problems::keeping();
-        parser.read(&input, &mut counts, |_, _, _| Ok(()))?;
-        let (mut faults, mut problems) = (
-            parser.found.problems.kept.unwrap_or_default(),
-            Problems::default(),
-        );
-        faults.retain(|problem| !matches!(problem, Problem::Warning(_)));
-        match counts.rows {
-            _ if !faults.is_empty() => {
-                faults.into_iter().for_each(|fault| problems.add(fault));
-                Err(Error::quiet(Status::Failed))
-            }
-            0 => Err(
-                Error::failed("no SM count in it; save sm-count -o +host,uuid").about(input.name()),
-            ),
-            _ => Ok(counts),
-        }
+    pub fn is_empty(&self) -> bool {
+        self.rows == 0
     }
 
     /// `None` leaves the count to this machine.

@@ -66,11 +66,7 @@ impl Parser<'_> {
         joined: Option<&Reading>,
         sink: &mut impl Sink,
     ) -> Result<(), Rejection> {
-        let cells = if joined.is_some() {
-            &self.joined.cells
-        } else {
-            &self.context.cells
-        };
+        let cells = joined.map_or(&self.context.cells, |_| &self.joined.cells);
         cells
             .fault()
             .map_or(Ok(()), |why| Err(Rejection::Line(why.into())))?;
@@ -87,23 +83,15 @@ impl Parser<'_> {
         }
         if sink.sums_up()
             && (joined.is_none() || self.joined.sms.is_none())
-            && let Some(doubt) = self.state.mixing.check(
-                &Record {
-                    device,
-                    reading,
-                    cells,
-                },
-                prefix,
-            )
+            && let Some(doubt) = self
+                .state
+                .mixing
+                .check(&Record::new(device, reading, cells), prefix)
         {
             found.problems.add(Problem::Warning(doubt));
         }
         let Some(counting) = self.counting else {
-            return sink.put(&Record {
-                device,
-                reading,
-                cells,
-            });
+            return sink.put(&Record::new(device, reading, cells));
         };
         if !counting.is_listed(&device) {
             found.tally.unlisted += 1;
@@ -112,14 +100,7 @@ impl Parser<'_> {
         let mut is_local = false;
         reading.sms = match counting.given.or(reading.sms) {
             None => counting
-                .count(
-                    &Record {
-                        device,
-                        reading,
-                        cells,
-                    },
-                    &mut is_local,
-                )
+                .count(&Record::new(device, reading, cells), &mut is_local)
                 .map_err(|error| {
                     found.tally.uncounted += 1;
                     Rejection::Shared(error)
@@ -127,11 +108,7 @@ impl Parser<'_> {
             sms => sms,
         };
         let (active, sms) = (reading.get(Key::Active), reading.sms);
-        let record = Record {
-            device,
-            reading,
-            cells,
-        };
+        let record = Record::new(device, reading, cells);
         sink.put(&record)?;
         match active.is_some() || counting.has_other_value(&record) {
             true => found.tally.valued += 1,

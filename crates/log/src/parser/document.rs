@@ -354,10 +354,8 @@ impl<S: Sink> Document<'_, '_, '_, S> {
             .iter()
             .flatten()
             .partition(|label| label.0 == Key::Metric.name());
-        let (name, names) = (
-            own.first().map(|label| &*label.1),
-            self.parser.context.cells.names.clone(),
-        );
+        let name = own.first().map(|label| &*label.1);
+        let names = self.parser.context.cells.names.clone();
         let metric = name.unwrap_or("value");
         let quantity = Quantity::of(metric, &names);
         match name {

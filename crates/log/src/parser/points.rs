@@ -5,11 +5,10 @@ use std::sync::Arc;
 use gputools_core::units::Time;
 use gputools_core::{Error, Key, Result, Status};
 
-use super::joining::{Member, Origin};
 use super::state::{Parser, Waiting};
 use crate::layout::exporter::NO_ACTIVITY;
 use crate::prefix::Prefix;
-use crate::series::{Quantity, Sample, Scrape, Series, Store, Stored};
+use crate::series::{Member, Origin, Quantity, Sample, Scrape, Series, Store, Stored};
 use crate::sink::Sink;
 
 const HOUR: u64 = 3_600_000;
@@ -62,15 +61,11 @@ impl Parser<'_> {
             Ok(time) => time,
             Err(rejection) => return self.settle(line, Err(rejection)),
         };
-        let (mut points, cells) = (
-            std::mem::take(&mut self.context.points),
-            &self.context.cells,
-        );
+        let mut points = std::mem::take(&mut self.context.points);
+        let cells = &self.context.cells;
         let host = cells.given(Key::Host).unwrap_or(&prefix.host).to_owned();
-        let (is_row, stamp) = (
-            !cells.is_exported,
-            time.filter(|_| cells.given(Key::Time).is_some()),
-        );
+        let is_row = !cells.is_exported;
+        let stamp = time.filter(|_| cells.given(Key::Time).is_some());
         if !cells.names.accepts_utilization
             && !points.iter().any(|(series, _)| self.is_anchor(series))
         {
@@ -121,52 +116,35 @@ impl Parser<'_> {
         for &(_, value) in samples {
             self.note_unit(series, value);
         }
-        if samples.first().is_some_and(|(time, _)| {
-            self.found
-                .waiting
-                .delivered
-                .contains(&(series.gpu, time / HOUR))
-        }) {
+        let Waiting {
+            store, delivered, ..
+        } = &mut self.found.waiting;
+        store.add(series, host, &self.input, samples);
+        if matches!(samples, [(time, _), ..] if delivered.contains(&(series.gpu, time / HOUR))) {
             self.warn(TOO_MANY);
         }
-        self.found
-            .waiting
-            .store
-            .add(series, host, &self.input, samples);
         self.make_room(sink)
     }
 
     pub(super) fn make_room(&mut self, sink: &mut impl Sink) -> Result<()> {
-        let (room, hour) = (
-            self.found.waiting.room,
-            self.found.waiting.store.latest_time / HOUR,
-        );
-        let Waiting {
-            store,
-            is_on_thread,
-            ..
-        } = &self.found.waiting;
-        if self.context.cells.names.reads_only_activity()
-            && !store.has_holders
-            && !is_on_thread
-            && store.bytes > LITTLE_ROOM
-        {
-            return self.deliver_stored(|_| false, false, sink);
-        }
-        if store.bytes <= room {
-            return Ok(());
-        }
-        if self.found.waiting.is_on_thread {
-            return Err(Error::quiet(Status::Failed));
-        }
-        self.deliver_stored(
-            |time| (time / HOUR).abs_diff(hour) <= KEPT_HOURS,
-            true,
-            sink,
-        )?;
-        match self.found.waiting.store.bytes > room / 2 {
-            true => self.deliver_stored(|_| false, true, sink),
-            false => Ok(()),
+        let waiting = &self.found.waiting;
+        let (store, room) = (&waiting.store, waiting.room);
+        let needs_no_others = self.context.cells.names.reads_only_activity() && !store.has_holders;
+        match store.bytes {
+            bytes if waiting.is_on_thread && bytes > room => Err(Error::quiet(Status::Failed)),
+            LITTLE_ROOM.. if needs_no_others && !waiting.is_on_thread => {
+                self.deliver_stored(|_| false, false, sink)
+            }
+            bytes if bytes > room => {
+                let hour = store.latest_time / HOUR;
+                let is_recent = |time: u64| (time / HOUR).abs_diff(hour) <= KEPT_HOURS;
+                self.deliver_stored(is_recent, true, sink)?;
+                match self.found.waiting.store.bytes > room / 2 {
+                    true => self.deliver_stored(|_| false, true, sink),
+                    false => Ok(()),
+                }
+            }
+            _ => Ok(()),
         }
     }
 
@@ -205,26 +183,14 @@ impl Parser<'_> {
         sink: &mut impl Sink,
     ) -> Result<()> {
         for gpu in std::mem::take::<Store>(&mut self.found.waiting.store).into_gpus() {
-            for Sample {
-                time,
-                series,
-                value,
-                ..
-            } in gpu.samples().take_while(|_| is_early)
-            {
+            let Waiting {
+                store, delivered, ..
+            } = &mut self.found.waiting;
+            for sample in gpu.samples().take_while(|_| is_early) {
+                let (series, time) = (sample.series, sample.time);
                 match is_kept(time) {
-                    true => self.found.waiting.store.add(
-                        series,
-                        &gpu.host,
-                        &gpu.input,
-                        &[(time, value)],
-                    ),
-                    false => drop(
-                        self.found
-                            .waiting
-                            .delivered
-                            .insert((series.gpu, time / HOUR)),
-                    ),
+                    true => store.add(series, &gpu.host, &gpu.input, &[(time, sample.value)]),
+                    false => drop(delivered.insert((series.gpu, time / HOUR))),
                 }
             }
             let input = std::mem::replace(&mut self.input, gpu.input.clone());
@@ -346,10 +312,8 @@ mod tests {
     fn read(room: usize, points: &[(&str, u64)]) -> (Collector, bool) {
         let mut names = Names::default();
         names.figures = gputools_core::Keys::of(&[Key::Dram]);
-        let (mut parser, mut sink) = (
-            Parser::new(Key::Active, names.into(), None),
-            Collector::default(),
-        );
+        let mut parser = Parser::new(Key::Active, names.into(), None);
+        let mut sink = Collector::default();
         (parser.found.waiting.room, parser.found.problems) = (room, Problems::keeping());
         for (number, (metric, hour)) in (1..).zip(points) {
             let (value, time) = ((hour * 37 % 100) as f64 / 100.0, (494_520 + hour) * HOUR);

@@ -8,14 +8,13 @@ use foldhash::HashSet;
 use gputools_core::{Error, Key, Reading, Result, os};
 
 use super::counting::{Counting, Tally};
-use super::joining::Joined;
 use super::mixing::Mixing;
 use super::width::Width;
 use crate::cells::Names;
 use crate::input::Line;
 use crate::layout::{Context, Headers};
 use crate::problems::{Problem, Problems};
-use crate::series::{Scrape, Scrapes, Store};
+use crate::series::{Joined, Scrape, Scrapes, Store};
 use crate::sink::Sink;
 use crate::text::clock::{Clock, RepeatedHour};
 

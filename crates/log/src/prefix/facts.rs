@@ -48,10 +48,8 @@ impl<'a> Prefix<'a> {
             let mut next = words
                 .skip(1)
                 .map(|word| if word == "-" { "" } else { word });
-            (prefix.time, prefix.host) = (
-                next.next().unwrap_or_default(),
-                next.next().unwrap_or_default().into(),
-            );
+            prefix.time = next.next().unwrap_or_default();
+            prefix.host = next.next().unwrap_or_default().into();
             prefix.tag = next.next().unwrap_or_default();
             return prefix;
         }

@@ -21,3 +21,14 @@ pub struct Record<'a> {
     pub reading: &'a Reading,
     pub(crate) cells: &'a Cells,
 }
+
+impl<'a> Record<'a> {
+    #[inline]
+    pub(crate) fn new(device: Device<'a>, reading: &'a Reading, cells: &'a Cells) -> Self {
+        Self {
+            device,
+            reading,
+            cells,
+        }
+    }
+}

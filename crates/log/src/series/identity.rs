@@ -199,12 +199,10 @@ fn name_gpu<'a>(labels: &mut Labels<'a>, names: &Names) -> (Named<'a>, u64) {
         }
         (gpu, ..) => gpu,
     };
-    let (host, uuid) = (
-        take("Hostname")
-            .or_else(|| take("host"))
-            .or_else(|| (!has_host).then(|| take("instance"))?),
-        take("UUID"),
-    );
+    let host = take("Hostname")
+        .or_else(|| take("host"))
+        .or_else(|| (!has_host).then(|| take("instance"))?);
+    let uuid = take("UUID");
     // Where no UUID tells the GPU, another label may. Under `slurmjobid`, each job numbers its own GPUs.
     let is_of_users =
         |name: &str| name.contains("vgpu") || Keys::OF_HOLDERS.fit(name) && name != "slurmjobid";

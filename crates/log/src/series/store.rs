@@ -60,11 +60,9 @@ impl Track {
     }
 
     fn samples(&self) -> impl Iterator<Item = (u64, Option<f64>)> {
-        let (mut rest, mut at, parts) = (
-            &self.bytes[..],
-            Cursor::default(),
-            parts(self.series.quantity),
-        );
+        let mut rest = &self.bytes[..];
+        let mut at = Cursor::default();
+        let parts = parts(self.series.quantity);
         std::iter::from_fn(move || {
             let changes: (i64, i64);
             (changes, rest) = postcard::take_from_bytes(rest).ok()?;
@@ -228,23 +226,12 @@ impl Store {
     pub fn append(&mut self, other: Self) {
         self.bytes += other.bytes;
         self.has_holders |= other.has_holders;
-        self.latest_time = if other.gpus.is_empty() {
-            self.latest_time
-        } else {
-            other.latest_time
-        };
-        for (
-            key,
-            Stored {
-                host,
-                input,
-                tracks,
-                ..
-            },
-        ) in other.gpus
-        {
-            if let Some(own) = self.gpu(key, &host, &input) {
-                own.tracks.extend(tracks);
+        if !other.gpus.is_empty() {
+            self.latest_time = other.latest_time;
+        }
+        for (key, gpu) in other.gpus {
+            if let Some(own) = self.gpu(key, &gpu.host, &gpu.input) {
+                own.tracks.extend(gpu.tracks);
             }
         }
     }

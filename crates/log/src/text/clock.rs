@@ -159,10 +159,8 @@ fn split(text: &str) -> Option<(&[u8; 16], u64, &str)> {
     if let [b':', tens @ b'0'..=b'6', ones @ b'0'..=b'9', after @ ..] = rest {
         let seconds = u64::from(tens - b'0') * 10 + u64::from(ones - b'0');
         // 60 is a leap second.
-        (millis, rest) = (
-            Some(seconds).filter(|&seconds| seconds <= 60)?.min(59) * 1000,
-            after,
-        );
+        millis = Some(seconds).filter(|&seconds| seconds <= 60)?.min(59) * 1000;
+        rest = after;
         if let [b'.' | b',', after @ ..] = rest {
             let (fraction, after) = after.split_at(
                 after

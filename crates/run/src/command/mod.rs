@@ -2,6 +2,7 @@
 
 mod handover;
 mod own_group;
+mod relay;
 mod same_group;
 
 use std::ffi::OsString;
@@ -15,11 +16,10 @@ use std::{io, ptr};
 use gputools_core::{Error, os};
 use libc::{SIGCHLD, SIGCONT, SIGTSTP, SIGTTIN, SIGTTOU, SIGWINCH, c_int};
 use rustix::process::{Pid, WaitOptions, getpid, set_child_subreaper, setsid, wait};
-use signal_hook::iterator::SignalsInfo;
-use signal_hook::iterator::exfiltrator::WithRawSiginfo;
 
 use crate::signal;
 use own_group::OwnGroup;
+use relay::{Relay, Signals};
 use same_group::SameGroup;
 
 static ADOPTS: AtomicBool = AtomicBool::new(false);
@@ -70,17 +70,6 @@ pub enum Group<'a> {
     Ours,
     /// A group of its own. The function is called before each signal that is meant to end the command.
     Own(&'a dyn Fn()),
-}
-
-type Signals = SignalsInfo<WithRawSiginfo>;
-
-/// Passes on to a running command the signals that this process gets.
-trait Relay {
-    /// Waits for signals, of which SIGCHLD is one, and deals with them.
-    fn wait(&mut self, signals: &mut Signals);
-
-    /// Called once, when the command has ended.
-    fn finish(&mut self, _status: ExitStatus) {}
 }
 
 /// Runs `command` to its end, with the environment and the blocked and ignored signals that this process

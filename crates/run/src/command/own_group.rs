@@ -11,7 +11,7 @@ use libc::{
 use rustix::process::{Pid, Signal, getpid, kill_current_process_group, kill_process_group};
 
 use super::handover::{Handover, NoShell};
-use super::{Relay, Signals};
+use super::relay::{Relay, Signals};
 use crate::signal;
 
 pub(super) struct OwnGroup<'a> {

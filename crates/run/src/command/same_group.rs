@@ -17,7 +17,7 @@ use gputools_core::os::readable_within;
 use libc::{SIGCHLD, SIGINT, SIGQUIT, siginfo_t};
 use rustix::process::{Pid, Signal, getpgid, getpgrp, kill_process};
 
-use super::{Relay, Signals};
+use super::relay::{Relay, Signals};
 use crate::signal;
 
 /// Prints the number of each signal, and wakes its parent. Answers each line with a 0.

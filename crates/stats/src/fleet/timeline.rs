@@ -118,10 +118,8 @@ impl Timeline {
 
     pub fn add(&mut self, gpu: GpuId, span: Span, reading: &Reading, idle_sms: f64) {
         self.reach(span);
-        let (bins, each) = (
-            self.bins.entry(gpu).or_default(),
-            Bin::of(reading, idle_sms),
-        );
+        let bins = self.bins.entry(gpu).or_default();
+        let each = Bin::of(reading, idle_sms);
         for (number, millis) in cut(span, self.width) {
             let position = match bins.last() {
                 Some(&(last, _)) if last == number => bins.len() - 1,

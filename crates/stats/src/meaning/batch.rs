@@ -6,15 +6,11 @@ use gputools_core::text::is_same;
 use gputools_core::{Error, Key, Result};
 use gputools_log::{Finder, Record, Rejection, Sink};
 
-use super::gpus::GpuId;
+use super::gpus::{GpuId, MODEL};
 use super::readings::Readings;
 use super::selection::Selection;
 use crate::groups::{Groups, Names};
 
-/// The names of labels begin with the GPU's host, number, vGPU, UUID and `slurmjobid`. A MIG device's
-/// model follows, and then the values of the selection's keys.
-pub(super) const GPU_NAMES: usize = 5;
-pub(super) const MODEL: usize = GPU_NAMES;
 const FIRST_VALUE: usize = MODEL + 1;
 
 /// What the readings of one GPU share for as long as the selection's keys keep their values.

@@ -238,10 +238,8 @@ fn work(sequence: &[Claim], (start, end): Span) -> (f64, f64) {
         .iter()
         .fold((0.0, 0.0), |(least, most), claim| {
             let (length, peak) = (f64::from(claim.length), claim.ratio().max(1.0));
-            let (all, inside) = (
-                claim.ratio() * length,
-                (claim.end.min(end) - claim.start().max(start)) as f64,
-            );
+            let all = claim.ratio() * length;
+            let inside = (claim.end.min(end) - claim.start().max(start)) as f64;
             (
                 least + (all - peak * (length - inside)).max(0.0),
                 most + all.min(peak * inside),

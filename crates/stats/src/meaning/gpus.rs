@@ -11,12 +11,14 @@ use gputools_core::card::{Device, Model};
 use gputools_core::units::Time;
 use la_arena::{Arena, Idx};
 
-use super::batch::{GPU_NAMES, Labels, MODEL};
 use super::conflicts::Conflicts;
 use super::cover::{Cover, Span};
-use super::spacing::Spacing;
 use crate::groups::{Groups, Names};
 
+/// The names of labels begin with the GPU's host, number, vGPU, UUID and `slurmjobid`. A MIG device's
+/// model follows, and then the values of the selection's keys.
+const GPU_NAMES: usize = 5;
+pub(super) const MODEL: usize = GPU_NAMES;
 /// A whole card, in the millionths in which shares are counted.
 pub(crate) const WHOLE: u32 = 1_000_000;
 /// No machine has more GPUs, and no card more places. Input that does must not take for ever.
@@ -50,9 +52,6 @@ pub struct Gpu {
     pub(super) lacks_holders: bool,
     /// The time of its readings that are outages.
     pub(super) outages: Cover,
-    /// The labels that were last made for it.
-    pub(super) labels: Option<Arc<Labels>>,
-    pub(super) spacing: Spacing,
     pub(super) conflicts: Conflicts,
 }
 
@@ -204,9 +203,7 @@ impl Gpus {
             has_counted: false,
             lacks_holders: false,
             outages: Cover::default(),
-            labels: None,
             conflicts: Conflicts::default(),
-            spacing: Spacing::default(),
         });
         for (whole, part) in neighbours
             .into_iter()

@@ -151,10 +151,8 @@ impl Spacing {
             return Ok(());
         }
         for (time, slots) in moments() {
-            let (near, gap) = (
-                around(&gaps, index),
-                previous.map(|previous| time - previous),
-            );
+            let near = around(&gaps, index);
+            let gap = previous.map(|previous| time - previous);
             let follows_outage = gap.is_some_and(|gap| is_outage(gap, near.clone()));
             let length = match gap {
                 Some(gap) if !follows_outage => gap,

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use gputools_core::text::shortened;
 use gputools_core::{Error, Reading, Result};
 use gputools_log::{Finder, Record, Rejection, Sink, Split};
+use la_arena::ArenaMap;
 
 use super::batch::{self, Batch, Known, Labels};
 use super::conflicts::Amount;
@@ -12,6 +13,7 @@ use super::cover::Span;
 use super::extent::Entry;
 use super::gpus::{GpuId, Gpus};
 use super::selection::Selection;
+use super::spacing::Spacing;
 
 const DISAGREEMENT: &str = "two machines may have one name, the times may have been rounded, or the log may not tell some GPUs apart";
 
@@ -49,41 +51,12 @@ pub struct Stage<C> {
     batch: Batch,
     pub(crate) gpus: Gpus,
     pub(crate) found: Findings,
+    /// For each GPU, the labels that were last made for it, and its readings with no window.
+    labels: ArenaMap<GpuId, Arc<Labels>>,
+    pub(super) spacings: ArenaMap<GpuId, Spacing>,
     /// How many readings with no window wait, and the GPU of the latest.
     pub(super) waiting: usize,
     pub(super) latest_waiting: Option<GpuId>,
-}
-
-impl Known {
-    /// Names that a GPU had last time keep their labels, whichever batch they come from.
-    #[inline]
-    fn labels(&mut self, selection: &Selection, gpus: &mut Gpus) -> Result<&Arc<Labels>> {
-        let labels = match self.labels.take() {
-            Some(labels) => labels,
-            None => {
-                let ((gpu, share), names) = (gpus.find(&self.names)?, self.names.clone());
-                let is_chosen = selection.chooses(batch::values(&names));
-                // The values of readings that are not chosen do not matter.
-                let is_same = |last: &Arc<Labels>| {
-                    last.names == names
-                        || !last.is_chosen && !is_chosen && last.names.sms == names.sms
-                };
-                let last = gpus[gpu].labels.take().filter(is_same);
-                gpus[gpu]
-                    .labels
-                    .insert(last.unwrap_or_else(|| {
-                        Arc::new(Labels {
-                            names,
-                            gpu,
-                            share,
-                            is_chosen,
-                        })
-                    }))
-                    .clone()
-            }
-        };
-        Ok(self.labels.insert(labels))
-    }
 }
 
 impl<C: Consumer> Stage<C> {
@@ -92,11 +65,38 @@ impl<C: Consumer> Stage<C> {
             batch: Batch::new(&selection),
             gpus: Gpus::new(selection.sums_one_level),
             found: Findings::default(),
+            labels: ArenaMap::new(),
+            spacings: ArenaMap::new(),
             waiting: 0,
             latest_waiting: None,
             selection,
             consumer,
         }
+    }
+
+    /// The labels of `known`. Names that a GPU had last time keep their labels, whichever batch they come from.
+    #[inline]
+    fn labels<'a>(&mut self, known: &'a mut Known) -> Result<&'a Arc<Labels>> {
+        if let Some(labels) = known.labels.take() {
+            return Ok(known.labels.insert(labels));
+        }
+        let ((gpu, share), names) = (self.gpus.find(&known.names)?, known.names.clone());
+        let is_chosen = self.selection.chooses(batch::values(&names));
+        // The values of readings that are not chosen do not matter.
+        let is_same = |last: &Arc<Labels>| {
+            last.names == names || !last.is_chosen && !is_chosen && last.names.sms == names.sms
+        };
+        let last = self.labels.remove(gpu).filter(is_same);
+        let labels = last.unwrap_or_else(|| {
+            Arc::new(Labels {
+                names,
+                gpu,
+                share,
+                is_chosen,
+            })
+        });
+        self.labels.insert(gpu, labels.clone());
+        Ok(known.labels.insert(labels))
     }
 
     /// Hands over the entries that wait, as far as their time can be told yet. It is for live input.
@@ -118,17 +118,10 @@ impl<C: Consumer> Stage<C> {
                 _ => continue,
             };
             let device = gpu.device();
-            let names = [
-                (
-                    "of GPU",
-                    if device.gpu.is_empty() {
-                        device.uuid
-                    } else {
-                        device.gpu
-                    },
-                ),
-                ("of host", device.host),
-            ];
+            let name = Some(device.gpu)
+                .filter(|gpu| !gpu.is_empty())
+                .unwrap_or(device.uuid);
+            let names = [("of GPU", name), ("of host", device.host)];
             let names = names.iter().filter(|(_, name)| !name.is_empty());
             let subject: String = names
                 .map(|(words, name)| format!("{words} {} ", shortened(name, 60)))
@@ -166,7 +159,7 @@ impl<C: Consumer> Sink for Stage<C> {
         // The labels are lent and not cloned, as an atomic count would cost 2% of the time.
         let mut all = std::mem::take(&mut self.batch.known);
         let result = all.get_mut(number as usize).map_or(Ok(()), |known| {
-            let labels = known.labels(&self.selection, &mut self.gpus)?;
+            let labels = self.labels(known)?;
             self.enter(record.reading, labels)
         });
         self.batch.known = all;
@@ -189,7 +182,7 @@ impl<C: Consumer> Split for Stage<C> {
         for slot in &batch.readings.slots {
             if let Some(known) = batch.known.get_mut(slot.labels as usize) {
                 batch.readings.load(slot, known.names.sms, &mut reading);
-                let labels = known.labels(&self.selection, &mut self.gpus)?;
+                let labels = self.labels(known)?;
                 self.enter(&reading, labels)?;
             }
         }

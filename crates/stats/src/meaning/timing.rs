@@ -40,19 +40,18 @@ impl<C: Consumer> Stage<C> {
             }
             return Ok(());
         }
-        match reading.window {
-            Some(window) => self.count(
-                reading,
-                labels,
-                Some((time.millis().saturating_sub(window), time.millis())),
-                false,
-            ),
+        let end = time.millis();
+        match reading
+            .window
+            .map(|window| (end.saturating_sub(window), end))
+        {
+            Some(span) => self.count(reading, labels, Some(span), false),
             None => self.wait(reading, labels),
         }
     }
 
     fn wait(&mut self, reading: &Reading, labels: &Arc<Labels>) -> Result<()> {
-        let (id, spacing) = (labels.gpu, &mut self.gpus[labels.gpu].spacing);
+        let (id, spacing) = (labels.gpu, self.spacings.entry(labels.gpu).or_default());
         self.waiting -= spacing.load();
         spacing.push(reading, labels);
         self.waiting += spacing.load();
@@ -67,23 +66,22 @@ impl<C: Consumer> Stage<C> {
 
     /// Counts the readings that wait, except those of `kept`.
     pub(super) fn release(&mut self, kept: Option<GpuId>, is_last: bool) -> Result<()> {
-        let waiting = self
-            .gpus
-            .all
-            .iter()
-            .filter(|&(id, gpu)| Some(id) != kept && gpu.spacing.load() > 0);
-        let (mut ids, mut reading) = (
-            Vec::from_iter(waiting.map(|(id, _)| id)),
-            Reading::default(),
+        let mut ids = Vec::from_iter(
+            self.spacings
+                .iter()
+                .filter(|(_, spacing)| spacing.load() > 0)
+                .map(|(id, _)| id),
         );
+        ids.retain(|&id| Some(id) != kept);
+        let mut reading = Reading::default();
         // Where both have readings, a GPU counts and not its instances.
         ids.sort_by_key(|&id| self.gpus[id].wholes.len());
         for id in ids {
-            let mut spacing = std::mem::take(&mut self.gpus[id].spacing);
+            let mut spacing = self.spacings.remove(id).unwrap_or_default();
             self.waiting -= spacing.load();
             spacing.release(is_last, |moment| self.count_moment(moment, &mut reading))?;
             self.waiting += spacing.load();
-            self.gpus[id].spacing = spacing;
+            self.spacings.insert(id, spacing);
         }
         Ok(())
     }
@@ -98,11 +96,9 @@ impl<C: Consumer> Stage<C> {
         } else {
             (1, 0)
         };
-        let (is_wanted, mut counted, mut outage) = (
-            self.selection.clip((end, end)).is_some(),
-            0,
-            moment.follows_outage,
-        );
+        let is_wanted = self.selection.clip((end, end)).is_some();
+        let mut counted = 0;
+        let mut outage = moment.follows_outage;
         for (index, slot) in moment.slots.iter().enumerate() {
             let Some(labels) = moment.load(slot, reading) else {
                 continue;
@@ -114,10 +110,8 @@ impl<C: Consumer> Stage<C> {
                 let origin = self.gpus[self.gpus.named(labels.gpu, reading.time)].origin;
                 self.gpus[origin].conflicts.add_contradicting(differing);
             }
-            let (bound, is_counted) = (
-                |index: u64| start + (end - start) * index / sharing,
-                reading.counts(),
-            );
+            let bound = |index: u64| start + (end - start) * index / sharing;
+            let is_counted = reading.counts();
             let span = if is_counted && sharing > 1 {
                 (bound(counted), bound(counted + 1))
             } else {
@@ -187,10 +181,8 @@ impl<C: Consumer> Stage<C> {
                 None if is_late && is_repeat => Kind::Dropped,
                 None => Kind::Sorted,
             };
-            let (origin, gpus) = (
-                self.gpus[self.gpus.named(id, reading.time)].origin,
-                self.gpus.all.len(),
-            );
+            let origin = self.gpus[self.gpus.named(id, reading.time)].origin;
+            let gpus = self.gpus.all.len();
             let conflicts = &mut self.gpus[origin].conflicts;
             conflicts.is_chosen |= labels.is_chosen;
             conflicts.add(Claim::of(reading, span, kind), overlaps, gpus);
@@ -274,10 +266,8 @@ fn compare(moment: &Moment<'_>, reading: &mut Reading) -> (u64, u64) {
                 .zip(own.1[0])
                 .or(busy.zip(own.1[1]))
                 .is_none_or(|(one, other)| one == other);
-            (counting, differing) = (
-                counting + 1,
-                differing + u64::from(claim.differs_from(&own.0)),
-            );
+            counting += 1;
+            differing += u64::from(claim.differs_from(&own.0));
         }
     }
     (if are_alike { 1 } else { counting }, differing)

@@ -28,19 +28,11 @@ pub struct Summaries {
 }
 
 impl Summaries {
-    fn keep(
-        rows: &mut Spill,
-        has_periods: bool,
-        Run {
-            labels,
-            period,
-            account,
-        }: Run,
-    ) -> Result<()> {
+    fn keep(rows: &mut Spill, has_periods: bool, run: Run) -> Result<()> {
         rows.add(SummaryRecord {
-            period: period.filter(|_| has_periods),
-            names: labels.names.clone(),
-            account,
+            period: run.period.filter(|_| has_periods),
+            names: run.labels.names.clone(),
+            account: run.account,
         })
     }
 }

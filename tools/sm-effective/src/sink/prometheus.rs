@@ -28,6 +28,13 @@ const METRICS: [(&str, u8, Get, &str); 15] = [
     ("gputools_processes", 0, |gpu| gpu.reading.get(Key::Processes), "Processes that hold the GPU."),
 ];
 
+const HOLDER_LABELS: [(&str, Key); 4] = [
+    ("user", Key::User),
+    ("gpu_job", Key::Job),
+    ("account", Key::Account),
+    ("partition", Key::Partition),
+];
+
 /// The figures that the metrics are of.
 pub const FIGURES: Keys = Keys::of(&[
     Key::Tensor,
@@ -103,18 +110,8 @@ pub fn lines(gpus: &[(&Names, &Status)]) -> Vec<String> {
         .iter()
         .filter(|(_, gpu)| gpu.reading.is_held() == Some(true));
     let holders = held.map(|(key, gpu)| {
-        (
-            labels(
-                key,
-                &[
-                    ("user", gpu.text(Key::User)),
-                    ("gpu_job", gpu.text(Key::Job)),
-                    ("account", gpu.text(Key::Account)),
-                    ("partition", gpu.text(Key::Partition)),
-                ],
-            ),
-            Value::Count(1),
-        )
+        let names = HOLDER_LABELS.map(|(label, key)| (label, gpu.text(key)));
+        (labels(key, &names), Value::Count(1))
     });
     let holders = metrics::family("gputools_holder_info", "Who holds the GPU.", holders);
     let named = gpus

@@ -44,10 +44,8 @@ impl Axis {
             1, 5, 15, 30, 60, 300, 900, 1800, 3600, 10_800, 21_600, 43_200,
         ];
         let (start, end) = self.span;
-        let (least, offset) = (
-            (end - start) / MOST_TICKS,
-            local_time(start, "").map_or(0, |(_, offset)| offset),
-        );
+        let least = (end - start) / MOST_TICKS;
+        let offset = local_time(start, "").map_or(0, |(_, offset)| offset);
         if let Some(step) = SECONDS
             .into_iter()
             .map(|seconds| seconds * 1000)

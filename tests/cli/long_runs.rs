@@ -170,7 +170,7 @@ fn a_gpu_joins_within_one_endless_window() {
 #[test]
 fn a_gpu_whose_thread_could_not_be_started_joins_later() {
     let machine = Machine::new("mixed");
-    // Preloaded, the fake driver can refuse threads: here, all from the second GPU's lane on.
+    // Preloaded, the fake driver can refuse threads: here, all from the second GPU's sampler thread on.
     machine.set("machine threads=6");
     let live =
         machine.start("LD_PRELOAD=libcuda.so.1 exec sm-active -i 1,6 -d 500ms -o gpu,active");

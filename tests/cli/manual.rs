@@ -90,10 +90,16 @@ fn each_page_has_the_options_and_choices_of_the_help_and_the_tool_takes_them() {
     }
 }
 
+/// The names of the man pages.
+fn pages() -> impl Iterator<Item = String> {
+    let entries = fs::read_dir(format!("{ROOT}/man")).unwrap();
+    let names = entries.map(|entry| entry.unwrap().file_name().into_string().unwrap());
+    names.filter(|name| name != "CHANGELOG.md")
+}
+
 #[test]
 fn each_page_starts_with_an_example_and_spells_out_its_abbreviations() {
-    for entry in fs::read_dir(format!("{ROOT}/man")).unwrap() {
-        let name = entry.unwrap().file_name().into_string().unwrap();
+    for name in pages() {
         let page = manual(&name);
         let opening = section(&page, "DESCRIPTION").split(".Pp\n").next().unwrap();
         assert!(opening.contains(".Bd -literal"), "{name}");
@@ -248,8 +254,7 @@ fn fish_completes_options_choices_and_fields() {
 #[test]
 fn the_examples_print_what_they_show() {
     let mut checked = 0;
-    for entry in fs::read_dir(format!("{ROOT}/man")).unwrap() {
-        let page = manual(entry.unwrap().file_name().to_str().unwrap());
+    for page in pages().map(|name| manual(&name)) {
         for block in crate::support::examples(&page).filter(|block| block.starts_with("$ ")) {
             let (commands, output): (Vec<&str>, Vec<&str>) =
                 block.lines().partition(|line| line.starts_with(['$', ' ']));

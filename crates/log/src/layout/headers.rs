@@ -34,7 +34,7 @@ pub(crate) struct Headers {
     prefixed: HashMap<String, Header>,
 }
 
-/// What a prefix has in common with the others of its stream.
+/// What a prefix has in common with the others of the same writer.
 fn key<'a>(prefix: &Prefix<'_>, key: &'a mut String) -> &'a str {
     key.clear();
     key.extend([
@@ -67,13 +67,13 @@ impl Headers {
     /// `line` is a header from `start` on.
     pub fn begin(&mut self, line: &str, start: usize, rows: Arc<dyn Rows>) {
         let (prefix, header) = line.split_at_checked(start).unwrap_or(("", line));
-        let stream = Header {
+        let header = Header {
             header: header.into(),
             fresh: rows.may_have_units(),
             rows,
         };
         let Some(shape) = Shape::of(line, start) else {
-            self.plain = Some(stream);
+            self.plain = Some(header);
             return;
         };
         self.shapes.retain(|&other| other != shape);
@@ -84,14 +84,14 @@ impl Headers {
         }
         let prefix = shape.cut(line).map_or(prefix, |(prefix, _)| prefix);
         self.prefixed
-            .insert(key(&Prefix::of(prefix), &mut String::new()).into(), stream);
+            .insert(key(&Prefix::of(prefix), &mut String::new()).into(), header);
     }
 
     pub fn end_plain(&mut self) {
         self.plain = None;
     }
 
-    /// Reads `line` as a row of the stream that its prefix names.
+    /// Reads `line` as a row under the header of its prefix.
     #[inline]
     pub fn read<'a>(
         &mut self,
@@ -101,8 +101,8 @@ impl Headers {
         let mut doubt = None;
         for (prefix, row) in self.shapes.iter().filter_map(|shape| shape.cut(line)) {
             let prefix = Prefix::of(prefix);
-            let stream = self.prefixed.get_mut(key(&prefix, &mut context.scratch));
-            match stream.and_then(|stream| stream.read(row, context)) {
+            let header = self.prefixed.get_mut(key(&prefix, &mut context.scratch));
+            match header.and_then(|header| header.read(row, context)) {
                 Some(verdict @ (Verdict::Record | Verdict::Points | Verdict::Skip)) => {
                     return Some((verdict, prefix));
                 }
@@ -116,7 +116,7 @@ impl Headers {
         let verdict = match self
             .plain
             .as_mut()
-            .and_then(|stream| stream.read(line, context))
+            .and_then(|header| header.read(line, context))
         {
             Some(verdict @ (Verdict::Record | Verdict::Points | Verdict::Skip)) => verdict,
             verdict => doubt.or(verdict)?,

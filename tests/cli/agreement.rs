@@ -276,7 +276,24 @@ fn refused() -> Vec<(&'static str, String)> {
         ("two machines with one name", machines("window=60", 0)),
         ("the same, out of step", machines("window=60", 17)),
         ("the same, with no window", machines("", 0)),
+        ("the same, with neither", machines("", 1)),
+        (
+            "the same, and one window",
+            minutes("window=60 active=0.1", 0) + &minutes("active=0.9", 0),
+        ),
+        (
+            "two sizes of card",
+            minutes("window=60 active=0.1", 0)
+                + &minutes("window=60 active=0.1", 0).replace("132", "108"),
+        ),
         ("the seconds cut off", (0..60).map(cut_seconds).collect()),
+        (
+            "the same, of a steady load",
+            (0..60)
+                .map(cut_seconds)
+                .collect::<String>()
+                .replace("active=", "active=0.500"),
+        ),
     ]
 }
 

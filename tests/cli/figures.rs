@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use crate::support::{Machine, Outcome, side_by_side};
+use crate::support::{Machine, Outcome, field, side_by_side};
 
 /// 2026-06-01T00:00:00Z.
 const START: u64 = 1_780_272_000;
@@ -74,7 +74,25 @@ fn two_loggers_of_one_card_do_not_disagree() {
             logger(random.usize(1..10), [1, 10, 60][seed as usize % 3]),
         );
         let alone = run(&one, "sm-report -o gpu_hours,mean log").ok();
-        run(one + &other, "sm-report -o gpu_hours,mean log").gives(&alone);
+        run(one.clone() + &other, "sm-report -o gpu_hours,mean log").gives(&alone);
+        let outcome = run(
+            one + &logger(0, 1).replace("window=1 ", ""),
+            "sm-report -o gpu_hours,mean log",
+        );
+        outcome.gives(&alone);
+        // One of them has its times cut to whole seconds.
+        let late = logger(1, 1)
+            .lines()
+            .map(|line| {
+                let (time, rest) = line.split_once(' ').unwrap();
+                format!(
+                    "time={} {rest}\n",
+                    field(time, "time").parse::<u64>().unwrap() - 1
+                )
+            })
+            .collect::<String>();
+        let both = (logger(0, 1) + &late).replace("gpu=0", "uuid=GPU-1");
+        run(both, "sm-report -o gpu_hours,mean log").gives(&alone);
     }
 }
 
@@ -102,14 +120,94 @@ fn machines_with_one_name_are_refused_unless_uuids_tell_them_apart() {
 
 #[test]
 fn readings_with_no_window_are_sorted_or_else_refused() {
-    let halves = |count: u32| {
-        format!(
-            "for half in 0 1; do seq -f \"time=%.0f sms=100 active=$half\" $(({START} + half)) 2 $(({START} + {count} - 1)); done \
-             | sm-report -o mean"
+    let halves = |count: u32, second: f64| {
+        let half = |first, active| {
+            format!(
+                "seq -f 'time=%.0f sms=100 active={active}' {first} 2 {}",
+                START + u64::from(count) - 1
+            )
+        };
+        run(
+            "",
+            &format!(
+                "{{ {}; {}; }} | sm-report -o mean",
+                half(START, 0.5),
+                half(START + 1, second)
+            ),
         )
     };
-    run("", &halves(20_000)).gives("50.00");
-    run("", &halves(560_000)).fails(1, "sort the input by time");
+    halves(20_000, 0.52).gives("51.00");
+    halves(20_000, 1.0).fails(1, "disagree about the same time");
+    halves(560_000, 0.52).fails(1, "sort the input by time");
+}
+
+#[test]
+fn parts_of_a_long_log_in_any_order_have_no_outage_between_them() {
+    let part = |index: u64| {
+        format!(
+            "seq -f 'time=%.0f sms=1 active=1' {} {};",
+            START + index * 200_000,
+            START + index * 200_000 + 199_999
+        )
+    };
+    run(
+        "",
+        &format!(
+            "{{ {} {} {} }} | sm-report -o coverage",
+            part(2),
+            part(1),
+            part(0)
+        ),
+    )
+    .gives("1.00000");
+}
+
+#[test]
+fn a_logger_that_is_faster_than_its_clock_is_read_with_a_note() {
+    let mut random = fastrand::Rng::with_seed(1);
+    let loads = Vec::from_iter((0..400).map(|_| random.u8(..5)));
+    let log = log((0..)
+        .zip(&loads)
+        .map(|(step, load)| (step / 4, format!("gpu=0 active=0.{load}"))));
+    let mean = loads.iter().map(|&load| f64::from(load)).sum::<f64>() / 40.0;
+    let output = run(log, "sm-effective --summary -o seconds,mean log").says(0, "share that time");
+    let (seconds, found) = output.trim().split_once('\t').unwrap();
+    assert!(
+        seconds == "100.000" && (found.parse::<f64>().unwrap() - mean).abs() < 0.006,
+        "{output}"
+    );
+}
+
+#[test]
+fn the_peak_of_memory_is_that_of_any_logger() {
+    let logger = |window: u64| {
+        let memory = |second| if second == 30 { 7000 } else { 1000 };
+        let seconds = (1..=7200 / window).map(|step| step * window);
+        log(seconds.map(|second| {
+            (
+                second,
+                format!("window={window} active=0.5 memory_used={}", memory(second)),
+            )
+        }))
+    };
+    for tool in ["sm-report", "sm-effective"] {
+        for log in [logger(60) + &logger(10), logger(10) + &logger(60)] {
+            run(log, &format!("{tool} --every 1h -o mean,memory_peak log"))
+                .gives("50.00\t7000\n50.00\t1000");
+        }
+    }
+}
+
+#[test]
+fn utilization_that_hides_sm_activity_gets_a_note() {
+    let logger =
+        |active| log((1..=9).map(|step| (step, format!("window=1 active={active} busy=0.9"))));
+    let command = "sm-effective --summary -o mean log";
+    run(logger("0.5") + &logger("NA"), command).gives("50.00");
+    assert_eq!(
+        run(logger("NA") + &logger("0.5"), command).says(0, "put it last"),
+        "NA\n"
+    );
 }
 
 #[test]

@@ -40,11 +40,13 @@ pub struct Account {
 }
 
 impl Account {
-    /// Does nothing for a reading that is a repeat, or lies outside the chosen time.
+    /// A repeat can only raise the peak of memory. A reading outside the chosen time does nothing.
     #[inline]
     pub fn add(&mut self, reading: &Reading, extent: Extent, terms: &Terms) {
-        if matches!(extent, Extent::Repeat | Extent::Outside) {
-            return;
+        match (extent, reading.get(Key::MemoryUsed)) {
+            (Extent::Repeat, Some(bytes)) => return self.add_figure(Key::MemoryUsed, bytes, 0),
+            (Extent::Repeat | Extent::Outside, _) => return,
+            _ => {}
         }
         widen(
             &mut self.times,
@@ -77,11 +79,15 @@ impl Account {
         }
     }
 
-    /// Adds the power of a card in MIG mode, for time that no other device of that card has added it for.
-    pub(crate) fn add_card_power(&mut self, watts: f64, millis: u64) {
+    pub(crate) fn add_figure(&mut self, key: Key, value: f64, millis: u64) {
         let mut series = Series::default();
-        series.add(watts, millis);
-        self.merge_series(Key::CardPower, &series);
+        series.add(value, millis);
+        self.merge_series(key, &series);
+    }
+
+    /// Whether it has had no reading, or only repeats.
+    pub fn is_empty(&self) -> bool {
+        self.samples + self.missing == 0
     }
 
     #[inline]

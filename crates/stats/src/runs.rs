@@ -56,7 +56,11 @@ impl Runs {
         mut ended: impl FnMut(Run) -> Result<()>,
     ) -> Result<()> {
         let (mut start, end) = match entry.extent {
-            Extent::Repeat => return Ok(()),
+            // Another logger may have seen a higher peak of memory.
+            Extent::Repeat => match entry.reading.time.zip(entry.reading.get(Key::MemoryUsed)) {
+                Some((time, _)) => (time.millis().saturating_sub(1), time.millis()),
+                None => return Ok(()),
+            },
             Extent::Dated(span) => span,
             // An outage belongs to the period in which it ends.
             Extent::Outage(Some((start, end))) => (start.max(end.saturating_sub(1)), end),
@@ -90,7 +94,7 @@ impl Runs {
             }
             run.account.add(entry.reading, extent, terms);
             if let Some((watts, millis @ 1..)) = card_power.transpose()? {
-                run.account.add_card_power(watts, millis);
+                run.account.add_figure(Key::CardPower, watts, millis);
             }
             if part.1 >= end {
                 return Ok(());

@@ -49,7 +49,8 @@ impl Books {
     fn add(&mut self, run: Run) -> Result<()> {
         self.has_entries |= run.period.is_some();
         self.total.merge(&run.account);
-        for (columns, groups) in &mut self.rankings {
+        let is_repeat = run.period.is_some() && run.account.is_empty();
+        for (columns, groups) in self.rankings.iter_mut().filter(|_| !is_repeat) {
             groups
                 .entry(&run.labels.values_at(columns), None)?
                 .merge(&run.account.time);
@@ -68,7 +69,7 @@ impl Consumer for Ledger<'_> {
             ..
         } = *entry;
         let terms = match self.terms.get(labels.gpu) {
-            _ if extent == Extent::Repeat => return Ok(()),
+            _ if extent == Extent::Repeat => Terms::default(),
             Some((latest, terms)) if Arc::ptr_eq(latest, labels) => *terms,
             _ => self.new_terms(labels),
         };

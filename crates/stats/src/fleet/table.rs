@@ -91,6 +91,15 @@ impl Table {
         let (key, group) = self
             .by_key
             .keyed_entry(&run.labels.values_at(&self.columns), None)?;
+        let start = run
+            .period
+            .map(|(start, _)| if self.every.is_some() { start } else { 0 });
+        // Repeats make no row of their own.
+        if let Some(start) = start.filter(|_| run.account.is_empty()) {
+            let cell = group.and_then(|group| self.groups[group].cells.get(&start));
+            cell.inspect(|&&cell| self.cells[cell].account.merge(&run.account));
+            return Ok(());
+        }
         let new = || {
             self.groups.alloc(Group {
                 key: key.clone(),
@@ -101,12 +110,10 @@ impl Table {
         let group = *group.get_or_insert_with(new);
         // A GPU with no reading that counts is still part of the fleet, and has had an outage.
         enlist(&mut self.groups[group].members, run.labels.gpu);
-        let Some((start, _)) = run.period.filter(|_| run.account.seconds() > 0.0) else {
+        let Some(start) = start.filter(|_| run.account.seconds() > 0.0) else {
             return Ok(());
         };
-        let cell = self.groups[group]
-            .cells
-            .entry(if self.every.is_some() { start } else { 0 });
+        let cell = self.groups[group].cells.entry(start);
         let cell = *cell.or_insert_with(|| self.cells.alloc(Cell::default()));
         if self.is_of_holders && self.every.is_some() {
             enlist(&mut self.cells[cell].members, run.labels.gpu);

@@ -50,6 +50,8 @@ pub struct Gpu {
     pub(crate) has_counted: bool,
     /// Whether any reading that has counted did not tell of holders.
     pub(super) lacks_holders: bool,
+    /// The time that has counted with only utilization.
+    pub(super) without_activity: Cover,
     /// The time of its readings that are outages.
     pub(super) outages: Cover,
     pub(super) conflicts: Conflicts,
@@ -203,6 +205,7 @@ impl Gpus {
             has_counted: false,
             lacks_holders: false,
             outages: Cover::default(),
+            without_activity: Cover::default(),
             conflicts: Conflicts::default(),
         });
         for (whole, part) in neighbours

@@ -9,7 +9,7 @@ use la_arena::ArenaMap;
 
 use super::batch::{self, Batch, Known, Labels};
 use super::conflicts::Amount;
-use super::cover::Span;
+use super::cover::{SLACK, Span};
 use super::extent::Entry;
 use super::gpus::{GpuId, Gpus};
 use super::selection::Selection;
@@ -40,8 +40,10 @@ pub(crate) struct Findings {
     pub has_two_levels: bool,
     /// Whether readings that tell of holders have been left out for earlier ones that do not.
     pub hides_holders: bool,
-    /// How many gaps between readings with no window were taken for outages.
-    pub outages: u64,
+    /// Whether readings of SM activity have been left out for earlier ones of utilization.
+    pub hides_activity: bool,
+    /// The ends of the gaps between readings with no window that were taken for outages.
+    pub outages: Vec<(GpuId, u64)>,
 }
 
 pub struct Stage<C> {
@@ -108,9 +110,10 @@ impl<C: Consumer> Stage<C> {
     /// gives what a user should be told of the time that the readings cover.
     pub fn finish(&mut self) -> Result<Vec<String>> {
         self.release(None, true)?;
-        let mut has_strays = false;
+        let (mut has_strays, mut has_coarse_clock) = (false, false);
         for gpu in self.gpus.all.values().filter(|gpu| gpu.conflicts.is_chosen) {
             let (disagreeing, dropped) = gpu.conflicts.judge();
+            has_coarse_clock |= gpu.conflicts.has_coarse_clock;
             has_strays |= disagreeing > Amount::None || dropped > Amount::None;
             let why = match (disagreeing, dropped) {
                 (Amount::OverOnePercent, _) => format!("disagree about the same time; {DISAGREEMENT}. Read each machine's log apart, or log uuid and exact times"),
@@ -131,14 +134,32 @@ impl<C: Consumer> Stage<C> {
             )));
         }
         let strays = has_strays.then(|| format!("a few readings of one GPU and time disagree, and that time counts once; {DISAGREEMENT}"));
-        let outages = match self.found.outages {
+        // Another part of a rotated log may have filled a gap.
+        let is_open = |&&(id, end): &&(GpuId, u64)| {
+            self.gpus[id]
+                .cover
+                .millis_within((end.saturating_sub(SLACK), end))
+                == 0
+        };
+        let outages = match self.found.outages.iter().filter(is_open).count() {
             0 => None,
             1 => Some("some readings have no window, and 1 long gap is taken for an outage".into()),
             count => Some(format!(
                 "some readings have no window, and {count} long gaps are taken for outages"
             )),
         };
-        Ok(strays.into_iter().chain(outages).collect())
+        let hidden = self.found.hides_activity.then(|| {
+            "logs overlap, and one that has only utilization came first and counts; put it last"
+                .into()
+        });
+        let shared = has_coarse_clock.then(|| {
+            "readings in a row have the same second and no window, and share that time evenly"
+                .into()
+        });
+        Ok([strays, shared, outages, hidden]
+            .into_iter()
+            .flatten()
+            .collect())
     }
 
     /// The selection's keys that no reading has had.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use gputools_core::{Key, Reading, Result};
 
 use super::batch::Labels;
-use super::conflicts::{Claim, Kind};
+use super::conflicts::{Claim, Conflicts};
 use super::cover::Span;
 use super::extent::{Entry, Extent};
 use super::gpus::GpuId;
@@ -26,9 +26,8 @@ impl<C: Consumer> Stage<C> {
         self.consumer.arrive(reading, labels, &mut self.gpus);
         self.found.has_holder_labels |= reading.is_exported && reading.is_held() == Some(true);
         let Some(time) = reading.time else {
-            let conflicts = &mut self.gpus[labels.gpu].conflicts;
-            conflicts.add_undated(reading.is_rival);
-            conflicts.is_chosen |= labels.is_chosen;
+            self.conflicts(reading, labels)
+                .add_undated(reading.is_rival);
             return match reading.is_rival {
                 true => Ok(()),
                 false => self.count(reading, labels, None, false),
@@ -46,11 +45,34 @@ impl<C: Consumer> Stage<C> {
             .map(|window| (end.saturating_sub(window), end))
         {
             Some(span) => self.count(reading, labels, Some(span), false),
-            None => self.wait(reading, labels),
+            None => self.wait(reading, labels, end),
         }
     }
 
-    fn wait(&mut self, reading: &Reading, labels: &Arc<Labels>) -> Result<()> {
+    #[inline]
+    fn conflicts(&mut self, reading: &Reading, labels: &Labels) -> &mut Conflicts {
+        let origin = self.gpus[self.gpus.named(labels.gpu, reading.time)].origin;
+        let conflicts = &mut self.gpus[origin].conflicts;
+        conflicts.is_chosen |= labels.is_chosen;
+        conflicts
+    }
+
+    #[inline]
+    fn claim(&self, reading: &Reading, labels: &Labels, span: Span) -> (Claim, usize) {
+        let has_uuid = self.gpus[labels.gpu].card.is_some();
+        (Claim::of(reading, span, has_uuid), self.gpus.all.len())
+    }
+
+    fn wait(&mut self, reading: &Reading, labels: &Arc<Labels>, time: u64) -> Result<()> {
+        if let Some(span) = self
+            .selection
+            .clip((time, time))
+            .filter(|_| reading.counts())
+        {
+            let (claim, gpus) = self.claim(reading, labels, span);
+            self.conflicts(reading, labels)
+                .add_moment(claim, reading.is_rival, gpus);
+        }
         let (id, spacing) = (labels.gpu, self.spacings.entry(labels.gpu).or_default());
         self.waiting -= spacing.load();
         spacing.push(reading, labels);
@@ -91,24 +113,21 @@ impl<C: Consumer> Stage<C> {
     #[inline]
     fn count_moment(&mut self, moment: &Moment<'_>, reading: &mut Reading) -> Result<()> {
         let (start, end) = moment.span;
-        let (sharing, differing) = if moment.slots.len() > 1 {
-            compare(moment, reading)
-        } else {
-            (1, 0)
+        let sharing = match moment.slots.len() {
+            1 => 1,
+            _ => count_sharing(moment, reading),
         };
-        let is_wanted = self.selection.clip((end, end)).is_some();
         let mut counted = 0;
-        let mut outage = moment.follows_outage;
         for (index, slot) in moment.slots.iter().enumerate() {
             let Some(labels) = moment.load(slot, reading) else {
                 continue;
             };
-            self.found.outages +=
-                u64::from(labels.is_chosen && is_wanted && std::mem::take(&mut outage));
-            // A UUID proves that they are of one card, which two loggers or a coarse clock have given several values.
-            if index == 0 && is_wanted && differing > 0 && self.gpus[labels.gpu].card.is_none() {
-                let origin = self.gpus[self.gpus.named(labels.gpu, reading.time)].origin;
-                self.gpus[origin].conflicts.add_contradicting(differing);
+            if moment.follows_outage
+                && index == 0
+                && labels.is_chosen
+                && self.selection.clip((end, end)).is_some()
+            {
+                self.found.outages.push((labels.gpu, start));
             }
             let bound = |index: u64| start + (end - start) * index / sharing;
             let is_counted = reading.counts();
@@ -174,18 +193,16 @@ impl<C: Consumer> Stage<C> {
             (overlaps, is_repeat) = (parts != [extent], parts == [Extent::Repeat]);
             self.hand_over_all(reading, labels, &parts)?;
         }
-        if let Some(span) = span {
-            let kind = match reading.window {
-                Some(_) if self.gpus[id].card.is_some() => Kind::WindowOfCard,
-                Some(_) => Kind::Window,
-                None if is_late && is_repeat => Kind::Dropped,
-                None => Kind::Sorted,
-            };
-            let origin = self.gpus[self.gpus.named(id, reading.time)].origin;
-            let gpus = self.gpus.all.len();
-            let conflicts = &mut self.gpus[origin].conflicts;
-            conflicts.is_chosen |= labels.is_chosen;
-            conflicts.add(Claim::of(reading, span, kind), overlaps, gpus);
+        match span {
+            Some(span) if reading.window.is_some() => {
+                let (claim, gpus) = self.claim(reading, labels, span);
+                self.conflicts(reading, labels)
+                    .add_window(claim, overlaps, gpus);
+            }
+            Some((_, end)) if is_late && is_repeat => {
+                self.conflicts(reading, labels).add_dropped(end)
+            }
+            _ => {}
         }
         Ok(())
     }
@@ -214,9 +231,15 @@ impl<C: Consumer> Stage<C> {
         if !parts.is_empty() {
             return parts;
         }
-        let mut same_gpu = self.gpus.twins(id).chain([&self.gpus[id]]);
+        let same_gpu = || self.gpus.twins(id).chain([&self.gpus[id]]);
         self.found.hides_holders |=
-            reading.is_held() == Some(true) && same_gpu.any(|one| one.lacks_holders);
+            reading.is_held() == Some(true) && same_gpu().any(|one| one.lacks_holders);
+        self.found.hides_activity |= reading.effective().is_some()
+            && same_gpu().any(|one| {
+                extent
+                    .span()
+                    .is_some_and(|span| one.without_activity.millis_within(span) > 0)
+            });
         vec![Extent::Repeat]
     }
 
@@ -237,6 +260,9 @@ impl<C: Consumer> Stage<C> {
         if extent.millis().is_some() {
             let gpu = &mut self.gpus[labels.gpu];
             gpu.has_counted = true;
+            if let (None, Extent::Dated(span)) = (reading.effective(), extent) {
+                gpu.without_activity.take(span);
+            }
             gpu.lacks_holders |= reading.is_held().is_none()
                 && !(reading.is_exported && self.found.has_holder_labels);
         }
@@ -252,23 +278,17 @@ impl<C: Consumer> Stage<C> {
     }
 }
 
-/// Among how many readings a moment is shared, and how many of them differ from the first by more than two loggers would.
-fn compare(moment: &Moment<'_>, reading: &mut Reading) -> (u64, u64) {
-    let (mut first, mut counting, mut differing, mut are_alike) = (None, 0, 0, true);
+/// Among how many readings a moment is shared. Copies of one reading count as one.
+fn count_sharing(moment: &Moment<'_>, reading: &mut Reading) -> u64 {
+    let (mut first, mut counting, mut are_alike) = (None, 0, true);
     for slot in moment.slots {
         if moment.load(slot, reading).is_some() && reading.counts() {
-            let own = (
-                Claim::of(reading, moment.span, Kind::Sorted),
-                [Key::Active, Key::Busy].map(|key| reading.get(key)),
-            );
-            let (claim, [active, busy]) = *first.get_or_insert(own);
-            are_alike &= active
-                .zip(own.1[0])
-                .or(busy.zip(own.1[1]))
-                .is_none_or(|(one, other)| one == other);
+            let own = [Key::Active, Key::Busy].map(|key| reading.get(key));
+            let [active, busy] = *first.get_or_insert(own);
+            let pair = active.zip(own[0]).or(busy.zip(own[1]));
+            are_alike &= pair.is_none_or(|(one, other)| one == other);
             counting += 1;
-            differing += u64::from(claim.differs_from(&own.0));
         }
     }
-    (if are_alike { 1 } else { counting }, differing)
+    if are_alike { 1 } else { counting }
 }

@@ -59,6 +59,7 @@ fn join_unnamed(lines: Vec<SummaryRecord>) -> Vec<SummaryRecord> {
             _ => kept.push(line),
         }
     }
+    kept.retain(|line| !line.account.is_empty());
     kept.reverse();
     kept
 }

@@ -15,6 +15,7 @@ pub use driver::cuda::{
 pub use gpu::*;
 
 /// The whole life of a tool. A tool is also its own helper process, through which it asks CUDA in another environment.
+/// So every program that asks this crate about a GPU must start here.
 pub fn main(name: &'static str, run: fn() -> Result<()>) -> ! {
     if driver::cuda::serve_as_helper() {
         os::exit(0);

@@ -80,9 +80,8 @@ pub(crate) fn spawn(work: Box<dyn FnOnce() + Send>) -> Result<()> {
     started.map_err(|error| Error::io("cannot start a thread", &error))
 }
 
-pub(crate) fn start<T: Send + 'static>(
-    work: impl FnOnce() -> T + Send + 'static,
-) -> Result<Receiver<T>> {
+/// Runs `work` on a new thread, whose result arrives at the receiver.
+pub fn start<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<Receiver<T>> {
     let (sender, answer) = mpsc::channel();
     spawn(Box::new(move || drop(sender.send(work())))).map(|()| answer)
 }

@@ -1,4 +1,4 @@
-//! What each client of an MPS daemon may use, how MPS is told, and the proof that it obeys.
+//! What each client of an MPS daemon may use, and the variables that tell MPS so.
 
 use gputools_core::card::Label;
 use gputools_core::units::Bytes;
@@ -6,6 +6,9 @@ use gputools_core::{Error, Result};
 use gputools_gpu::{Gpu, MPS_FOLDER, NO_MPS_FOLDER, VISIBLE_DEVICES};
 
 use super::Variables;
+
+pub const MPS_SM_LIMIT: &str = "CUDA_MPS_ACTIVE_THREAD_PERCENTAGE";
+pub const MPS_MEMORY_LIMIT: &str = "CUDA_MPS_PINNED_DEVICE_MEM_LIMIT";
 
 /// No more copies of a job are estimated or tried, unless the user asks for them.
 pub const MOST_COPIES: u32 = 16;
@@ -34,7 +37,7 @@ fn numbered(numbers: String) -> Variables {
     ]
 }
 
-/// The variables that name the GPU of a [`Daemon`] by number. A daemon numbers its GPUs anew.
+/// The variables that name the GPU of a [`Daemon`](crate::Daemon) by number. A daemon numbers its GPUs anew.
 pub fn shown_by_daemon() -> Variables {
     numbered("0".into())
 }
@@ -61,9 +64,9 @@ pub fn outside_mps() -> Variables {
 
 pub struct Cap {
     shown: Variables,
-    all_sms: u32,
+    pub all_sms: u32,
     /// The SMs that were asked for, which MPS may round down.
-    pub(super) asked_sms: u32,
+    pub asked_sms: u32,
     pub memory: Option<Bytes>,
 }
 
@@ -88,16 +91,10 @@ impl Cap {
         let sms = f64::from(Self::rounded(self.asked_sms, self.all_sms)) + 0.5;
         let percent = (100.0 * sms / f64::from(self.all_sms)).min(100.0);
         let mut variables = self.shown.clone();
-        variables.push((
-            "CUDA_MPS_ACTIVE_THREAD_PERCENTAGE",
-            format!("{percent:.3}").into(),
-        ));
-        variables.extend(self.memory.map(|memory| {
-            (
-                "CUDA_MPS_PINNED_DEVICE_MEM_LIMIT",
-                format!("0={}M", memory.0 >> 20).into(),
-            )
-        }));
+        variables.push((MPS_SM_LIMIT, format!("{percent:.3}").into()));
+        if let Some(memory) = self.memory {
+            variables.push((MPS_MEMORY_LIMIT, format!("0={}M", memory.0 >> 20).into()));
+        }
         variables
     }
 }

@@ -43,11 +43,10 @@ impl Offer {
         let uuid = gpu
             .uuid()
             .ok_or_else(|| Error::unavailable("it has no UUID to name it by"))?;
-        let most_holders = gpu
-            .is_usable()
-            .then(|| gpu.most_holders())
-            .transpose()?
-            .flatten();
+        let most_holders = match gpu.is_usable() {
+            true => gpu.most_holders()?,
+            false => None,
+        };
         let clients = match most_holders {
             _ if !gpu.is_usable() => Some(Vec::new()),
             None => Lister::new(&gpu).holders()?,
@@ -58,24 +57,18 @@ impl Offer {
         // In exclusive mode, even an idle MPS server keeps out all but its own clients.
         let is_locked = clients.iter().any(|client| client.kind == Kind::MpsServer);
         let has_hidden_holder = gpu.is_usable() && hidden_holders_memory(&gpu, &clients)?.is_some();
-        let holders = clients
-            .iter()
-            .filter(|client| client.is_holder())
-            .count()
-            .max((is_locked || has_hidden_holder).into());
+        let listed = clients.iter().filter(|client| client.is_holder()).count();
+        let holders = listed.max((is_locked || has_hidden_holder).into());
         // A process can use only one MIG device.
         let is_usable =
             gpu.is_usable() && (wish.count == 1 || matches!(gpu.label(), Label::Whole(_)));
         let busy = (wish.shared && holders > 0)
             .then(|| gpu.utilization())
             .transpose()?;
+        let room = most_holders.unwrap_or(usize::MAX);
         Ok(Self {
             uuid: uuid.to_string(),
-            room: if is_usable {
-                most_holders.unwrap_or(usize::MAX)
-            } else {
-                0
-            },
+            room: if is_usable { room } else { 0 },
             memory: gpu.memory()?,
             busy: busy.unwrap_or(Some(0.0)).map(|busy| (busy * 100.0) as u32),
             holders,
@@ -98,22 +91,21 @@ impl Offer {
 }
 
 impl Wish {
+    /// One GPU that has no other holder.
+    pub const ONE: Self = Self {
+        count: 1,
+        memory: None,
+        shared: false,
+    };
+
     fn refusal(&self, found: usize, what: &str) -> Error {
-        let memory = self
-            .memory
-            .map(|memory| format!(" with {memory}"))
-            .unwrap_or_default();
+        let memory = self.memory.map(|memory| format!(" with {memory}"));
+        let (memory, count) = (memory.unwrap_or_default(), self.count);
+        let some = format!("only {found} of the {count} GPUs{memory} that are needed");
         Error::no_memory(match found {
             0 => format!("no GPU{memory} {what}"),
-            _ => format!(
-                "only {found} of the {} GPUs{memory} that are needed {}",
-                self.count,
-                if found == 1 {
-                    what.into()
-                } else {
-                    what.replacen("is", "are", 1)
-                }
-            ),
+            1 => format!("{some} {what}"),
+            _ => format!("{some} {}", what.replacen("is", "are", 1)),
         })
     }
 
@@ -163,10 +155,8 @@ impl Wish {
                     let new_claims = claims.iter().filter(|claim| claim.is_new()).count();
                     let busy = offer.busy.unwrap_or(u32::MAX);
                     let memory = offer.unclaimed_memory(&claims);
-                    open.push((
-                        Some((new_claims, busy, claims.len(), Reverse(memory))),
-                        offer,
-                    ));
+                    let load = (new_claims, busy, claims.len(), Reverse(memory));
+                    open.push((Some(load), offer));
                 }
                 Err(reason) if why == SEE_HOLDERS => why = reason,
                 Err(_) => {}
@@ -178,10 +168,8 @@ impl Wish {
             if to_claim {
                 let claim = claim::make(&offer.uuid, false, self.memory.unwrap_or_default())?;
                 // Of two pickers that did not wait for their turns, at least the later sees the other's claim now.
-                if self
-                    .check_free(&offer, &claim::of_others(&offer.uuid)?)
-                    .is_err()
-                {
+                let others = claim::of_others(&offer.uuid)?;
+                if self.check_free(&offer, &others).is_err() {
                     continue;
                 }
                 claims.push(claim);
@@ -199,38 +187,24 @@ impl Wish {
 /// Claims a free GPU for this process alone: one that an ancestor gpu-pick has claimed, or else the
 /// first that nobody has.
 pub fn take_alone(list: &GpuList, timeout: Duration) -> Result<(Offer, Claim)> {
-    let wish = Wish {
-        count: 1,
-        memory: None,
-        shared: false,
-    };
-    let mut faults = Faults::default();
+    let (wish, mut faults) = (Wish::ONE, Faults::default());
     let (gpus, _) = gpu::select_healthy(list, timeout, &mut faults)?;
     let found = faults.on_healthy(&gpus, timeout, move |gpu| Offer::of(gpu, wish));
     faults.settle(!found.is_empty())?;
-    let offers: Vec<Offer> = found.into_iter().map(|(_, offer)| offer).collect();
+    let mut offers: Vec<Offer> = found.into_iter().map(|(_, offer)| offer).collect();
     wish.check_possible(&offers)?;
-    let free = offers
-        .into_iter()
-        .filter(|offer| offer.room > 0 && offer.holders == 0);
+    offers.retain(|offer| offer.room > 0 && offer.holders == 0);
     let is_ours = |claim: &Terms| claim.covers(std::process::id());
     let is_inherited = |offer: &Offer| {
         claim::of_others(&offer.uuid).is_ok_and(|claims| claims.iter().any(is_ours))
     };
-    let mut free: Vec<_> = free.collect();
-    free.sort_by_cached_key(|offer| {
-        (
-            !is_inherited(offer),
-            list.is_all() && offer.has_memory_in_use(),
-        )
-    });
+    let is_last_choice = |offer: &Offer| list.is_all() && offer.has_memory_in_use();
+    offers.sort_by_cached_key(|offer| (!is_inherited(offer), is_last_choice(offer)));
     let _turn = claim::turn();
-    for offer in free {
+    for offer in offers {
         let claim = claim::make(&offer.uuid, true, Bytes(0))?;
-        if claim::of_others(&offer.uuid)?
-            .iter()
-            .all(|other| is_ours(other) && !other.is_sole)
-        {
+        let others = claim::of_others(&offer.uuid)?;
+        if others.iter().all(|other| is_ours(other) && !other.is_sole) {
             return Ok((offer, claim));
         }
     }

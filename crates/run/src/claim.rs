@@ -48,12 +48,8 @@ fn bind(name: &str) -> io::Result<Claim> {
 /// Claims a GPU, and some of its memory, for the descendants of this process.
 pub(crate) fn make(uuid: &str, is_sole: bool, memory: Bytes) -> Result<Claim> {
     let (owner, is_sole) = (owner(std::process::id()), u8::from(is_sole));
-    let claim = bind(&format!(
-        "{uuid}/{owner}/{is_sole}/{}/{}",
-        memory.0,
-        uptime()
-    ));
-    claim.map_err(|error| Error::io("cannot make a claim", &error))
+    let name = format!("{uuid}/{owner}/{is_sole}/{}/{}", memory.0, uptime());
+    bind(&name).map_err(|error| Error::io("cannot make a claim", &error))
 }
 
 /// The claims that other processes have on a GPU.
@@ -70,10 +66,8 @@ pub(crate) fn of_others(uuid: &str) -> Result<Vec<Terms>> {
             since: parts.next()?.parse().ok()?,
         })
     };
-    Ok(String::from_utf8_lossy(&sockets)
-        .lines()
-        .filter_map(terms)
-        .collect())
+    let sockets = String::from_utf8_lossy(&sockets);
+    Ok(sockets.lines().filter_map(terms).collect())
 }
 
 impl Terms {

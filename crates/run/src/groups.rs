@@ -4,11 +4,10 @@ use std::io::{self, Write};
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
-use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use gputools_core::Result;
-use gputools_core::os::{self, proc};
+use gputools_core::os::{self, holds_within, proc};
 use rustix::process::{Pid, Signal, WaitOptions, kill_process, wait};
 
 use super::mps::PROGRAM;
@@ -86,11 +85,9 @@ impl ProcessGroups {
     /// For each command, how it ended, if it has.
     pub fn statuses(&mut self) -> Vec<Option<ExitStatus>> {
         while let Ok(Some((pid, status))) = wait(WaitOptions::NOHANG) {
-            let mut running = self
-                .members
-                .iter_mut()
-                .filter(|(_, status)| status.is_none());
-            if let Some(member) = running.find(|(own, _)| as_pid(*own) == Some(pid)) {
+            let is_it =
+                |(own, end): &&mut (u32, Option<_>)| end.is_none() && as_pid(*own) == Some(pid);
+            if let Some(member) = self.members.iter_mut().find(is_it) {
                 member.1 = Some(ExitStatus::from_raw(status.as_raw()));
                 self.tell_cleanup();
             }
@@ -105,12 +102,9 @@ impl ProcessGroups {
         };
         let groups = self.members.iter().filter(is_live);
         let line: String = groups.map(|(pid, _)| format!("-{pid} ")).collect();
-        drop(
-            self.cleanup
-                .stdin
-                .as_mut()
-                .map(|input| writeln!(input, "{line}")),
-        );
+        if let Some(input) = &mut self.cleanup.stdin {
+            drop(writeln!(input, "{line}"));
+        }
     }
 
     /// The commands, and all that they have started.
@@ -122,14 +116,7 @@ impl ProcessGroups {
     }
 
     fn is_gone_within(&mut self, grace: Duration) -> bool {
-        let until = Instant::now() + grace;
-        while !self.processes().is_empty() {
-            if Instant::now() >= until {
-                return false;
-            }
-            thread::sleep(LOOK_EVERY);
-        }
-        true
+        holds_within(grace, LOOK_EVERY, || self.processes().is_empty())
     }
 
     /// Ends all that still runs. MPS first takes the GPU from its clients.

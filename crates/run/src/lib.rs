@@ -15,7 +15,7 @@ mod slowdown;
 #[allow(unsafe_code)]
 mod suspension;
 
-pub use cap::{Cap, EvenShare, MOST_COPIES, outside_mps, shown, shown_by_daemon};
+pub use cap::*;
 pub use choice::{Offer, Wish, take_alone};
 pub use claim::Claim;
 pub use command::{Group, adopt_orphans, children_cpu, command, reap_orphans, run_command};

@@ -8,10 +8,8 @@ use gputools_core::units::Bytes;
 
 /// The value of a line such as `MemAvailable:  123 kB`.
 fn bytes_of(name: &str, text: &str) -> Option<u64> {
-    proc::entry(text, name)?
-        .parse::<u64>()
-        .ok()?
-        .checked_mul(1024)
+    let kibibytes: u64 = proc::entry(text, name)?.parse().ok()?;
+    kibibytes.checked_mul(1024)
 }
 
 /// What new processes can have without swapping, within the limits of this process's cgroups.
@@ -30,9 +28,8 @@ pub fn free_memory() -> Option<Bytes> {
         let limits = Path::new(path).ancestors().filter_map(read);
         limits.filter_map(|text| text.trim().parse().ok()).min()
     };
-    Some(Bytes(
-        cgroups.lines().filter_map(limit).fold(available, u64::min),
-    ))
+    let limits = cgroups.lines().filter_map(limit);
+    Some(Bytes(limits.fold(available, u64::min)))
 }
 
 /// The memory of this process's descendants, without the pages of files, which a second copy would share.

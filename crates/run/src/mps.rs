@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use gputools_core::os::{self, Process, Watch};
 use gputools_core::text::shortened;
 use gputools_core::{Error, Result};
-use gputools_gpu::{Share, task};
+use gputools_gpu::{MPS_FOLDER, Share, task};
 
 use super::{Cap, Variables, cleanup};
 
@@ -38,7 +38,7 @@ pub struct Control {
 /// The variables that lead a process to the daemon in `folder`.
 fn folder_variables(folder: &Path) -> Variables {
     vec![
-        ("CUDA_MPS_PIPE_DIRECTORY", folder.into()),
+        (MPS_FOLDER, folder.into()),
         ("CUDA_MPS_LOG_DIRECTORY", folder.into()),
         // The user's environment may choose version 3, which has other commands.
         ("CUDA_MPS_PROTOCOL_VERSION", "2".into()),
@@ -58,40 +58,28 @@ impl Control {
             .stderr(Stdio::null());
         let mut ask = move || {
             let (mut child, mut answer) = (command.spawn().ok()?, String::new());
-            let asked = child
-                .stdin
-                .take()
-                .map(|mut input| writeln!(input, "{question}"));
-            let read = child
-                .stdout
-                .take()
-                .map(|mut output| output.read_to_string(&mut answer));
+            drop(writeln!(child.stdin.take()?, "{question}"));
+            drop(child.stdout.take()?.read_to_string(&mut answer));
             // The wait may fail, as the child may have been reaped together with the command's orphans.
-            drop((asked, read, child.wait()));
-            Some(
-                answer
-                    .lines()
-                    .flat_map(|line| line.trim().parse())
-                    .collect(),
-            )
+            drop(child.wait());
+            Some(answer)
         };
-        task::within(self.timeout, move || Ok(ask()))
-            .ok()
-            .flatten()
-            .unwrap_or_default()
+        let answer = task::within(self.timeout, move || Ok(ask()));
+        let answer = answer.ok().flatten().unwrap_or_default();
+        answer
+            .lines()
+            .flat_map(|line| line.trim().parse())
+            .collect()
     }
 
     /// Each client's pid, behind the pid of its server.
     pub fn clients(&self) -> Vec<(u32, u32)> {
         let clients = |server| {
-            self.ask(format!("get_client_list {server}"))
-                .into_iter()
-                .map(move |client| (server, client))
+            let clients = self.ask(format!("get_client_list {server}"));
+            clients.into_iter().map(move |client| (server, client))
         };
-        self.ask("get_server_list".into())
-            .into_iter()
-            .flat_map(clients)
-            .collect()
+        let servers = self.ask("get_server_list".into());
+        servers.into_iter().flat_map(clients).collect()
     }
 
     /// Takes the GPU from a client, which can then be killed without harm. It tells whether that worked.
@@ -119,18 +107,6 @@ impl Control {
             }
             ended.extend(clients);
         }
-    }
-
-    /// Whether all clients have gone within `grace`.
-    pub fn drains_within(&self, grace: Duration) -> bool {
-        let until = Instant::now() + grace;
-        while !self.clients().is_empty() {
-            if Instant::now() >= until {
-                return false;
-            }
-            std::thread::sleep(Duration::from_millis(25));
-        }
-        true
     }
 
     fn pid(&self) -> Option<u32> {
@@ -174,11 +150,8 @@ impl Daemon {
             cleanup,
         };
         let mut status = String::new();
-        if let Some(output) = daemon
-            .cleanup
-            .stdout
-            .as_mut()
-            .filter(|output| os::readable_within(output.as_fd(), timeout))
+        if let Some(output) = &mut daemon.cleanup.stdout
+            && os::readable_within(output.as_fd(), timeout)
         {
             drop(BufReader::new(output).read_line(&mut status));
         }
@@ -200,10 +173,11 @@ impl Daemon {
     }
 
     /// Asks CUDA as a client will, and gives the SMs that it gets.
-    pub fn prove(&self, cap: &Cap, timeout: Duration) -> Result<u32> {
+    pub fn prove(&self, cap: &Cap) -> Result<u32> {
         let (variables, with_memory) = (self.variables(), cap.memory.is_some());
         let refusal = |why: String| Error::unavailable(format!("{why}{}", self.log_excerpt()));
-        let share = task::within(timeout, move || Share::under(variables, with_memory))
+        let ask = move || Share::under(variables, with_memory);
+        let share = task::within(self.control.timeout, ask)
             .map_err(|error| refusal(format!("MPS does not serve it: {error}")))?;
         let excess = match share.free_memory {
             _ if share.sms > cap.asked_sms => format!("{} SMs", share.sms),
@@ -222,27 +196,18 @@ impl Daemon {
 
     /// A descriptor that keeps the daemon from quitting for as long as any process has it open.
     pub(super) fn lifeline(&self) -> Option<OwnedFd> {
-        self.cleanup
-            .stdin
-            .as_ref()?
-            .as_fd()
-            .try_clone_to_owned()
-            .ok()
+        let input = self.cleanup.stdin.as_ref()?;
+        input.as_fd().try_clone_to_owned().ok()
     }
 
     /// The end of the daemon's logs, to append to a message, because the logs are removed with the folder.
     fn log_excerpt(&self) -> String {
         let last = |log| {
             let text = fs::read_to_string(self.control.folder.join(log)).ok()?;
-            Some(format!(
-                "; MPS says: {}",
-                shortened(text.lines().next_back()?, 200)
-            ))
+            Some(shortened(text.lines().next_back()?, 200))
         };
-        ["server.log", "start.log"]
-            .into_iter()
-            .find_map(last)
-            .unwrap_or_default()
+        let line = ["server.log", "start.log"].into_iter().find_map(last);
+        line.map_or(String::new(), |line| format!("; MPS says: {line}"))
     }
 }
 
@@ -250,12 +215,8 @@ impl Drop for Daemon {
     fn drop(&mut self) {
         let (process, until) = (self.control.process(), Instant::now() + LAST_WAIT);
         drop(self.cleanup.stdin.take());
-        if !self
-            .cleanup
-            .stdout
-            .as_ref()
-            .is_some_and(|output| os::readable_within(output.as_fd(), LAST_WAIT))
-        {
+        let output = self.cleanup.stdout.as_ref();
+        if !output.is_some_and(|output| os::readable_within(output.as_fd(), LAST_WAIT)) {
             return os::warn(format_args!(
                 "the MPS daemon in {} ends when its last client does",
                 self.control.folder.display()

@@ -5,6 +5,10 @@
 use gputools_core::os::proc;
 use libc::{SIGXFSZ, c_int};
 use rustix::process::Pid;
+use signal_hook::iterator::SignalsInfo;
+use signal_hook::iterator::exfiltrator::WithRawSiginfo;
+
+pub(crate) type Signals = SignalsInfo<WithRawSiginfo>;
 
 /// The signals that end a process by default and can be caught, less those that report a fault in its own code.
 pub(crate) fn fatal() -> Vec<c_int> {

@@ -8,7 +8,6 @@ mod options;
 mod request;
 
 use std::io::{self, IsTerminal};
-use std::process::Command;
 
 use gputools_core::Result;
 use gputools_core::os::{self, Wake};
@@ -17,7 +16,7 @@ use gputools_core::units::Time;
 use gputools_gpu::{self as gpu, Faults, Needs};
 use gputools_run as run;
 
-use fields::{Event, EventRecord, FIELDS, Get};
+use fields::{EventRecord, FIELDS, Get};
 use hold::Hold;
 use options::{Options, Term};
 use request::Holding;
@@ -32,10 +31,8 @@ pub fn run() -> Result<()> {
     // Standard output belongs to the command, if there is one.
     let output = match term {
         Term::Time(_) => Some(Output::stdout()?),
-        Term::Command(..) => io::stderr()
-            .is_terminal()
-            .then(Output::stderr)
-            .transpose()?,
+        Term::Command(_) if io::stderr().is_terminal() => Some(Output::stderr()?),
+        Term::Command(_) => None,
     };
     let mut log = Log {
         fields: common.fields(FIELDS, &[])?,
@@ -50,21 +47,12 @@ pub fn run() -> Result<()> {
         Term::Time(duration) => {
             os::catch_signals()?;
             let until = Time::now().and_then(|now| now.after(duration));
-            log.print(&hold.holdings, Event::Held { until })?;
-            let wake = countdown::wait(duration)?;
-            log.release(
-                hold,
-                if wake == Wake::Signal {
-                    "signal"
-                } else {
-                    "time"
-                },
-            )
+            log.print(&hold.holdings, until, None)?;
+            let was_signalled = countdown::wait(duration)? == Wake::Signal;
+            log.release(hold, if was_signalled { "signal" } else { "time" })
         }
-        Term::Command(program, arguments) => {
-            log.print(&hold.holdings, Event::Held { until: None })?;
-            let mut command = Command::new(program);
-            command.args(arguments);
+        Term::Command(command) => {
+            log.print(&hold.holdings, None, None)?;
             let status = run::run_command(command, run::Group::Ours);
             // The command's status counts, even if the terminal has gone.
             drop(os::catch_signals().and_then(|()| log.release(hold, "command")));
@@ -79,12 +67,22 @@ struct Log {
 }
 
 impl Log {
-    fn print(&mut self, holdings: &[Holding], event: Event) -> Result<()> {
+    fn print(
+        &mut self,
+        holdings: &[Holding],
+        until: Option<Time>,
+        reason: Option<&'static str>,
+    ) -> Result<()> {
         let Some(writer) = &mut self.writer else {
             return Ok(());
         };
         for holding in holdings.iter().cloned() {
-            writer.write(&record(&self.fields, &EventRecord { holding, event }))?;
+            let row = EventRecord {
+                holding,
+                until,
+                reason,
+            };
+            writer.write(&record(&self.fields, &row))?;
         }
         writer.flush()
     }
@@ -93,6 +91,6 @@ impl Log {
         let (holdings, mut faults) = (hold.holdings.clone(), Faults::default());
         hold.release(&mut faults);
         faults.refuse()?;
-        self.print(&holdings, Event::Released { reason })
+        self.print(&holdings, None, Some(reason))
     }
 }

@@ -1,6 +1,6 @@
 //! The command line.
 
-use std::ffi::OsString;
+use std::process::Command;
 use std::time::Duration;
 
 use gputools_core::Result;
@@ -29,7 +29,7 @@ DURATION is 30, 10s, 5m, 1h30m or inf.
 /// How long the memory is held.
 pub enum Term {
     Time(Duration),
-    Command(OsString, Vec<OsString>),
+    Command(Command),
 }
 
 pub struct Options {
@@ -56,25 +56,21 @@ impl Options {
                 Arg::Option(option) if option == "--wait" => wait = args.value(parse_wait)?,
                 Arg::Option(_) => return Err(args.unknown_option()),
                 Arg::Operand(operand) => operands.push(operand),
-                Arg::Rest(rest) => command = Some(rest.into_iter()),
+                Arg::Rest(rest) => command = Some(rest),
             }
         }
         let (gpus, size, term) = match command {
-            Some(mut words) => {
+            Some(words) => {
                 let [gpus, size] = args.exactly(["GPUS", "SIZE"], operands)?;
-                let program = words
-                    .next()
-                    .ok_or_else(|| args.misuse("COMMAND is missing"))?;
-                (gpus, size, Term::Command(program, words.collect()))
+                let command = gputools_run::command(&words);
+                let command = command.ok_or_else(|| args.misuse("COMMAND is missing"))?;
+                (gpus, size, Term::Command(command))
             }
             None => {
                 let [gpus, size, duration] =
                     args.exactly(["GPUS", "SIZE", "DURATION"], operands)?;
-                (
-                    gpus,
-                    size,
-                    Term::Time(Args::parse("DURATION", &duration, parse_duration)?),
-                )
+                let duration = Args::parse("DURATION", &duration, parse_duration)?;
+                (gpus, size, Term::Time(duration))
             }
         };
         let mut common = args.finish();

@@ -137,10 +137,7 @@ impl Request {
 /// Warns if the GPU shares the system's memory. Such a machine has one GPU, so the warning is printed only once.
 fn warn_if_integrated(gpu: &Gpu) -> Result<()> {
     static WARNED: Once = Once::new();
-    if gpu
-        .attribute(Attribute::Integrated)?
-        .is_some_and(|flag| flag != 0)
-    {
+    if gpu.attribute(Attribute::Integrated)? > Some(0) {
         let gpu = gpu.label();
         WARNED.call_once(|| {
             os::warn(format_args!(
@@ -203,13 +200,9 @@ impl Want {
         });
         let bytes = bytes.map_err(|error| explain(Some(free), "beside the CUDA context", error))?;
         let after = gpu.memory()?.free;
-        let taken = before
-            .zip(after)
-            .map(|(before, after)| before.saturating_sub(after));
+        let overhead = || before?.saturating_sub(after?).0.checked_sub(bytes.0);
         let holding = Holding {
-            overhead: taken
-                .and_then(|taken| taken.0.checked_sub(bytes.0))
-                .map(Bytes),
+            overhead: overhead().map(Bytes),
             free: after.map_or_else(|| context.free_memory(), Ok)?,
             bytes,
             gpu,
@@ -241,7 +234,7 @@ fn take_all_but(context: &Context, free: Bytes, left: Bytes) -> Result<Bytes> {
             0 if taken == 0 => return Err(Want::AllBut(left).shortage(free)),
             0 => return Ok(Bytes(taken)),
             _ => match context.allocate(Bytes(chunk)) {
-                Ok(()) => taken += chunk,
+                Ok(_) => taken += chunk,
                 Err(error) if error.status() == Status::NoMemory => largest = chunk / 2,
                 Err(error) => return Err(error),
             },

@@ -2,13 +2,12 @@
 
 use std::collections::BTreeSet;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
-use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
+use gputools_core::Result;
 use gputools_core::os::{self, Process, Wake, Watch};
-use gputools_core::{Error, Result};
-use gputools_gpu::Gpu;
 use gputools_gpu::client::Watcher;
+use gputools_gpu::{Gpu, task};
 use gputools_run::{self as run, Control};
 
 const LOOK_EVERY: Duration = Duration::from_millis(100);
@@ -21,7 +20,7 @@ const GRACE: Duration = Duration::from_secs(1);
 pub struct Guard {
     control: Control,
     running: Sender<()>,
-    thread: JoinHandle<bool>,
+    has_held: Receiver<bool>,
 }
 
 impl Guard {
@@ -30,12 +29,11 @@ impl Guard {
         let watcher = Watcher::start(gpu, LOOK_EVERY);
         let own = control.clone();
         let daemon = control.process();
-        let thread =
-            thread::Builder::new().spawn(move || watch(&watcher, &own, daemon.as_ref(), &ended));
+        let has_held = task::start(move || watch(&watcher, &own, daemon.as_ref(), &ended))?;
         Ok(Self {
             control,
             running,
-            thread: thread.map_err(|error| Error::io("cannot start a thread", &error))?,
+            has_held,
         })
     }
 
@@ -45,26 +43,23 @@ impl Guard {
 
     /// Whether the limit has held throughout.
     pub fn finish(self) -> bool {
-        if !self.control.drains_within(GRACE) {
+        let has_no_clients = || self.control.clients().is_empty();
+        if !os::holds_within(GRACE, LOOK_EVERY / 4, has_no_clients) {
             os::warn("the command has left processes behind, which now lose the GPU");
             self.end_clients();
         }
         drop(self.running);
-        self.thread.join().unwrap_or(false)
+        self.has_held.recv().unwrap_or(false)
     }
 }
 
 /// Whether the command has left no process running. Once the daemon has gone, such a process would get the whole GPU.
 pub fn is_alone() -> bool {
-    let until = Instant::now() + GRACE;
-    while run::reap_orphans() {
-        if Instant::now() >= until {
-            os::warn("the limit is lost for the processes that the command has left running");
-            return false;
-        }
-        thread::sleep(LOOK_EVERY / 20);
+    let is_alone = os::holds_within(GRACE, LOOK_EVERY / 20, || !run::reap_orphans());
+    if !is_alone {
+        os::warn("the limit is lost for the processes that the command has left running");
     }
-    true
+    is_alone
 }
 
 fn watch(
@@ -74,7 +69,7 @@ fn watch(
     ended: &Receiver<()>,
 ) -> bool {
     let (mut known, mut suspects, mut asked) = (BTreeSet::new(), BTreeSet::new(), Instant::now());
-    let (mut served, mut has_warned, mut blind_looks) = (BTreeSet::new(), false, 0);
+    let (mut served, mut has_warned, mut looks_without_holders) = (BTreeSet::new(), false, 0);
     loop {
         let is_last = ended.recv_timeout(LOOK_EVERY) != Err(RecvTimeoutError::Timeout);
         let has_ended = |process: &Process| {
@@ -92,8 +87,8 @@ fn watch(
         let holders = watcher
             .take()
             .filter(|holders| holders.has_our_pids || holders.clients.is_empty());
-        blind_looks += u64::from(holders.is_none());
-        if holders.is_none() && blind_looks == 10 {
+        looks_without_holders += u64::from(holders.is_none());
+        if holders.is_none() && looks_without_holders == 10 {
             os::warn(
                 "the driver does not tell whose its processes are, so one that leaves MPS would go unnoticed",
             );

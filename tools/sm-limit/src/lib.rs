@@ -29,11 +29,10 @@ pub fn run() -> Result<()> {
         task::within(common.timeout, move || Limit::new(gpu, &amount, memory)).map_err(about)?;
     run::adopt_orphans();
     let daemon = Daemon::start(&limit.cap, common.timeout)?;
-    limit.prove(&daemon, common.timeout).map_err(about)?;
+    limit.prove(&daemon).map_err(about)?;
     if common.asks_for_records() {
         let mut writer = common.writer(Output::stderr()?);
-        writer.write(&record(&fields, &limit))?;
-        writer.flush()?;
+        writer.print([record(&fields, &limit)])?;
     }
     command.envs(daemon.variables());
     if by_number {

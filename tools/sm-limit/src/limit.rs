@@ -1,9 +1,8 @@
 //! What the command is to get.
 
 use std::str::FromStr;
-use std::time::Duration;
 
-use gputools_core::card::Model;
+use gputools_core::card::{Model, Profile};
 use gputools_core::record::{Field, Getter, Unit};
 use gputools_core::units::{Bytes, Ratio, parse_count};
 use gputools_core::{Error, Result, os};
@@ -43,10 +42,26 @@ impl FromStr for Amount {
 pub struct Limit {
     pub gpu: Gpu,
     pub cap: Cap,
-    all: u32,
-    asked: u32,
     sms: u32,
     is_profile: bool,
+}
+
+fn find_profile(model: Model, name: &str) -> Result<Profile> {
+    if let Some(profile) = model.profiles.iter().find(|profile| profile.name == name) {
+        return Ok(profile.clone());
+    }
+    let names = Vec::from_iter(model.profiles.iter().map(|profile| &*profile.name)).join(", ");
+    let choice = format!("no profile '{name}'; choose from {names}");
+    Err(match model.unknown_profiles {
+        unknown if unknown.contains(&name) => Error::unavailable(format!(
+            "the size of '{name}' is not known, as the driver does not tell this card's profiles and our list of them is not whole; give a number of SMs and --memory"
+        )),
+        _ if model.profiles.is_empty() => {
+            Error::unavailable("no MIG profile is known for it; give a number of SMs")
+        }
+        [] => Error::usage(choice),
+        _ => Error::usage(choice + ", as this card's profiles are not all known"),
+    })
 }
 
 impl Limit {
@@ -56,28 +71,7 @@ impl Limit {
             Amount::Count(count) => *count,
             Amount::Share(share) => (share.get() * f64::from(all) + 1e-6) as u32,
             Amount::Profile(name) => {
-                let Model {
-                    profiles,
-                    unknown_profiles,
-                    ..
-                } = gpu.model()?;
-                let names: Vec<_> = profiles.iter().map(|profile| &*profile.name).collect();
-                let profile = profiles
-                    .iter()
-                    .find(|profile| profile.name == *name)
-                    .ok_or_else(|| match names[..] {
-                        _ if unknown_profiles.contains(&&**name) => Error::unavailable(format!(
-                            "the size of '{name}' is not known, as the driver does not tell this card's profiles and our list of them is not whole; give a number of SMs and --memory"
-                        )),
-                        [] => Error::unavailable(
-                            "no MIG profile is known for it; give a number of SMs",
-                        ),
-                        _ => Error::usage(format!(
-                            "no profile '{name}'; choose from {}{}",
-                            names.join(", "),
-                            if unknown_profiles.is_empty() { "" } else { ", as this card's profiles are not all known" }
-                        )),
-                    })?;
+                let profile = find_profile(gpu.model()?, name)?;
                 memory = memory.or(Some(profile.memory));
                 profile.sms
             }
@@ -100,23 +94,20 @@ impl Limit {
             sms: Cap::rounded(asked, all),
             is_profile: matches!(amount, Amount::Profile(_)),
             gpu,
-            all,
-            asked,
         })
     }
 
     /// Makes sure that the limit holds, and says where it differs from what was asked.
-    pub fn prove(&mut self, daemon: &Daemon, timeout: Duration) -> Result<()> {
-        self.sms = daemon.prove(&self.cap, timeout)?;
-        if self.sms < self.asked {
-            let why = if self.sms == self.all {
-                "it has no more"
-            } else {
-                "MPS rounds down"
+    pub fn prove(&mut self, daemon: &Daemon) -> Result<()> {
+        self.sms = daemon.prove(&self.cap)?;
+        let (sms, asked) = (self.sms, self.cap.asked_sms);
+        if sms < asked {
+            let why = match sms == self.cap.all_sms {
+                true => "it has no more",
+                false => "MPS rounds down",
             };
             os::warn(format_args!(
-                "the command gets {} SMs, not {}: {why}",
-                self.sms, self.asked
+                "the command gets {sms} SMs, not {asked}: {why}"
             ));
         }
         if self.is_profile {

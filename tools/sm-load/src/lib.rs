@@ -25,11 +25,7 @@ pub fn run() -> Result<()> {
     } = Options::read()?;
     let fields = common.fields(FIELDS, &[])?;
     let mut writer = common.writer(Output::stdout()?);
-    let mut print = |row: &EventRecord| {
-        writer
-            .write(&record(&fields, row))
-            .and_then(|()| writer.flush())
-    };
+    let mut print = |row: &EventRecord| writer.print([record(&fields, row)]);
 
     let gpu = gpu::select_one(&common.gpus, common.timeout, "sm-load")?;
     gpu::confine(std::slice::from_ref(&gpu))?;
@@ -39,7 +35,7 @@ pub fn run() -> Result<()> {
     let chosen = gpu.clone();
     let (sms, spinner) =
         task::within(common.timeout, move || prepare(&chosen, sms)).map_err(about)?;
-    if !spinner.is_exact() {
+    if !spinner.is_exact {
         os::warn(format_args!(
             "{name}: two blocks may share an SM here, so fewer SMs may be busy"
         ));
@@ -54,12 +50,8 @@ pub fn run() -> Result<()> {
         reason: None,
     };
     print(&row)?;
-    let wake = pace.run().map_err(about)?;
-    row.reason = Some(if wake == Wake::Signal {
-        "signal"
-    } else {
-        "time"
-    });
+    let was_signalled = pace.run().map_err(about)? == Wake::Signal;
+    row.reason = Some(if was_signalled { "signal" } else { "time" });
     print(&row)
 }
 

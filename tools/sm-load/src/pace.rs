@@ -57,11 +57,8 @@ impl Pace {
     /// Goes on to the end, or to a signal.
     pub fn run(mut self) -> Result<Wake> {
         while self.end.is_none_or(|end| self.next < end) {
-            if os::wait(
-                Some(self.next.checked_sub(self.lead).unwrap_or(self.next)),
-                &[],
-            )? == Wake::Signal
-            {
+            let due = self.next.checked_sub(self.lead).unwrap_or(self.next);
+            if os::wait(Some(due), &[])? == Wake::Signal {
                 return self.stop(Wake::Signal);
             }
             let oldest = Instant::now().checked_sub(MOST_BACKLOG);

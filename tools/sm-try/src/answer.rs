@@ -26,11 +26,8 @@ fn of_way(way: Way, trials: &[Trial]) -> String {
     let fitting = match best {
         Some((trial, figures)) => {
             let verb = if most == 1 { "fits" } else { "fit" };
-            format!(
-                "{} {verb}, at a slowdown of {:.2}",
-                trial.setup.count(),
-                figures.slowdown
-            )
+            let (count, slowdown) = (trial.setup.count(), figures.slowdown);
+            format!("{count} {verb}, at a slowdown of {slowdown:.2}")
         }
         None if next.is_some_and(|trial| trial.fits().is_none()) => "there is no answer".into(),
         None => "no trial fits".into(),
@@ -81,19 +78,14 @@ fn winner(ways: &[Way], trials: &[Trial], noise: f64) -> Option<String> {
 pub fn lines(ways: &[Way], trials: &[Trial], baseline: &Baseline<'_>) -> Vec<String> {
     let mut lines: Vec<String> = ways.iter().map(|&way| of_way(way, trials)).collect();
     lines.extend(winner(ways, trials, baseline.noise));
-    let crowded = trials
-        .iter()
-        .filter(|trial| trial.has_filled_cpus)
-        .map(|trial| trial.setup.copies)
-        .min();
+    let crowded = trials.iter().filter(|trial| trial.has_filled_cpus);
+    let crowded = crowded.map(|trial| trial.setup.copies).min();
     lines.extend(crowded.map(|copies| {
         format!("the figures are noisy from {copies} copies on: those filled the host's CPUs, so some of the slowdown is not the GPU's")
     }));
     let fills_card = |trial: &Trial| {
-        trial.method == "counters"
-            && trial
-                .figures()
-                .is_some_and(|figures| figures.busy >= Some(FULL))
+        let busy = trial.figures().and_then(|figures| figures.busy);
+        trial.method == "counters" && busy >= Some(FULL)
     };
     let was_idle = baseline.speed.waits_for_host();
     let lacks_room = |trial: &Trial| matches!(&trial.outcome, Outcome::NoRoom(shortage) if shortage.pool != Pool::Host);
@@ -111,11 +103,7 @@ pub fn lines(ways: &[Way], trials: &[Trial], baseline: &Baseline<'_>) -> Vec<Str
             "mig is imitated under MPS, which does not divide the memory bandwidth and the cache, so a real slice can be slower",
         ),
     ];
-    lines.extend(
-        notes
-            .into_iter()
-            .filter(|&(holds, _)| holds)
-            .map(|(_, note)| note.into()),
-    );
+    let notes = notes.into_iter().filter(|&(holds, _)| holds);
+    lines.extend(notes.map(|(_, note)| note.into()));
     lines
 }

@@ -73,15 +73,13 @@ pub fn measure<'a>(rig: &mut Rig<'a>) -> Result<Baseline<'a>> {
     };
     let first = run_alone(rig, run)?;
     let first_gauge = gauge_of(method, &first)?;
-    let second = run_alone(
-        rig,
-        Run {
-            title: "second run alone",
-            file_name: "alone",
-            earlier: Some(&first),
-            ..run
-        },
-    )?;
+    let run = Run {
+        title: "second run alone",
+        file_name: "alone",
+        earlier: Some(&first),
+        ..run
+    };
+    let second = run_alone(rig, run)?;
     let work = |trace| first_gauge.work(trace).iter().sum::<f64>();
     // Under --for, a first run that warms up for long runs for longer, and so does more work. That is no fault.
     if second.is_whole && first.flaw.is_none() && work(&second) < work(&first) / 2.0 {
@@ -110,10 +108,9 @@ pub fn measure<'a>(rig: &mut Rig<'a>) -> Result<Baseline<'a>> {
             share * 100.0
         ));
     }
-    let least_noise = if speed.waits_for_host() {
-        HOST_NOISE
-    } else {
-        USUAL_NOISE
+    let least_noise = match speed.waits_for_host() {
+        true => HOST_NOISE,
+        false => USUAL_NOISE,
     };
     Ok(Baseline {
         gauge: gauge.for_copies(&second),

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use gputools_core::os::proc::ancestors;
 use gputools_gpu::client::{Client, Holders, Kind};
 use gputools_run::ProcessGroups;
 
@@ -16,13 +17,13 @@ pub struct Census {
     known: BTreeMap<u32, (Option<usize>, bool)>,
     /// The most processes of the copies that have held the GPU at once.
     pub processes: u32,
-    has_strangers: bool,
+    has_other_holders: bool,
 }
 
 fn copy_of(client: &Client, groups: &ProcessGroups) -> Option<usize> {
     let process = client.process.as_ref()?;
     // A worker whose parent has ended is known by its environment.
-    let by_descent = process.lineage().find_map(|pid| groups.place_of(pid));
+    let by_descent = ancestors(client.pid).find_map(|pid| groups.place_of(pid));
     by_descent.or_else(|| process.variable(COPY_VARIABLE)?.parse().ok())
 }
 
@@ -34,7 +35,7 @@ impl Census {
             processes_alone,
             known: BTreeMap::new(),
             processes: 0,
-            has_strangers: false,
+            has_other_holders: false,
         }
     }
 
@@ -54,10 +55,8 @@ impl Census {
             processes += 1;
         }
         self.processes = self.processes.max(processes);
-        self.has_strangers |= holders
-            .clients
-            .iter()
-            .any(|client| !client.is_ours() && !self.known.contains_key(&client.pid));
+        let is_other = |client: &Client| !client.is_ours() && !self.known.contains_key(&client.pid);
+        self.has_other_holders |= holders.clients.iter().any(is_other);
         copies.len() as u32
     }
 
@@ -66,7 +65,7 @@ impl Census {
         let is_copy = |client: &&Client| !self.is_under_mps || client.kind == Kind::Mps;
         let processes = holders.clients.iter().filter(is_copy).count() as u32;
         self.processes = self.processes.max(processes);
-        self.has_strangers |= self
+        self.has_other_holders |= self
             .processes_alone
             .is_some_and(|each| processes > each * self.copies);
         processes
@@ -76,22 +75,16 @@ impl Census {
 
     /// False only where it is sure that a copy has never held the GPU.
     pub fn may_have_held(&self, copy: usize) -> bool {
-        let is_blind = self.known.is_empty() && self.processes > 0;
-        is_blind
-            || self
-                .known
-                .values()
-                .any(|&(own, _)| own.is_none_or(|own| own == copy))
+        let has_only_unnamed = self.known.is_empty() && self.processes > 0;
+        let mut copies = self.known.values().map(|&(own, _)| own);
+        has_only_unnamed || copies.any(|own| own.is_none_or(|own| own == copy))
     }
 
     /// Why the GPU's readings are not those of the copies in this way of sharing.
     pub fn flaw(&self) -> Option<&'static str> {
-        let has_left_mps = self.is_under_mps
-            && self
-                .known
-                .values()
-                .any(|&(copy, is_served)| copy.is_some() && !is_served);
-        match self.has_strangers {
+        let is_outside = |&(copy, is_served): &(Option<_>, bool)| copy.is_some() && !is_served;
+        let has_left_mps = self.is_under_mps && self.known.values().any(is_outside);
+        match self.has_other_holders {
             true => Some("another process held the GPU meanwhile; see gpu-ps"),
             false => has_left_mps
                 .then_some("a copy used the GPU outside MPS, as after a change of its environment"),

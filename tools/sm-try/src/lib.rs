@@ -30,10 +30,7 @@ pub fn run() -> Result<()> {
     let fields = options.common.fields(FIELDS, &[])?;
     let mut writer = options.common.writer(Output::stdout()?);
     writer.reserve(fields.iter().map(|field| fields::widest(field.name)));
-    let mut print = |trial: &Trial| {
-        writer.write(&record(&fields, trial))?;
-        writer.flush()
-    };
+    let mut print = |trial: &Trial| writer.print([record(&fields, trial)]);
     gputools_run::adopt_orphans();
     os::catch_signals()?;
     let mut rig = Rig::open(&options)?;

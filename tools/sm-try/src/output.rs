@@ -26,7 +26,7 @@ pub struct Follower<'a> {
 }
 
 impl<'a> Follower<'a> {
-    /// Makes the file. Also gives it open for appending, so that the copy's two streams do not overwrite each other.
+    /// Makes the file. Also gives it open for appending, so that the copy's standard output and error do not overwrite each other.
     pub fn create(path: &Path, regex: Option<&'a Regex>) -> io::Result<(Self, File)> {
         File::create(path)?;
         let follower = Self {
@@ -81,10 +81,7 @@ impl<'a> Follower<'a> {
     }
 
     pub fn last_lines(&self) -> Vec<String> {
-        self.last_lines
-            .iter()
-            .rev()
-            .map(|line| shortened(line, 300))
-            .collect()
+        let oldest_first = self.last_lines.iter().rev();
+        oldest_first.map(|line| shortened(line, 300)).collect()
     }
 }

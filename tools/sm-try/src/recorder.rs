@@ -102,10 +102,8 @@ impl<'a> Recorder<'a> {
         let stretch = gauge.stretch(&self.trace);
         self.measured = stretch.map_or(0, |stretch| stretch.steps.len());
         if is_first_run {
-            self.trace.host_memory = self
-                .trace
-                .host_memory
-                .max(gputools_run::descendants_memory());
+            let memory = gputools_run::descendants_memory();
+            self.trace.host_memory = self.trace.host_memory.max(memory);
         }
     }
 

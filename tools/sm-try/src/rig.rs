@@ -23,18 +23,15 @@ pub struct Rig<'a> {
     least_mps_sms: u32,
     /// How many processes the compute mode admits, outside MPS.
     most_holders: usize,
-    _claims: Claim,
+    _claim: Claim,
 }
 
 fn plan(options: &Options, gpu: &Gpu) -> Plan {
-    let mut plan = Plan::new(
-        Keys::of(&[Key::Busy]),
-        options.dcgm.clone(),
-        options.common.timeout,
-    );
+    let busy = Keys::of(&[Key::Busy]);
+    let mut plan = Plan::new(busy, options.dcgm.clone(), options.common.timeout);
     match (&options.method, gpu.label()) {
         (Method::Counters, _) => {
-            plan.keys = plan.keys | Keys::of(&[Key::Tensor, Key::Fp32, Key::Fp64, Key::Clock])
+            plan.keys = busy | Keys::of(&[Key::Tensor, Key::Fp32, Key::Fp64, Key::Clock])
         }
         (_, Label::Whole(_)) => plan.source = Some(Source::Sensors),
         // A MIG device has no utilization but that of its counters.
@@ -46,7 +43,7 @@ fn plan(options: &Options, gpu: &Gpu) -> Plan {
 impl<'a> Rig<'a> {
     pub fn open(options: &'a Options) -> Result<Self> {
         let timeout = options.common.timeout;
-        let (offer, claims) = gputools_run::take_alone(&options.common.gpus, timeout)?;
+        let (offer, claim) = gputools_run::take_alone(&options.common.gpus, timeout)?;
         let (gpu, label) = (offer.gpu.clone(), offer.gpu.label());
         let about = |error: Error| error.about(format_args!("GPU {label}"));
         gputools_run::shown([&gpu], options.by_number).map_err(about)?;
@@ -58,13 +55,10 @@ impl<'a> Rig<'a> {
             let end = meter.tick(&[])?.end;
             let rows = meter.cut(end);
             if !rows.iter().any(|row| row.source.is_some()) {
-                let lack = rows
-                    .iter()
-                    .find_map(|row| row.lack.as_ref())
-                    .map(|lack| format!(" ({lack})"));
+                let lack = rows.iter().find_map(|row| row.lack.as_ref());
+                let lack = lack.map_or(String::new(), |lack| format!(" ({lack})"));
                 return Err(about(Error::failed(format!(
-                    "it has no counters to tell a job's speed{}; {OTHER_METHODS}",
-                    lack.unwrap_or_default()
+                    "it has no counters to tell a job's speed{lack}; {OTHER_METHODS}"
                 ))));
             }
         }
@@ -79,7 +73,7 @@ impl<'a> Rig<'a> {
             free_memory: offer.memory.free,
             most_holders: offer.room,
             gpu: offer.gpu,
-            _claims: claims,
+            _claim: claim,
         })
     }
 
@@ -140,14 +134,13 @@ impl<'a> Rig<'a> {
                 .collect(),
         };
         setups.retain(|setup| setup.sms >= self.least_mps_sms || !way.needs_mps());
-        Some(setups)
-            .filter(|setups| !setups.is_empty())
-            .ok_or_else(|| {
-                Error::unavailable(format!(
-                    "MPS gives a copy no fewer than {} of the {} SMs",
-                    self.least_mps_sms, self.sms
-                ))
-            })
+        if setups.is_empty() {
+            return Err(Error::unavailable(format!(
+                "MPS gives a copy no fewer than {} of the {} SMs",
+                self.least_mps_sms, self.sms
+            )));
+        }
+        Ok(setups)
     }
 
     fn profiles(&self, counts: &[u32]) -> Result<Vec<Setup>> {
@@ -156,10 +149,7 @@ impl<'a> Rig<'a> {
             task::within(self.options.common.timeout, move || gpu.model())?;
         let mut setups: Vec<Setup> = profiles.iter().map(Setup::of_profile).collect();
         setups.sort_by_key(|setup| (setup.copies, u32::MAX - setup.sms));
-        let mut instances: Vec<_> = setups
-            .iter()
-            .map(|setup| setup.copies.to_string())
-            .collect();
+        let mut instances = Vec::from_iter(setups.iter().map(|setup| setup.copies.to_string()));
         instances.dedup();
         setups.retain(|setup| counts.contains(&setup.copies));
         match (instances.is_empty(), setups.is_empty()) {
@@ -175,9 +165,8 @@ impl<'a> Rig<'a> {
     /// Starts a daemon with the cap of `setup`, whose SMs become those that CUDA really gives.
     fn start_mps(&self, setup: &mut Setup) -> Result<Daemon> {
         let cap = Cap::new(&self.gpu, self.sms, setup.sms, setup.memory)?;
-        let timeout = self.options.common.timeout;
-        let daemon = Daemon::start(&cap, timeout)?;
-        setup.sms = daemon.prove(&cap, timeout)?;
+        let daemon = Daemon::start(&cap, self.options.common.timeout)?;
+        setup.sms = daemon.prove(&cap)?;
         Ok(daemon)
     }
 
@@ -185,23 +174,14 @@ impl<'a> Rig<'a> {
     pub fn prepare(&self, setup: &mut Setup) -> Result<(Option<Daemon>, Variables)> {
         let by_number = self.options.by_number;
         if !setup.way.needs_mps() {
-            return Ok((
-                None,
-                [
-                    gputools_run::outside_mps(),
-                    gputools_run::shown([&self.gpu], by_number)?,
-                ]
-                .concat(),
-            ));
+            let shown = gputools_run::shown([&self.gpu], by_number)?;
+            return Ok((None, [gputools_run::outside_mps(), shown].concat()));
         }
         let daemon = self.start_mps(setup)?;
         let mut variables = daemon.variables();
-        variables.extend(
-            by_number
-                .then(gputools_run::shown_by_daemon)
-                .into_iter()
-                .flatten(),
-        );
+        if by_number {
+            variables.extend(gputools_run::shown_by_daemon());
+        }
         Ok((Some(daemon), variables))
     }
 }

@@ -108,8 +108,8 @@ impl Run<'_> {
             gputools_run::command(&options.words).ok_or(Error::quiet(Status::Usage))?;
         let what = format!("cannot run {}", command.get_program().display());
         command
-            .env_remove("CUDA_MPS_ACTIVE_THREAD_PERCENTAGE")
-            .env_remove("CUDA_MPS_PINNED_DEVICE_MEM_LIMIT")
+            .env_remove(gputools_run::MPS_SM_LIMIT)
+            .env_remove(gputools_run::MPS_MEMORY_LIMIT)
             .envs(variables.clone())
             .env(COPY_VARIABLE, copy.to_string())
             .env("SM_TRY_COPIES", setup.copies.to_string())

@@ -1,7 +1,5 @@
 //! The ways of sharing a GPU, and what each copy gets in one trial.
 
-use std::fmt;
-
 use gputools_core::card::Profile;
 use gputools_core::units::Bytes;
 use gputools_run::EvenShare;
@@ -87,15 +85,6 @@ impl Setup {
         match self.way {
             Way::Mig => format!("{} {noun} on {}", self.copies, self.profile),
             _ => format!("{} {noun}", self.copies),
-        }
-    }
-}
-
-impl fmt::Display for Setup {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.way {
-            Way::Alone => f.write_str("alone"),
-            way => write!(f, "{}, {}", way.name(), self.count()),
         }
     }
 }

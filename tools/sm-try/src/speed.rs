@@ -55,12 +55,8 @@ pub struct Gauge<'a> {
 }
 
 fn mean(trace: &Trace, steps: &Range<usize>, get: impl Fn(&Reading) -> Option<f64>) -> Option<f64> {
-    let values: Vec<f64> = trace
-        .readings
-        .get(steps.clone())?
-        .iter()
-        .filter_map(get)
-        .collect();
+    let readings = trace.readings.get(steps.clone())?;
+    let values: Vec<f64> = readings.iter().filter_map(get).collect();
     let count = values.len() as f64;
     (count > 0.0 && count >= LEAST_COVER * steps.len() as f64)
         .then(|| values.iter().sum::<f64>() / count)
@@ -149,10 +145,8 @@ impl<'a> Gauge<'a> {
         let work: Vec<f64> = work.collect();
         // Utilization is in whole percents, so a light job can read 0 throughout. Its numbers then show that it works.
         let has_printed_long = |printed: &Vec<Printed>| {
-            printed
-                .first()
-                .zip(printed.last())
-                .is_some_and(|(first, last)| last.0 - first.0 >= LONG_PRINTING)
+            let ends = printed.first().zip(printed.last());
+            ends.is_some_and(|(first, last)| last.0 - first.0 >= LONG_PRINTING)
         };
         let is_unseen = self.method.regex().is_some()
             && work.iter().filter(|&&work| work > 0.0).count() < FEWEST_WORKING_STEPS;
@@ -164,31 +158,18 @@ impl<'a> Gauge<'a> {
 
     pub fn stretch(&self, trace: &Trace) -> Option<Stretch> {
         let first = |printed: &Vec<Printed>| printed.first().map_or(usize::MAX, |&(step, _)| step);
-        let ready = trace
-            .printed
-            .iter()
-            .map(first)
-            .max()
-            .filter(|_| self.prints_at_once);
-        let copies = trace.printed.len() as u32;
-        stretch::find(
-            &self.work(trace),
-            &trace.holding,
-            copies,
-            self.margins,
-            ready.unwrap_or(0),
-        )
+        let ready = trace.printed.iter().map(first).max();
+        let ready = ready.filter(|_| self.prints_at_once).unwrap_or(0);
+        let (work, copies) = (self.work(trace), trace.printed.len() as u32);
+        stretch::find(&work, &trace.holding, copies, self.margins, ready)
     }
 
     /// The share of a run's work that lies within the measured stretch.
     pub fn measured_share(&self, trace: &Trace) -> Option<f64> {
         let (work, stretch) = (self.work(trace), self.stretch(trace)?);
         let share = work.get(stretch.steps)?.iter().sum::<f64>() / work.iter().sum::<f64>();
-        Some(if matches!(self.method, Method::Time) {
-            1.0
-        } else {
-            share
-        })
+        let counts_all = matches!(self.method, Method::Time);
+        Some(if counts_all { 1.0 } else { share })
     }
 
     /// The speed of a trial, or the reason why no figure can be trusted.
@@ -212,13 +193,8 @@ impl<'a> Gauge<'a> {
         if steps.len() < steps_in(LEAST_STRETCH) || hardly_met {
             return Err(TOO_SHORT);
         }
-        let medians = || {
-            trace
-                .printed
-                .iter()
-                .map(|printed| typical(printed, &steps))
-                .collect::<Result<Vec<f64>, _>>()
-        };
+        let typical = |printed: &Vec<Printed>| typical(printed, &steps);
+        let medians = || Result::<Vec<f64>, _>::from_iter(trace.printed.iter().map(typical));
         let mean_work = || mean(trace, &steps, |reading| self.work_in(reading)).ok_or(NO_READINGS);
         let (each, all) = match self.method {
             Method::Counters => mean_work().map(|all| (all / copies, Some(all)))?,
@@ -233,12 +209,11 @@ impl<'a> Gauge<'a> {
                 }
                 (1.0 / length, Some(copies / length))
             }
-            Method::Rate(_) => medians().map(|rates| {
-                (
-                    rates.iter().copied().fold(f64::MAX, f64::min),
-                    Some(rates.iter().sum()),
-                )
-            })?,
+            Method::Rate(_) => {
+                let rates = medians()?;
+                let slowest = rates.iter().copied().fold(f64::MAX, f64::min);
+                (slowest, Some(rates.iter().sum()))
+            }
             Method::Latency(_) => (1.0 / medians()?.into_iter().fold(0.0, f64::max), None),
         };
         match each.is_normal() {

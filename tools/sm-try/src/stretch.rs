@@ -76,17 +76,9 @@ fn trimmed(
     least: f64,
     gain: impl Fn(f64, f64) -> f64,
 ) -> Range<usize> {
-    let front = to_drop(
-        part(work, &(range.start..middle.start)).iter(),
-        least,
-        &gain,
-    );
-    let back = to_drop(
-        part(work, &(middle.end..range.end)).iter().rev(),
-        least,
-        &gain,
-    );
-    range.start + front..range.end - back
+    let before = part(work, &(range.start..middle.start)).iter();
+    let after = part(work, &(middle.end..range.end)).iter().rev();
+    range.start + to_drop(before, least, &gain)..range.end - to_drop(after, least, &gain)
 }
 
 /// From the first work in `range` to the last. A few kernels in a long wait, as while a model loads, are no work.

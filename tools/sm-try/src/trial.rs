@@ -49,7 +49,7 @@ impl fmt::Display for Shortage {
 
 pub enum Outcome {
     Measured(Figures),
-    /// The copies were not started, as they need more memory than there is. The text says how much.
+    /// The copies were not started, as they need more memory than there is.
     NoRoom(Shortage),
     OutOfMemory,
     Failed,
@@ -66,11 +66,9 @@ pub struct Trial {
 
 fn figures(speed: &Speed, rig: &Rig<'_>, baseline: &Baseline<'_>) -> Figures {
     let slowdown = baseline.speed.each / speed.each;
+    let both = speed.all.zip(baseline.speed.all);
     Figures {
-        throughput: speed
-            .all
-            .zip(baseline.speed.all)
-            .map(|(all, alone)| all / alone),
+        throughput: both.map(|(all, alone)| all / alone),
         busy: speed.busy,
         is_acceptable: rig.options.slowdown.accepts(slowdown),
         slowdown,
@@ -83,21 +81,15 @@ fn shortage(setup: &Setup, rig: &Rig<'_>, baseline: &Baseline<'_>) -> Option<Sho
         let room = room.filter(|room| each.0.saturating_mul(copies.into()) > room.0)?;
         Some(Shortage { pool, each, room })
     };
-    let on_gpu = baseline
-        .trace
-        .gpu_memory
-        .filter(|_| rig.options.copies.is_none());
+    let is_searching = rig.options.copies.is_none();
+    let on_gpu = baseline.trace.gpu_memory.filter(|_| is_searching);
     let of_gpu = |each| {
         check(Pool::Profile, each, 1, setup.memory)
             .or_else(|| check(Pool::Gpu, each, setup.copies, rig.free_memory))
     };
     on_gpu.and_then(of_gpu).or_else(|| {
-        check(
-            Pool::Host,
-            baseline.host_memory,
-            setup.copies,
-            gputools_run::free_memory(),
-        )
+        let free = gputools_run::free_memory();
+        check(Pool::Host, baseline.host_memory, setup.copies, free)
     })
 }
 
@@ -138,10 +130,10 @@ impl Trial {
                 has_filled_cpus: false,
             });
         }
-        let (title, file_name) = (setup.to_string(), setup.file_name());
+        let title = format!("{}, {}", setup.way.name(), setup.count());
         let run = Run {
             title: &title,
-            file_name: &file_name,
+            file_name: &setup.file_name(),
             earlier: Some(&baseline.trace),
             gauge: Some(baseline.gauge),
         };
@@ -157,23 +149,15 @@ impl Trial {
             }) => {
                 failure.show_output();
                 os::warn(format_args!("{title}: {}", failure.what));
-                (
-                    if is_out_of_memory(&failure) {
-                        Outcome::OutOfMemory
-                    } else {
-                        Outcome::Failed
-                    },
-                    false,
-                )
+                match is_out_of_memory(&failure) {
+                    true => (Outcome::OutOfMemory, false),
+                    false => (Outcome::Failed, false),
+                }
             }
             Ok(trace) => {
-                let speed = baseline.gauge.speed(&trace);
-                (
-                    speed.map_or_else(unknown, |speed| {
-                        Outcome::Measured(figures(&speed, rig, baseline))
-                    }),
-                    fills_cpus(&trace),
-                )
+                let measured = |speed| Outcome::Measured(figures(&speed, rig, baseline));
+                let outcome = baseline.gauge.speed(&trace).map_or_else(unknown, measured);
+                (outcome, fills_cpus(&trace))
             }
             // MPS has refused this cap. The other ways may still work.
             Err(error) if error.status() == Status::Unavailable => {

@@ -1,5 +1,6 @@
 //! A GPU as a log names it.
 
+use super::has_prefix;
 use crate::os;
 
 /// Which GPU a reading is of. What the input does not say is empty.
@@ -18,10 +19,7 @@ impl<'a> Device<'a> {
 
     /// The UUID, unless it is that of the GPU around a MIG device, as dcgm-exporter's is.
     pub fn own_uuid(&self) -> Option<&'a str> {
-        let of_mig = self
-            .uuid
-            .get(..4)
-            .is_some_and(|start| start.eq_ignore_ascii_case("MIG-"));
+        let of_mig = has_prefix(self.uuid, "MIG-");
         Some(self.uuid).filter(|uuid| !uuid.is_empty() && (of_mig || !self.is_mig()))
     }
 

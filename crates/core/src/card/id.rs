@@ -77,30 +77,18 @@ impl fmt::Display for Uuid {
     }
 }
 
-/// A GPU is always function 0 of its PCI device.
+/// A domain, a bus and a device. A GPU is always function 0 of its PCI device.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct PciAddress {
-    domain: u32,
-    bus: u32,
-    device: u32,
-}
+pub struct PciAddress(pub u32, pub u32, pub u32);
 
 impl PciAddress {
-    pub fn new(domain: u32, bus: u32, device: u32) -> Self {
-        Self {
-            domain,
-            bus,
-            device,
-        }
-    }
-
     /// `[domain:]bus:device.0`, as lspci and nvidia-smi write it.
     pub fn parse(text: &str) -> Option<Self> {
         let parts = text.strip_suffix(".0")?.split(':');
         let numbers = parts.map(|part| u32::from_str_radix(part, 16).ok());
         match numbers.collect::<Option<Vec<_>>>()?[..] {
-            [bus, device] => Some(Self::new(0, bus, device)),
-            [domain, bus, device] => Some(Self::new(domain, bus, device)),
+            [bus, device] => Some(Self(0, bus, device)),
+            [domain, bus, device] => Some(Self(domain, bus, device)),
             _ => None,
         }
     }
@@ -108,10 +96,7 @@ impl PciAddress {
 
 impl fmt::Display for PciAddress {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(
-            f,
-            "{:04x}:{:02x}:{:02x}.0",
-            self.domain, self.bus, self.device
-        )
+        let Self(domain, bus, device) = self;
+        write!(f, "{domain:04x}:{bus:02x}:{device:02x}.0")
     }
 }

@@ -37,26 +37,12 @@ fn words(name: &str) -> Vec<String> {
         .collect()
 }
 
-/// Each name of each card, with its SMs and its profiles.
-fn catalogue()
--> impl Iterator<Item = (&'static str, u32, &'static [Slice], &'static [&'static str])> {
-    let with_mig = WITH_MIG.iter().flat_map(|&(names, sms, known, unknown)| {
-        names.iter().map(move |&name| (name, sms, known, unknown))
-    });
-    with_mig.chain(
-        WITHOUT_MIG
-            .iter()
-            .map(|&(name, sms)| (name, sms, &[][..], &[][..])),
-    )
-}
-
 impl Model {
     /// The SM count of the whole card that has exactly this name.
     pub fn sms_of(name: &str) -> Option<u32> {
         static COUNTS: LazyLock<HashMap<Vec<String>, u32>> = LazyLock::new(|| {
-            catalogue()
-                .map(|(name, sms, ..)| (words(name), sms))
-                .collect()
+            let all = Model::find(|_| true);
+            all.map(|model| (words(&model.name), model.sms)).collect()
         });
         COUNTS.get(&words(name)).copied()
     }
@@ -84,7 +70,12 @@ impl Model {
     }
 
     fn find(fits: impl Fn(&Vec<String>) -> bool) -> impl Iterator<Item = Self> {
-        let found = catalogue().filter(move |(name, ..)| fits(&words(name)));
+        let with_mig = WITH_MIG.iter().flat_map(|&(names, sms, known, unknown)| {
+            names.iter().map(move |&name| (name, sms, known, unknown))
+        });
+        let plain = |&(name, sms)| (name, sms, &[][..], &[][..]);
+        let all = with_mig.chain(WITHOUT_MIG.iter().map(plain));
+        let found = all.filter(move |(name, ..)| fits(&words(name)));
         found.map(|(name, sms, slices, unknown_profiles)| {
             let profile = |&(name, instances, sms, mib): &Slice| Profile {
                 name: name.into(),
@@ -92,9 +83,8 @@ impl Model {
                 sms,
                 memory: Bytes(mib << 20),
             };
-            let filled = slices
-                .iter()
-                .map(|&(_, instances, _, mib)| Bytes((u64::from(instances) * mib) << 20));
+            let filled =
+                |&(_, instances, _, mib): &Slice| Bytes((u64::from(instances) * mib) << 20);
             Self {
                 name: if name.starts_with("Tesla") || name.starts_with("Quadro") {
                     name.into()
@@ -102,7 +92,7 @@ impl Model {
                     format!("NVIDIA {name}")
                 },
                 sms,
-                memory: filled.max(),
+                memory: slices.iter().map(filled).max(),
                 profiles: slices.iter().map(profile).collect(),
                 unknown_profiles,
             }

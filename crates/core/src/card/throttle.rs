@@ -54,11 +54,8 @@ impl Throttle {
 
 impl fmt::Display for Throttle {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let set = NAMES
-            .iter()
-            .enumerate()
-            .filter(|&(bit, _)| self.0 >> bit & 1 == 1);
-        let mut names: Vec<&str> = set.map(|(_, name)| *name).collect();
+        let set = (0..).zip(NAMES).filter(|&(bit, _)| self.0 >> bit & 1 == 1);
+        let mut names: Vec<&str> = set.map(|(_, name)| name).collect();
         names.extend(names.is_empty().then_some("none"));
         f.write_str(&names.join(","))
     }

@@ -99,7 +99,10 @@ impl Args {
                     self.common.gpus = self.value(str::parse)?;
                 }
                 "-o" | "--fields" => self.common.fields = self.value(Fields::parse)?,
-                "-f" | "--format" => self.read_format()?,
+                "-f" | "--format" => {
+                    let formats = self.formats();
+                    (self.common.format, self.common.own_format) = self.value(one_of(&formats))?;
+                }
                 "-n" | "--no-header" => self.common.header = false,
                 "--human" => self.common.is_human = true,
                 "--timeout" => self.common.timeout = self.value(parse_duration)?,
@@ -111,12 +114,8 @@ impl Args {
                 }
                 _ => return Ok(Some(Arg::Option(self.option.clone()))),
             }
-            if self.common.is_human
-                && (self.common.own_format.is_some()
-                    || self
-                        .common
-                        .format
-                        .is_some_and(|format| format != Format::Table))
+            let format = self.common.format.unwrap_or(Format::Table);
+            if self.common.is_human && (self.common.own_format.is_some() || format != Format::Table)
             {
                 return Err(self.misuse("--human is for tables, and goes with no other --format"));
             }
@@ -138,11 +137,10 @@ impl Args {
     pub fn read_before(&mut self, words: &mut Vec<OsString>) -> Result<Option<String>> {
         match self.read()? {
             Some(Arg::Option(option)) => return Ok(Some(option)),
-            Some(Arg::Operand(first)) => words.extend(
-                [first]
-                    .into_iter()
-                    .chain(self.parser.try_raw_args().into_iter().flatten()),
-            ),
+            Some(Arg::Operand(first)) => {
+                words.push(first);
+                words.extend(self.parser.try_raw_args().into_iter().flatten());
+            }
             Some(Arg::Rest(rest)) => words.extend(rest),
             None => {}
         }
@@ -213,19 +211,8 @@ impl Args {
         shared.chain(own).collect()
     }
 
-    fn read_format(&mut self) -> Result<()> {
-        let formats = self.formats();
-        (self.common.format, self.common.own_format) = self.value(one_of(&formats))?;
-        Ok(())
-    }
-
     fn help(&self) -> String {
-        let Tool {
-            name,
-            usage,
-            example,
-            ..
-        } = self.tool;
+        let (name, usage, example) = (self.tool.name, self.tool.usage, self.tool.example);
         let gpu = match self.tool.gpu_option {
             true => {
                 "  -i, --gpu LIST        only these GPUs: 0,2  0-3  0:1  a UUID  a PCI address\n"

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use crate::card::GpuList;
-use crate::record::{Field, Format, Output, Pair, Unit, Writer};
+use crate::record::{Field, Format, Output, Pair, Units, Writer};
 use crate::{Error, Result};
 
 pub struct Common {
@@ -19,7 +19,7 @@ pub struct Common {
     pub(super) header: bool,
     pub(super) is_human: bool,
     /// With `--human`, the unit of each of the tool's fields.
-    pub(super) units: Vec<(&'static str, Unit)>,
+    pub(super) units: Units,
 }
 
 /// `-o`
@@ -90,7 +90,7 @@ impl Common {
         table: &'t [Field<G>],
         implied: &[&str],
     ) -> Result<Vec<&'t Field<G>>> {
-        self.choose(table, implied, &[])
+        self.fields_with(table, implied, &[])
     }
 
     /// The fields to print in a record that also has the user's own `keys`. `-o` may name those keys too.
@@ -110,9 +110,25 @@ impl Common {
         implied: &[&str],
         keys: &[String],
     ) -> Result<Vec<&'t Field<G>>> {
-        let mut fields = self.choose(table, implied, keys)?;
-        fields.retain(|field| !keys.iter().any(|key| key.eq_ignore_ascii_case(field.name)));
-        Ok(fields)
+        let unasked = |field: &&Field<G>| match self.fields {
+            Fields::DefaultAnd(_) => field.default || implied.contains(&field.name),
+            Fields::Only(_) => false,
+            Fields::All => true,
+        };
+        let is_key = |name: &str| keys.iter().any(|key| key.eq_ignore_ascii_case(name));
+        let mut chosen: Vec<_> = table.iter().filter(unasked).collect();
+        for name in self.named_fields().iter().filter(|name| !is_key(name)) {
+            let is_it = |field: &&Field<G>| field.name.eq_ignore_ascii_case(name);
+            let Some(field) = table.iter().find(is_it) else {
+                let why = format!("--fields '{name}': no such field; see --list-fields");
+                return Err(Error::usage(why));
+            };
+            if !chosen.iter().any(|other| other.name == field.name) {
+                chosen.push(field);
+            }
+        }
+        chosen.retain(|field| !is_key(field.name));
+        Ok(chosen)
     }
 
     /// Picks and orders a record's pairs as `-o` names them.
@@ -121,41 +137,11 @@ impl Common {
             record
                 .iter()
                 .find(|(key, _)| key.eq_ignore_ascii_case(name))
-                .cloned()
         };
         match &self.fields {
-            Fields::Only(names) => names.iter().filter_map(find).collect(),
+            Fields::Only(names) => names.iter().filter_map(find).cloned().collect(),
             _ => record,
         }
-    }
-
-    fn choose<'t, G>(
-        &self,
-        table: &'t [Field<G>],
-        implied: &[&str],
-        keys: &[String],
-    ) -> Result<Vec<&'t Field<G>>> {
-        let unasked = |field: &&Field<G>| match self.fields {
-            Fields::DefaultAnd(_) => field.default || implied.contains(&field.name),
-            Fields::Only(_) => false,
-            Fields::All => true,
-        };
-        let mut chosen: Vec<_> = table.iter().filter(unasked).collect();
-        let is_field = |name: &&String| !keys.iter().any(|key| key.eq_ignore_ascii_case(name));
-        for name in self.named_fields().iter().filter(is_field) {
-            let field = table
-                .iter()
-                .find(|field| field.name.eq_ignore_ascii_case(name))
-                .ok_or_else(|| {
-                    Error::usage(format!(
-                        "--fields '{name}': no such field; see --list-fields"
-                    ))
-                })?;
-            if !chosen.iter().any(|other| other.name == field.name) {
-                chosen.push(field);
-            }
-        }
-        Ok(chosen)
     }
 
     /// The shared format that the options ask for; `None` leaves it to the tool.
@@ -167,8 +153,8 @@ impl Common {
     }
 
     pub fn writer(&self, output: Output) -> Writer {
-        Writer::new(self.format().unwrap_or(Format::Logfmt), self.header, output)
-            .with_units(self.units.clone())
+        let format = self.format().unwrap_or(Format::Logfmt);
+        Writer::new(format, self.header, self.units.clone(), output)
     }
 
     pub fn is_human(&self) -> bool {

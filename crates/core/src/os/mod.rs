@@ -12,7 +12,7 @@ pub use process::{
 };
 pub use signal::{catch_signals, is_not_ignored, signalled};
 pub use terminal::{in_foreground, terminal_width};
-pub use wait::{Process, Wake, Watch, open_input, readable_within, wait};
+pub use wait::{Process, Wake, Watch, holds_within, open_input, readable_within, wait};
 
 // With the unwinder linked in, libc is the only library that a tool has to load.
 #[cfg(target_env = "gnu")]

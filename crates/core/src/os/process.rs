@@ -111,12 +111,9 @@ pub fn has_reported() -> bool {
 pub fn hostname() -> Option<&'static str> {
     static HOST: OnceLock<Option<String>> = OnceLock::new();
     let read = || {
-        let name = rustix::system::uname()
-            .nodename()
-            .to_string_lossy()
-            .trim()
-            .to_owned();
-        (!name.is_empty()).then_some(name)
+        let system = rustix::system::uname();
+        let name = system.nodename().to_string_lossy();
+        Some(name.trim().to_owned()).filter(|name| !name.is_empty())
     };
     HOST.get_or_init(read).as_deref()
 }

@@ -1,4 +1,4 @@
-//! The one way that a tool sleeps: until a time, a signal or an event.
+//! How a tool sleeps: until a time, a signal or an event.
 
 use std::fs::File;
 use std::io;
@@ -58,6 +58,18 @@ pub fn wait(until: Option<Instant>, watches: &[Watch<'_>]) -> Result<Wake> {
             return Ok(Wake::Time);
         }
     }
+}
+
+/// Whether `condition` comes true within `limit`, if it is tested after each `pause`. No signal ends this wait.
+pub fn holds_within(limit: Duration, pause: Duration, mut condition: impl FnMut() -> bool) -> bool {
+    let until = Instant::now() + limit;
+    while !condition() {
+        if Instant::now() >= until {
+            return false;
+        }
+        std::thread::sleep(pause);
+    }
+    true
 }
 
 /// Opens a file without waiting for a FIFO's writer, which only [`wait`] should do.

@@ -65,12 +65,8 @@ impl<G> Field<G> {
 
     /// A field that is printed when `-o` names it.
     pub const fn on_request(name: &'static str, unit: Unit, help: &'static str, get: G) -> Self {
-        Self {
-            name,
-            unit,
-            help,
-            get,
-            default: false,
-        }
+        let mut field = Self::shown(name, unit, help, get);
+        field.default = false;
+        field
     }
 }

@@ -70,13 +70,12 @@ impl LogFile {
     }
 
     fn append(&mut self) -> Result<Output> {
+        let failure =
+            |error| Error::io(format_args!("cannot open {}", self.path.display()), &error);
         let file = File::options().append(true).create(true).open(&self.path);
-        let file = file.inspect(|file| drop(end_last_line(file, &self.path)));
-        let (metadata, file) =
-            file.and_then(|file| Ok((file.metadata()?, file)))
-                .map_err(|error| {
-                    Error::io(format_args!("cannot open {}", self.path.display()), &error)
-                })?;
+        let file = file.map_err(failure)?;
+        drop(end_last_line(&file, &self.path));
+        let metadata = file.metadata().map_err(failure)?;
         (self.opened, self.length) = (Some(identity(&metadata)), metadata.len());
         Ok(Output::to_file(file))
     }

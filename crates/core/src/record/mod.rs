@@ -16,4 +16,5 @@ pub use log_file::LogFile;
 pub use output::Output;
 pub use unit::Unit;
 pub use value::Value;
+pub(crate) use writer::Units;
 pub use writer::{Format, Writer};

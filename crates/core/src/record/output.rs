@@ -28,9 +28,8 @@ impl Output {
     }
 
     fn to(fd: BorrowedFd<'_>) -> Result<Self> {
-        Ok(Self::to_file(
-            fd.try_clone_to_owned().map_err(failure)?.into(),
-        ))
+        let own = fd.try_clone_to_owned().map_err(failure)?;
+        Ok(Self::to_file(own.into()))
     }
 
     pub(super) fn to_file(file: File) -> Self {

@@ -33,12 +33,8 @@ impl Table {
     }
 
     pub(super) fn reserve(&mut self, widths: impl Iterator<Item = usize>) {
-        self.columns = widths
-            .map(|width| Column {
-                width,
-                numeric: false,
-            })
-            .collect();
+        let numeric = false;
+        self.columns = widths.map(|width| Column { width, numeric }).collect();
     }
 
     pub(super) fn fits(&self, other: &Self) -> bool {

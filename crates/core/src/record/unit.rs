@@ -62,15 +62,9 @@ impl Unit {
         let bytes = || format!("{:.1}", ByteSize(number as u64).display().iec()).replace(' ', "");
         let metric = |unit| {
             let power = (number.max(1.0).log10() as usize / 3).min(5);
-            let prefix = ["", "k", "M", "G", "T", "P"]
-                .get(power)
-                .copied()
-                .unwrap_or_default();
-            format!(
-                "{:.*}{prefix}{unit}",
-                power.min(2),
-                number / 1000f64.powi(power as i32)
-            )
+            let prefix = ["", "k", "M", "G", "T", "P"].get(power).unwrap_or(&"");
+            let scaled = number / 1000f64.powi(power as i32);
+            format!("{scaled:.*}{prefix}{unit}", power.min(2))
         };
         Value::Measure(match self {
             Self::Bytes => bytes(),
@@ -85,10 +79,8 @@ impl Unit {
             Self::Joules => metric("J"),
             Self::Energy => {
                 let kwh = number / 3.6e6;
-                format!(
-                    "{}kWh",
-                    Value::Decimal(kwh, (2.0 - kwh.log10().floor()).clamp(0.0, 5.0) as u8)
-                )
+                let decimals = (2.0 - kwh.log10().floor()).clamp(0.0, 5.0) as u8;
+                format!("{}kWh", Value::Decimal(kwh, decimals))
             }
             Self::Watts => metric("W"),
             Self::Celsius => format!("{value}C"),

@@ -23,6 +23,9 @@ impl Format {
     ];
 }
 
+/// The keys that a table shows in readable units, each with its unit.
+pub(crate) type Units = Vec<(&'static str, Unit)>;
+
 pub struct Writer {
     format: Format,
     header: bool,
@@ -32,14 +35,13 @@ pub struct Writer {
     /// For CSV and tables: every key seen so far, and its index in `keys`.
     columns: Vec<(String, Option<usize>)>,
     table: Table,
-    /// The keys that a table shows in readable units, each with its unit.
-    units: Vec<(&'static str, Unit)>,
+    units: Units,
 }
 
 impl Writer {
     const MOST_COLUMNS: usize = 1000;
 
-    pub(crate) fn new(format: Format, header: bool, output: Output) -> Self {
+    pub(crate) fn new(format: Format, header: bool, units: Units, output: Output) -> Self {
         Self {
             format,
             header,
@@ -47,16 +49,12 @@ impl Writer {
             keys: Vec::new(),
             columns: Vec::new(),
             table: Table::default(),
-            units: Vec::new(),
+            units,
         }
     }
 
-    pub(crate) fn with_units(self, units: Vec<(&'static str, Unit)>) -> Self {
-        Self { units, ..self }
-    }
-
     pub fn logfmt(output: Output) -> Self {
-        Self::new(Format::Logfmt, false, output)
+        Self::new(Format::Logfmt, false, Vec::new(), output)
     }
 
     /// Gives a table's columns these least widths, so that rows which come one by one line up. It must
@@ -84,6 +82,14 @@ impl Writer {
                 .get(place)
                 .map_or(Value::Missing, |(_, value)| value.borrowed())
         })
+    }
+
+    /// Writes these records, and flushes them.
+    pub fn print<'a>(&mut self, records: impl IntoIterator<Item = Vec<Pair<'a>>>) -> Result<()> {
+        for record in records {
+            self.write(&record)?;
+        }
+        self.flush()
     }
 
     /// Names the values of the records that follow. A key that is new gets a new
@@ -143,18 +149,11 @@ impl Writer {
             Format::Csv => output.line_with(|out| join(out, cells, ',', csv)),
             Format::Table if units.is_empty() => table.push(cells, output),
             Format::Table => {
-                let unit = |key: &str| {
-                    units
-                        .iter()
-                        .find(|(name, _)| *name == key)
-                        .map_or(Unit::Text, |&(_, unit)| unit)
+                let readable = |(cell, (key, _)): (Value<'a>, &(String, _))| {
+                    let unit = units.iter().find(|(name, _)| name == key);
+                    unit.map_or(Unit::Text, |&(_, unit)| unit).for_people(&cell)
                 };
-                table.push(
-                    cells
-                        .zip(&*columns)
-                        .map(|(cell, (key, _))| unit(key).for_people(&cell)),
-                    output,
-                )
+                table.push(cells.zip(&*columns).map(readable), output)
             }
         }
     }
@@ -169,8 +168,12 @@ impl Writer {
         Self {
             columns: self.columns.clone(),
             table: self.table.fork(),
-            units: self.units.clone(),
-            ..Self::new(self.format, self.header, self.output.fork())
+            ..Self::new(
+                self.format,
+                self.header,
+                self.units.clone(),
+                self.output.fork(),
+            )
         }
     }
 

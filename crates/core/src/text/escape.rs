@@ -169,7 +169,7 @@ pub fn csv_text(cell: &str) -> Cow<'_, str> {
 
 /// Whether CSV output puts a `'` before `text`. Any `'` that the text already starts with is skipped
 /// for this test, so that a reader can remove exactly the one that was added.
-pub fn is_formula(text: &str) -> bool {
+fn is_formula(text: &str) -> bool {
     text.trim_start_matches('\'')
         .starts_with(['=', '+', '-', '@', '\t', '\r'])
 }

@@ -3,7 +3,7 @@
 use std::str::FromStr;
 use std::time::Duration;
 
-use jiff::civil::DateTime;
+use jiff::civil::{Date, DateTime};
 use jiff::{Timestamp, ToSpan, ZonedDateTime};
 
 use super::duration::parse_duration_or_zero;
@@ -50,11 +50,8 @@ impl FromStr for Period {
 }
 
 fn local(millis: u64) -> Option<ZonedDateTime> {
-    Some(
-        Timestamp::from_millisecond(millis.try_into().ok()?)
-            .ok()?
-            .to_zoned_datetime(local_zone().ok()?.clone()),
-    )
+    let moment = Timestamp::from_millisecond(millis.try_into().ok()?).ok()?;
+    Some(moment.to_zoned_datetime(local_zone().ok()?.clone()))
 }
 
 fn since_1970(moment: Timestamp) -> u64 {
@@ -67,21 +64,17 @@ impl Period {
         let by_calendar = || {
             let moment = local(millis)?;
             let date = moment.date();
+            let since_monday = date.weekday().to_monday_zero_offset().days();
             let (first, length) = match self {
-                Self::Week => (
-                    date.checked_sub(date.weekday().to_monday_zero_offset().days())
-                        .ok()?,
-                    7.days(),
-                ),
+                Self::Week => (date.checked_sub(since_monday).ok()?, 7.days()),
                 Self::Month => (date.first_of_month(), 1.month()),
                 _ => (date, 1.day()),
             };
-            let [start, end] = [first, first.checked_add(length).ok()?]
-                .map(|date| date.to_zoned_datetime(moment.time_zone().clone()));
-            Some((
-                since_1970(start.ok()?.timestamp()),
-                since_1970(end.ok()?.timestamp()),
-            ))
+            let midnight = |date: Date| {
+                let zoned = date.to_zoned_datetime(moment.time_zone().clone());
+                Some(since_1970(zoned.ok()?.timestamp()))
+            };
+            midnight(first).zip(midnight(first.checked_add(length).ok()?))
         };
         match self {
             Self::Fixed(length) => {
@@ -107,11 +100,9 @@ pub fn parse_moment(text: &str) -> Result<Time, String> {
     let moment = match (text.parse::<Timestamp>(), text.parse::<DateTime>()) {
         (Ok(moment), _) => Time::from_millis(since_1970(moment)),
         (_, Ok(shown)) => {
-            let zoned =
-                shown.to_zoned_datetime(local_zone().map_err(|error| error.to_string())?.clone());
-            zoned
-                .ok()
-                .and_then(|zoned| Time::from_millis(since_1970(zoned.timestamp())))
+            let zone = local_zone().map_err(|error| error.to_string())?;
+            let zoned = shown.to_zoned_datetime(zone.clone()).ok();
+            zoned.and_then(|zoned| Time::from_millis(since_1970(zoned.timestamp())))
         }
         _ => time_ago(text).and_then(|span| Time::now()?.before(span)),
     };
@@ -123,8 +114,6 @@ pub fn parse_moment(text: &str) -> Result<Time, String> {
 /// The local time in a format of strftime(3), and the milliseconds by which local clocks are then ahead of UTC.
 pub fn local_time(millis: u64, format: &str) -> Option<(String, i64)> {
     let moment = local(millis)?;
-    Some((
-        jiff::fmt::strtime::format(format, &moment).ok()?,
-        i64::from(moment.offset().seconds()) * 1000,
-    ))
+    let text = jiff::fmt::strtime::format(format, &moment).ok()?;
+    Some((text, i64::from(moment.offset().seconds()) * 1000))
 }

@@ -32,17 +32,14 @@ fn split_number(text: &str) -> Option<(&str, &str)> {
 
 /// Names between commas, each once.
 pub fn parse_keys(text: &str) -> Result<Vec<String>, String> {
-    let keys: Vec<String> = text
-        .split(',')
-        .map(|key| key.trim().to_lowercase())
-        .collect();
-    match keys
-        .iter()
-        .enumerate()
-        .find(|&(index, key)| key.is_empty() || keys.iter().take(index).any(|other| other == key))
-    {
-        Some((_, key)) if key.is_empty() => Err("a key's name is empty".into()),
-        Some((_, key)) => Err(format!("{key} is named twice")),
-        None => Ok(keys),
+    let mut keys = Vec::new();
+    for key in text.split(',').map(|key| key.trim().to_lowercase()) {
+        if key.is_empty() {
+            return Err("a key's name is empty".into());
+        } else if keys.contains(&key) {
+            return Err(format!("{key} is named twice"));
+        }
+        keys.push(key);
     }
+    Ok(keys)
 }

@@ -17,10 +17,6 @@ impl Ratio {
         (value.is_finite() && value >= 0.0).then_some(Self(value.abs()))
     }
 
-    pub fn from_percent(percent: f64) -> Option<Self> {
-        Self::new(percent / 100.0)
-    }
-
     pub fn get(self) -> f64 {
         self.0
     }
@@ -32,11 +28,12 @@ impl FromStr for Ratio {
     /// `0.25` or `25%`: above zero, and at most the whole.
     fn from_str(text: &str) -> Result<Self, String> {
         let ratio = match split_number(text.trim()) {
-            Some((number, "")) => number.parse().ok().and_then(Self::new),
-            Some((number, "%")) => number.parse().ok().and_then(Self::from_percent),
+            Some((number, "")) => number.parse().ok(),
+            Some((number, "%")) => number.parse().ok().map(|percent: f64| percent / 100.0),
             _ => None,
         };
         ratio
+            .map(Self)
             .filter(|ratio| ratio.0 > 0.0 && ratio.0 <= 1.0)
             .ok_or_else(|| "not a share above 0 and up to 100%".into())
     }

@@ -30,20 +30,15 @@ pub fn local_moments(shown: Time) -> Vec<Time> {
     let (Ok(zone), Ok(shown)) = (local_zone(), Timestamp::from_millisecond(millis)) else {
         return Vec::new();
     };
-    let offsets = match zone
-        .to_ambiguous_timestamp(Offset::UTC.to_datetime(shown))
-        .offset()
-    {
+    let ambiguous = zone.to_ambiguous_timestamp(Offset::UTC.to_datetime(shown));
+    let offsets = match ambiguous.offset() {
         AmbiguousOffset::Unambiguous { offset } => vec![offset],
         AmbiguousOffset::Fold { before, after } => vec![before, after],
         AmbiguousOffset::Gap { .. } => Vec::new(),
     };
     let moment = |offset: Offset| {
-        Time::from_millis(
-            (millis - i64::from(offset.seconds()) * 1000)
-                .try_into()
-                .ok()?,
-        )
+        let utc = millis - i64::from(offset.seconds()) * 1000;
+        Time::from_millis(utc.try_into().ok()?)
     };
     offsets.into_iter().filter_map(moment).collect()
 }

@@ -9,8 +9,7 @@ use super::grid::{Grid, Window, micros};
 use super::plan::{Plan, SPAN};
 use super::thread::{Probe, Report};
 use super::watch::{Feed, Inbox, Target, wall_clock, watch_the_rest};
-use crate::driver::dcgm::Address;
-use crate::driver::dcgm::{self, Connection};
+use crate::driver::dcgm::{self, Address, Connection};
 use crate::task::RETRY_EVERY;
 
 /// The least time between two fetches while a value is awaited. Each fetch is a round trip to the engine.
@@ -218,17 +217,12 @@ impl Probe for Dcgm {
             let window = window.since(&mut target.cut);
             let reading = target.close(end, micros(window.end - window.start));
             let fault = fault.clone().or_else(|| target.entity.clone().err());
-            target.report((
-                reading,
-                fault.or_else(|| reading.get(Key::Active).is_none().then(no_value)),
-            ))
+            let silence = || reading.get(Key::Active).is_none().then(no_value);
+            target.report((reading, fault.or_else(silence)))
         };
         let is_read =
             |target: &&mut Target| only.is_none_or(|only| only.contains(&target.position));
-        self.targets
-            .iter_mut()
-            .filter(is_read)
-            .map(report)
-            .collect()
+        let targets = self.targets.iter_mut().filter(is_read);
+        targets.map(report).collect()
     }
 }

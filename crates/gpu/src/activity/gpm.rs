@@ -36,7 +36,8 @@ pub(super) struct Gpm {
     active: Option<f64>,
     /// Whether the DRAM counter has ever had a value. On some devices it is always NaN.
     has_dram: bool,
-    counts_busy: bool,
+    /// Whether the counters have been seen to give `busy`.
+    pub(super) counts_busy: bool,
     due: Instant,
     /// The latest point of the grid at which a sample was attempted.
     tried: Instant,
@@ -74,11 +75,6 @@ impl Gpm {
         }
     }
 
-    /// Whether the counters have been seen to give `busy`.
-    pub(super) fn counts_busy(&self) -> bool {
-        self.counts_busy
-    }
-
     pub(super) fn begin(&mut self, grid: Grid) {
         (self.grid, self.tried) = (grid, grid.opening());
         self.due = self.tried + SPAN;
@@ -111,12 +107,8 @@ impl Gpm {
         let length = micros(window.end - window.start);
         let mut reading = Reading::default();
         for (counter, track) in &mut self.tracks {
-            reading.set(
-                counter.key,
-                track
-                    .close(end, length)
-                    .map(|mean| mean * counter.gpm_scale),
-            );
+            let mean = track.close(end, length);
+            reading.set(counter.key, mean.map(|mean| mean * counter.gpm_scale));
         }
         match self.last {
             Some(_) => (reading, self.fault.take()),
@@ -177,10 +169,8 @@ impl Gpm {
         let is_true = to.taken.duration_since(asked) + passed <= LONGEST_SPAN
             || active == 0.0
             || before.is_some_and(|before| (active - before).abs() <= STEADY * before);
-        let long = self
-            .stretch
-            .as_ref()
-            .is_some_and(|first| to.at - first.at > LONGEST_STRETCH);
+        let is_long = |first: &Point| to.at - first.at > LONGEST_STRETCH;
+        let long = self.stretch.as_ref().is_some_and(is_long);
         if !is_true || long || (active == 0.0) != (before == Some(0.0)) {
             self.end_stretch()?;
         }

@@ -12,7 +12,7 @@ use super::plan::{Outcome, Plan, Source};
 use super::sensors::Sensors;
 use super::thread::{Probe, Report};
 use super::watch::{self, Inbox, Target};
-use crate::driver::nvml::gpm::{Counters, Refusal};
+use crate::driver::nvml::gpm::Counters;
 use crate::gpu::Gpu;
 use crate::task::RETRY_EVERY;
 
@@ -79,13 +79,13 @@ impl Local {
                 (self.retry, self.handed_over) = (None, None);
                 return Ok(());
             }
-            Some(Err(Refusal(why))) if self.plan.source.is_some() => {
+            Some(Err(why)) if self.plan.source.is_some() => {
                 return Err(match watch::dcgm_may_serve(device)? {
                     true => why.advising("use --source dcgm"),
                     false => why,
                 });
             }
-            Some(Err(Refusal(why))) => Some(why),
+            Some(Err(why)) => Some(why),
             None => None,
         };
         if self.handed_over.is_none() {
@@ -125,7 +125,7 @@ impl Probe for Local {
         }
         let gpm = self.gpm.as_mut().map(Gpm::tend);
         let sensors = self.sensors.as_mut().and_then(|sensors| {
-            if self.gpm.as_ref().is_some_and(Gpm::counts_busy) {
+            if self.gpm.as_ref().is_some_and(|gpm| gpm.counts_busy) {
                 sensors.leave(Key::Busy);
             }
             sensors.tend()
@@ -135,11 +135,8 @@ impl Probe for Local {
 
     fn read(&mut self, window: Window, _: Option<&[usize]>) -> Vec<Report> {
         let window = window.since(&mut self.cut);
-        let (mut reading, fault) = self
-            .gpm
-            .as_mut()
-            .map(|gpm| gpm.read(window))
-            .unwrap_or_default();
+        let counted = self.gpm.as_mut().map(|gpm| gpm.read(window));
+        let (mut reading, fault) = counted.unwrap_or_default();
         let sensors = self.sensors.as_mut().map(|sensors| sensors.read(window));
         let (polled, other_fault) = sensors.unwrap_or_default();
         reading.fill_from(&polled);

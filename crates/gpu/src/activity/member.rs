@@ -80,13 +80,9 @@ pub(super) struct Facts {
 }
 
 pub(super) fn facts(gpu: &Gpu, plan: &Plan) -> Facts {
-    let name = if plan.wants(Key::Name) {
-        gpu.name()
-    } else {
-        Ok(None)
-    };
+    let name = plan.wants(Key::Name).then(|| gpu.name());
     Facts {
-        name,
+        name: name.unwrap_or(Ok(None)),
         sms: plan.wants(Key::Sms).then(|| gpu.sms()).transpose(),
         pci: plan.wants_holders().then(|| gpu.pci().ok()?).flatten(),
     }
@@ -162,25 +158,16 @@ impl Member {
         let own = &mut self.row.reading;
         own.clear_figures();
         own.set(Key::MemoryUsed, peak);
-        own.set(
-            Key::Processes,
-            tenants
-                .seen
-                .holders
-                .as_ref()
-                .map(|holders| holders.clients.len() as f64),
-        );
-        own.set(
-            Key::Allocated,
-            tenants.allocations.as_ref().map(|jobs| jobs.len() as f64),
-        );
+        let (holders, jobs) = (tenants.seen.holders.as_ref(), tenants.allocations.as_ref());
+        own.set(Key::Processes, holders.map(|all| all.clients.len() as f64));
+        own.set(Key::Allocated, jobs.map(|jobs| jobs.len() as f64));
         own.fill_from(&reading);
         (self.row.holders, self.row.allocations) = (tenants.seen.holders, tenants.allocations);
-        let is_plain = self.row.source.is_none() && !needs_source && self.has_sensors();
-        self.row.lack.take_if(|_| !is_plain);
-        fault.take_if(|fault| is_plain && fault.status() == Status::Unavailable);
+        let has_only_sensors = self.row.source.is_none() && !needs_source && self.has_sensors();
+        self.row.lack.take_if(|_| !has_only_sensors);
+        fault.take_if(|fault| has_only_sensors && fault.status() == Status::Unavailable);
         let health = match (reading.get(Key::Active), &fault) {
-            (None, None) if is_plain => Health::Good,
+            (None, None) if has_only_sensors => Health::Good,
             (None, _) if self.health.is_none() => return None,
             (None, _) => Health::Down,
             (_, Some(_)) => Health::Faulty,

@@ -1,11 +1,12 @@
 //! Follows some GPUs and their holders in steps of a tenth of a second, while a command runs.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use gputools_core::Result;
 use gputools_core::card::GpuList;
 use gputools_core::os::{self, Wake, Watch};
 
+use super::grid::Grid;
 use super::{LEAST_INTERVAL as TICK, Monitor, Plan, Row, WithoutSource};
 use crate::client::{Holders, Watcher};
 use crate::gpu::{self, Faults, Gpu, Needs};
@@ -14,8 +15,8 @@ pub struct Meter {
     gpus: Vec<(Gpu, Watcher)>,
     /// `None` where no GPU can be read. The holders may still be known.
     monitor: Option<Monitor>,
-    /// The counters are read on a grid that begins here.
-    origin: Instant,
+    /// The moments at which the counters are read.
+    grid: Grid,
     last: Instant,
 }
 
@@ -50,7 +51,7 @@ impl Meter {
         Ok(Self {
             gpus,
             monitor,
-            origin,
+            grid: Grid(origin),
             last: origin,
         })
     }
@@ -71,21 +72,16 @@ impl Meter {
             Some(monitor) => monitor.wait(until, watches)?,
             None => os::wait(until, watches)?,
         };
-        let now = Instant::now();
-        let past_grid = (now - self.origin).as_nanos() % TICK.as_nanos();
-        let floor = now - Duration::from_nanos(past_grid as u64);
+        let floor = self.grid.floor(Instant::now());
         let end = if wake == Wake::Time {
             floor
         } else {
             floor + TICK
         };
+        let holders = self.gpus.iter().map(|(_, watcher)| watcher.take());
         Ok(Tick {
             start: std::mem::replace(&mut self.last, end),
-            holders: self
-                .gpus
-                .iter()
-                .map(|(_, watcher)| watcher.take())
-                .collect(),
+            holders: holders.collect(),
             end,
             wake,
         })

@@ -54,25 +54,21 @@ impl Monitor {
         let known = task::each_with(gpus.clone(), patience, move |gpu| Ok(facts(&gpu, &owned)));
         let (sampler, lacks) = Sampler::start(&gpus, plan);
         let mut members = Vec::new();
-        for (((gpu, facts), lack), source) in gpus
-            .into_iter()
-            .zip(known)
-            .zip(lacks)
-            .zip(sampler.sources())
-        {
+        let sources = lacks.into_iter().zip(&sampler.sources);
+        for ((gpu, facts), (lack, source)) in gpus.into_iter().zip(known).zip(sources) {
             let (label, mut member) = (gpu.label(), Member::new(gpu, plan, RETRY_EVERY));
             let learnt = facts.and_then(|facts| member.learn(facts));
             let is_only_lack = |lack: &Error| lack.status() == Status::Unavailable;
-            let is_plain =
+            let has_only_sensors =
                 source.is_none() && member.has_sensors() && lack.as_ref().is_none_or(is_only_lack);
             match lack.clone() {
-                Some(lack) if !is_plain => faults.add(label, lack),
+                Some(lack) if !has_only_sensors => faults.add(label, lack),
                 Some(lack) if without_source != WithoutSource::Accept => {
                     faults.add(label, lack.advising(WHAT_WORKS))
                 }
                 _ => {}
             }
-            if source.is_some() || is_plain && without_source != WithoutSource::Refuse {
+            if source.is_some() || has_only_sensors && without_source != WithoutSource::Refuse {
                 faults.check(label, learnt);
                 (member.health, member.row.lack) = (Some(Health::Good), lack);
             }
@@ -110,20 +106,18 @@ impl Monitor {
 
     /// Whether any GPU has had a source of SM activity.
     pub fn has_source(&self) -> bool {
-        self.sampler.sources().iter().any(Option::is_some)
+        self.sampler.sources.iter().any(Option::is_some)
     }
 
     /// All GPUs of the run, including those that have had no rows so far.
     pub fn gpus(&self) -> Vec<Gpu> {
-        self.members
-            .values()
-            .map(|member| member.row.gpu.clone())
-            .collect()
+        let members = self.members.values();
+        members.map(|member| member.row.gpu.clone()).collect()
     }
 
     /// When the current window began.
     pub fn mark(&self) -> Instant {
-        self.sampler.mark()
+        self.sampler.mark
     }
 
     /// As [`os::wait`]. Meanwhile, the GPUs that have failed are tried again.
@@ -143,7 +137,7 @@ impl Monitor {
             self.tend();
             let is_unsettled = !self.surveys.is_empty()
                 || self.members.values().any(|member| member.asking.is_some())
-                || self.sampler.tend_every().is_some();
+                || self.sampler.needs_tending();
             let next = match self.is_following() {
                 true => Some(self.sampler.grid().floor(Instant::now()) + LEAST_INTERVAL),
                 false => is_unsettled.then(|| Instant::now() + TEND_EVERY),
@@ -241,7 +235,7 @@ impl Monitor {
         });
         for gpu in gpus {
             if !self.members.values().any(|member| member.is(&gpu)) {
-                let position = self.sampler.sources().len();
+                let position = self.sampler.sources.len();
                 self.sampler.add(&gpu);
                 let mut member = Member::new(gpu, &self.plan, Duration::ZERO);
                 if self.cuts {
@@ -271,7 +265,7 @@ impl Monitor {
     pub fn read(&mut self, due: Option<Instant>) -> Vec<&Row> {
         let round = match due {
             Some(due) => self.sampler.read_due(due),
-            None => self.sampler.read(),
+            None => self.sampler.read_until(Instant::now()),
         };
         self.look(self.mark());
         self.rows(round, self.mark(), None)
@@ -288,7 +282,7 @@ impl Monitor {
     fn rows(&mut self, round: Round, end: Instant, only: Option<&[usize]>) -> Vec<&Row> {
         self.tend();
         let (mut faults, mut chosen) = (Faults::default(), Vec::new());
-        let results = round.readings.into_iter().zip(self.sampler.sources());
+        let results = round.readings.into_iter().zip(&self.sampler.sources);
         for (position, (outcome, &source)) in results.enumerate() {
             let member = self.members.get_mut(&position);
             let Some(member) = member.filter(|_| only.is_none_or(|only| only.contains(&position)))

@@ -23,15 +23,15 @@ const DCGM: usize = 0;
 
 pub struct Sampler {
     plan: Plan,
-    /// One for each GPU; `None` while it has had no source.
-    sources: Vec<Option<Source>>,
+    /// Each GPU's source, or `None` if it has had none so far.
+    pub(super) sources: Vec<Option<Source>>,
     threads: Vec<SamplerThread>,
     inbox: Inbox,
     answers: (Sender<Answer>, Receiver<Answer>),
     /// `None` until the first window begins.
     grid: Option<Grid>,
-    /// Where the current window began.
-    mark: Instant,
+    /// When the current window began.
+    pub(super) mark: Instant,
     /// When the last round was complete.
     ready: Instant,
 }
@@ -66,10 +66,8 @@ impl Sampler {
         sampler.mark = Instant::now();
         let grid = *sampler.grid.insert(Grid(sampler.mark));
         sampler.order_all(Order::Begin(grid));
-        (
-            sampler,
-            outcomes.into_iter().map(|(_, fault)| fault).collect(),
-        )
+        let lacks = outcomes.into_iter().map(|(_, fault)| fault);
+        (sampler, lacks.collect())
     }
 
     fn find_sources(&mut self, outcomes: &mut [Outcome]) {
@@ -89,13 +87,10 @@ impl Sampler {
         if !asked.is_empty() {
             self.gather(asked, &mut patience, outcomes, has_source);
             if self.sources.iter().all(Option::is_none) {
-                let awaited = self
-                    .threads
-                    .iter()
-                    .enumerate()
-                    .filter(|(_, thread)| thread.is_awaited);
-                let awaited = awaited.map(|(number, _)| number).collect();
-                self.gather(awaited, &mut patience, outcomes, has_source);
+                let threads = self.threads.iter().enumerate();
+                let awaited =
+                    threads.filter_map(|(number, thread)| thread.is_awaited.then_some(number));
+                self.gather(awaited.collect(), &mut patience, outcomes, has_source);
             }
         }
     }
@@ -117,24 +112,9 @@ impl Sampler {
         }
     }
 
-    /// Each GPU's source, or `None` if it has had none so far.
-    pub fn sources(&self) -> &[Option<Source>] {
-        &self.sources
-    }
-
-    /// When the current window began.
-    pub fn mark(&self) -> Instant {
-        self.mark
-    }
-
     /// The moments at which the driver is read.
     pub(super) fn grid(&self) -> Grid {
         self.grid.unwrap_or(Grid(self.mark))
-    }
-
-    /// Ends the current window now, and begins the next.
-    pub fn read(&mut self) -> Round {
-        self.read_until(Instant::now())
     }
 
     /// Ends the current window at `due`, which has passed. After a stall, the window ends about now
@@ -158,11 +138,8 @@ impl Sampler {
         self.tend();
         let is_dcgms = |&position: &usize| self.sources.get(position) == Some(&Some(Source::Dcgm));
         let dcgm = positions.iter().any(is_dcgms).then_some(DCGM);
-        let mut asked: Vec<_> = positions
-            .iter()
-            .map(|position| position + 1)
-            .chain(dcgm)
-            .collect();
+        let own = positions.iter().map(|position| position + 1);
+        let mut asked: Vec<_> = own.chain(dcgm).collect();
         asked.retain(|&number| {
             let thread = self.threads.get_mut(number);
             thread.is_some_and(|thread| thread.order(Order::Cut(end, positions.into())))
@@ -194,14 +171,12 @@ impl Sampler {
         }
     }
 
-    /// How often [`tend`](Self::tend) should be called within a long window, so that GPUs with no
-    /// source can get one. `None` if that is not needed.
-    pub fn tend_every(&self) -> Option<Duration> {
-        let own = self.threads.iter().skip(1);
-        let unsettled = own
-            .zip(&self.sources)
-            .any(|(thread, source)| !thread.has_ended() && source.is_none());
-        (unsettled && self.plan.source != Some(Source::Sensors)).then_some(Duration::from_secs(1))
+    /// Whether some GPU still lacks a source, which it can get only if [`tend`](Self::tend) is called
+    /// within a long window too.
+    pub fn needs_tending(&self) -> bool {
+        let mut own = self.threads.iter().skip(1).zip(&self.sources);
+        self.plan.source != Some(Source::Sensors)
+            && own.any(|(thread, source)| !thread.has_ended() && source.is_none())
     }
 
     pub fn tend(&mut self) {
@@ -276,19 +251,12 @@ impl Sampler {
         // The figures and faults of the GPU's source take precedence, and a failure takes precedence
         // over the lack of a source.
         let is_lack = |fault: &Error| fault.status() == Status::Unavailable;
-        reports.sort_by_key(|report| {
-            (
-                report.source.is_none(),
-                report.outcome.1.as_ref().is_some_and(is_lack),
-            )
-        });
-        for Report {
-            position, outcome, ..
-        } in reports
-        {
-            if let Some((reading, fault)) = outcomes.get_mut(position) {
-                reading.fill_from(&outcome.0);
-                *fault = fault.take().or(outcome.1);
+        let has_lack = |report: &Report| report.outcome.1.as_ref().is_some_and(is_lack);
+        reports.sort_by_key(|report| (report.source.is_none(), has_lack(report)));
+        for report in reports {
+            if let Some((reading, fault)) = outcomes.get_mut(report.position) {
+                reading.fill_from(&report.outcome.0);
+                *fault = fault.take().or(report.outcome.1);
             }
         }
     }

@@ -66,14 +66,10 @@ impl Sensors {
         let (now, grid) = (Instant::now(), self.grid);
         let due = |last, every| grid.floor(last) + every;
         self.poll(|last, every| due(last, every) <= now);
-        let throttle = self
-            .plan
-            .wants(Key::Throttle)
-            .then(|| due(self.throttle.1, SPAN));
-        let sensors = self
-            .tracks
-            .iter()
-            .map(|(sensor, _, last)| due(*last, sensor.every));
+        let wants_throttle = self.plan.wants(Key::Throttle);
+        let throttle = wants_throttle.then(|| due(self.throttle.1, SPAN));
+        let tracks = self.tracks.iter();
+        let sensors = tracks.map(|(sensor, _, last)| due(*last, sensor.every));
         sensors.chain(throttle).min()
     }
 
@@ -94,10 +90,8 @@ impl Sensors {
     fn poll_throttle(&mut self) {
         let seen = self.throttle.0;
         let now = self.ask(&[Key::Throttle], Device::throttle_reasons);
-        self.throttle = (
-            now.map(|bits| bits | seen.unwrap_or(0)).or(seen),
-            Instant::now(),
-        );
+        let all = now.map(|bits| bits | seen.unwrap_or(0)).or(seen);
+        self.throttle = (all, Instant::now());
     }
 
     fn ask<T>(&mut self, keys: &[Key], read: fn(&Device) -> Result<Option<T>>) -> Option<T> {
@@ -117,30 +111,18 @@ impl Sensors {
         let mut reading = Reading::default();
         reading.set(Key::MemoryUsed, used.map(|bytes| bytes.0 as f64));
         reading.set(Key::MemoryTotal, total.map(|bytes| bytes.0 as f64));
-        reading.set(
-            Key::Temperature,
-            self.ask(&[Key::Temperature], Device::celsius)
-                .map(f64::from),
-        );
-        reading.set(
-            Key::Throttle,
-            self.throttle
-                .0
-                .take()
-                .map(|bits| Throttle::new(bits).figure()),
-        );
+        let celsius = self.ask(&[Key::Temperature], Device::celsius);
+        reading.set(Key::Temperature, celsius.map(f64::from));
+        let throttle = self.throttle.0.take().map(Throttle::new);
+        reading.set(Key::Throttle, throttle.map(Throttle::figure));
         let end = self.grid.micros(window.end);
         let length = micros(window.end - window.start);
         for (sensor, track, _) in &mut self.tracks {
             reading.set(sensor.key, track.close(end, length));
         }
         // The driver gives the clock in whole MHz.
-        reading.set(
-            Key::Clock,
-            reading
-                .get(Key::Clock)
-                .map(|hertz| (hertz / 1e6).round() * 1e6),
-        );
+        let clock = reading.get(Key::Clock);
+        reading.set(Key::Clock, clock.map(|hertz| (hertz / 1e6).round() * 1e6));
         if self.fault.is_some()
             && let Some(device) = self.device.reopen(self.uuid.as_ref())
         {

@@ -58,11 +58,8 @@ impl Tenants {
         self.seen.add(&later.seen);
         if let Some(later) = later.allocations {
             let own = self.allocations.get_or_insert_default();
-            own.retain(|job| {
-                later
-                    .iter()
-                    .all(|other| other.name(Key::Job) != job.name(Key::Job))
-            });
+            let names = Vec::from_iter(later.iter().map(|job| job.name(Key::Job)));
+            own.retain(|job| !names.contains(&job.name(Key::Job)));
             own.extend(later);
         }
     }
@@ -78,16 +75,13 @@ impl Tenants {
     }
 
     fn has_process_beyond(&self, earlier: &Self) -> bool {
-        let pids = |tenants: &Self| -> Vec<u32> {
-            let clients = tenants
-                .seen
-                .holders
-                .iter()
-                .flat_map(|holders| &holders.clients);
-            clients.map(|client| client.pid).collect()
-        };
-        let known = pids(earlier);
-        pids(self).iter().any(|pid| !known.contains(pid))
+        let known = Vec::from_iter(earlier.pids());
+        self.pids().any(|pid| !known.contains(&pid))
+    }
+
+    fn pids(&self) -> impl Iterator<Item = u32> {
+        let holders = self.seen.holders.iter();
+        holders.flat_map(|holders| holders.clients.iter().map(|client| client.pid))
     }
 }
 

@@ -1,4 +1,4 @@
-//! Turns a stream of short means into the mean by time over a window.
+//! Turns a series of short means into the mean by time over a window.
 //! Times are microseconds, on any one clock.
 
 use std::collections::VecDeque;

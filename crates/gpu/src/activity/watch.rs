@@ -31,21 +31,16 @@ impl Inbox {
     }
 
     pub(super) fn take(&self) -> Vec<Target> {
-        self.0
-            .lock()
-            .map(|mut targets| std::mem::take(&mut *targets))
-            .unwrap_or_default()
+        let targets = self.0.lock();
+        targets.map_or(Vec::new(), |mut targets| std::mem::take(&mut *targets))
     }
 }
 
 /// False for the cards that DCGM cannot profile, whose users must not be sent to install it.
 pub(super) fn dcgm_may_serve(device: &nvml::Device) -> Result<bool> {
     let name = device.board().name()?.unwrap_or_default();
-    let first = if name.contains("GeForce") || name.contains("TITAN") {
-        10
-    } else {
-        7
-    };
+    let is_consumer_card = name.contains("GeForce") || name.contains("TITAN");
+    let first = if is_consumer_card { 10 } else { 7 };
     Ok(device.capability()?.is_none_or(|own| own.major() >= first))
 }
 
@@ -206,11 +201,8 @@ impl Feed {
         let from = self.newest.replace(time);
         self.flowing = from.is_some() && value.is_some();
         if let Some(from) = from {
-            self.track.add(
-                from.max(time.saturating_sub(micros(LONGEST_SPAN))),
-                time,
-                value,
-            );
+            let earliest = time.saturating_sub(micros(LONGEST_SPAN));
+            self.track.add(from.max(earliest), time, value);
         }
     }
 
@@ -231,10 +223,9 @@ pub(super) fn watch_the_rest(targets: &mut [Target], connection: &mut Connection
     let mut found = Vec::new();
     for target in targets.iter_mut().filter(|target| target.entity.is_err()) {
         target.entity = target.find(connection, &listed);
-        target
-            .feeds
-            .iter_mut()
-            .for_each(|feed| feed.resume(wall_clock()));
+        for feed in &mut target.feeds {
+            feed.resume(wall_clock());
+        }
         found.extend(target.entity.clone().map(|entity| (entity, target)));
     }
     // The engine refuses a group of mixed models, and has only 64 groups.

@@ -41,20 +41,18 @@ impl Allocation {
         while let rest = pairs.rest()
             && !rest.is_empty()
         {
-            let KeyValue { key, value, .. } = take_pair(&mut pairs).ok_or_else(|| {
-                format!(
-                    "'{}' is not KEY=VALUE, or a quote is not closed",
-                    shortened(rest, 40)
-                )
-            })?;
+            let Some(KeyValue { key, value, .. }) = take_pair(&mut pairs) else {
+                let rest = shortened(rest, 40);
+                return Err(format!(
+                    "'{rest}' is not KEY=VALUE, or a quote is not closed"
+                ));
+            };
             if names
-                .insert(key.to_lowercase(), value.into_owned())
+                .insert(key.to_lowercase(), String::from(value))
                 .is_some()
             {
-                return Err(format!(
-                    "{} comes twice; a file is for one job",
-                    shortened(&key, 40)
-                ));
+                let key = shortened(&key, 40);
+                return Err(format!("{key} comes twice; a file is for one job"));
             }
         }
         let gpus = names.remove("gpus").unwrap_or_default();
@@ -119,10 +117,8 @@ impl JobFolder {
     ) -> Option<Vec<Arc<Allocation>>> {
         let listed = self.list();
         if let (Err(error), false) = (&listed, self.is_failing) {
-            os::report(&Error::io(
-                format_args!("--jobs '{}'", self.path.display()),
-                error,
-            ));
+            let option = format!("--jobs '{}'", self.path.display());
+            os::report(&Error::io(option, error));
         }
         self.is_failing = listed.is_err();
         listed.ok()?;
@@ -131,10 +127,8 @@ impl JobFolder {
             let check = |job: Arc<Allocation>| {
                 fault(&job).map_or(Ok(job), |why| Err(Error::failed(why).about(path.display())))
             };
-            let is_due = file
-                .unchecked
-                .take_if(|read| read.elapsed() >= TIME_TO_WRITE)
-                .is_some();
+            let is_written = |read: &mut Instant| read.elapsed() >= TIME_TO_WRITE;
+            let is_due = file.unchecked.take_if(is_written).is_some();
             match file.content.clone().and_then(check) {
                 Ok(job) => jobs.push(job),
                 Err(error) if is_due => os::report(&error),
@@ -153,10 +147,7 @@ impl JobFolder {
         let mut known = std::mem::take(&mut self.files);
         for entry in entries {
             // Such files are a hook's drafts and an editor's backups.
-            if matches!(
-                entry.file_name().as_encoded_bytes(),
-                [b'.', ..] | [.., b'~']
-            ) {
+            if let [b'.', ..] | [.., b'~'] = entry.file_name().as_encoded_bytes() {
                 continue;
             }
             let path = entry.path();

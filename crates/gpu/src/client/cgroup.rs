@@ -12,17 +12,11 @@ pub(super) struct Cgroup {
 }
 
 fn pod(part: &str) -> Option<String> {
-    let uid = part
-        .trim_end_matches(".slice")
-        .rsplit_once("pod")?
-        .1
-        .replace('_', "-");
+    let (_, uid) = part.trim_end_matches(".slice").rsplit_once("pod")?;
+    let uid = uid.replace('_', "-");
+    let is_hex = |byte: u8| byte.is_ascii_hexdigit() || byte == b'-';
     // A static pod has a hash in place of a UUID.
-    (matches!(uid.len(), 32 | 36)
-        && uid
-            .bytes()
-            .all(|byte| byte.is_ascii_hexdigit() || byte == b'-'))
-    .then_some(uid)
+    (matches!(uid.len(), 32 | 36) && uid.bytes().all(is_hex)).then_some(uid)
 }
 
 fn container(part: &str) -> Option<String> {
@@ -38,22 +32,18 @@ impl Cgroup {
     pub fn parse(text: &str) -> Self {
         let mut found = Self::default();
         for path in text.lines().filter_map(|line| line.splitn(3, ':').nth(2)) {
+            let parts = || path.split('/');
             // The outermost job in the path counts, because a job may make cgroups of its own below it.
-            let in_slurm = || path.split('/').skip_while(|part| !part.contains("slurm"));
+            let in_slurm = || parts().skip_while(|part| !part.contains("slurm"));
             let is_number =
                 |id: &&str| !id.is_empty() && id.bytes().all(|byte| byte.is_ascii_digit());
             let job = in_slurm().find_map(|part| part.strip_prefix("job_").filter(is_number));
             found.is_slurm |= job.is_some() || in_slurm().any(|part| part.starts_with("step_"));
             found.slurm_job = found.slurm_job.or(job.map(String::from));
-            let mut in_kubernetes = path
-                .split('/')
-                .skip_while(|part| !part.contains("kubepods"));
-            found.pod = found
-                .pod
-                .or_else(|| in_kubernetes.find_map(|part| pod(part.split(':').next()?)));
-            found.container = found
-                .container
-                .or_else(|| path.split('/').find_map(container));
+            let mut in_kubernetes = parts().skip_while(|part| !part.contains("kubepods"));
+            let pod = in_kubernetes.find_map(|part| pod(part.split(':').next()?));
+            found.pod = found.pod.or(pod);
+            found.container = found.container.or_else(|| parts().find_map(container));
         }
         found
     }

@@ -116,11 +116,11 @@ impl Lister {
             false => Ok(Vec::new()),
         };
         // An MPS server is itself a compute process. If each of those is known to be no server, there are no MPS clients to ask for.
-        let is_plain = |&(pid, _): &(u32, _)| {
+        let is_no_server = |&(pid, _): &(u32, _)| {
             let known = self.last.iter().find(|client| client.pid == pid);
             known.is_some_and(|client| client.kind == Kind::Compute && client.process.is_some())
         };
-        let mps = other(List::Mps, !compute.iter().all(is_plain))?;
+        let mps = other(List::Mps, !compute.iter().all(is_no_server))?;
         let graphics = other(List::Graphics, with_graphics)?;
         let (mut clients, mut seen) = (Vec::new(), BTreeSet::new());
         for (kind, listed) in [
@@ -129,10 +129,9 @@ impl Lister {
             (Kind::Graphics, graphics),
         ] {
             // 0 stands for any process of another namespace.
-            for (pid, memory) in listed
-                .into_iter()
-                .filter(|&(pid, _)| seen.insert(pid) || pid == 0 && kind == Kind::Compute)
-            {
+            let is_new =
+                |&(pid, _): &(u32, _)| seen.insert(pid) || pid == 0 && kind == Kind::Compute;
+            for (pid, memory) in listed.into_iter().filter(is_new) {
                 let known = self.last.iter().find(|client| client.pid == pid);
                 let process = known
                     .and_then(|client| client.process.clone())
@@ -146,19 +145,12 @@ impl Lister {
             }
         }
         // In a container, older drivers give the host's pids, under which other processes run here.
-        let uses_gpu = |client: &Client| {
-            client
-                .process
-                .as_ref()
-                .is_some_and(|process| process.uses_cuda())
-        };
-        self.has_our_pids = self.has_our_pids || clients.iter().any(uses_gpu);
+        let mut processes = clients.iter().flat_map(|client| client.process.as_deref());
+        self.has_our_pids = self.has_our_pids || processes.any(Process::uses_cuda);
         for client in &mut clients {
             client.process.take_if(|_| !self.has_our_pids);
-            if client
-                .process
-                .as_ref()
-                .is_some_and(|process| process.is_mps_server())
+            if let Some(process) = &client.process
+                && process.is_mps_server()
             {
                 client.kind = Kind::MpsServer;
             }

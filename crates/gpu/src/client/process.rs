@@ -56,27 +56,24 @@ impl Process {
         field("Tgid").filter(|&group| group == pid)?;
         let parent = stat.ppid as u32;
         let cgroup = read(pid, "cgroup").map(|text| Cgroup::parse(&text));
-        let job = cgroup.as_ref().and_then(|cgroup| match cgroup.is_slurm {
+        let job = |cgroup: &Cgroup| match cgroup.is_slurm {
             true => cgroup
                 .slurm_job
                 .clone()
                 .or_else(|| titled_job(parent))
                 .or_else(|| job_number(&variable(pid, "SLURM_JOB_ID")?)),
             // Under proctrack/linuxproc, a job has no cgroup of its own.
-            false => Some(
-                cgroup
-                    .pod
-                    .clone()
-                    .or_else(|| titled_job(parent))
-                    .unwrap_or_default(),
-            ),
-        });
+            false => {
+                let job = cgroup.pod.clone().or_else(|| titled_job(parent));
+                Some(job.unwrap_or_default())
+            }
+        };
+        let job = cgroup.as_ref().and_then(job);
+        let (pod, container) = cgroup.map(|cgroup| (cgroup.pod, cgroup.container)).unzip();
         let process = Self {
             uid: field("Uid")?,
-            pod: cgroup
-                .as_ref()
-                .map(|cgroup| cgroup.pod.clone().unwrap_or_default()),
-            container: cgroup.map(|cgroup| cgroup.container.unwrap_or_default()),
+            pod: pod.map(Option::unwrap_or_default),
+            container: container.map(Option::unwrap_or_default),
             is_ours: ancestors(parent).any(|ancestor| ancestor == std::process::id()),
             pid,
             stat,
@@ -111,11 +108,6 @@ impl Process {
     /// The value that an environment variable had when the process started. A process that sets its title may lose it.
     pub fn variable(&self, name: &str) -> Option<String> {
         variable(self.pid, name).filter(|_| self.runs())
-    }
-
-    /// Its own pid, and those of its ancestors.
-    pub fn lineage(&self) -> impl Iterator<Item = u32> {
-        ancestors(self.pid)
     }
 
     /// The command line, which may hold secrets and so belongs in no log.

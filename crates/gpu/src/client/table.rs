@@ -88,22 +88,16 @@ impl ProcessTable {
         let left = || until.duration_since(Instant::now());
         for (_, Client { pid, process, .. }) in clients.clone() {
             if let Some(process) = process
-                .as_ref()
-                .filter(|_| !self.followed.contains_key(pid))
+                && !self.followed.contains_key(pid)
+                && let followed = earlier.remove(pid).unwrap_or_default()
+                && let Some(followed) = followed.look(process, self.with_commands)
             {
-                let followed = earlier
-                    .remove(pid)
-                    .unwrap_or_default()
-                    .look(process, self.with_commands);
-                self.followed
-                    .extend(followed.map(|followed| (*pid, followed)));
+                self.followed.insert(*pid, followed);
             }
         }
         for followed in self.followed.values_mut() {
-            if let Some(Ok(command)) = followed
-                .reader
-                .as_ref()
-                .map(|reader| reader.recv_timeout(left()))
+            if let Some(reader) = &followed.reader
+                && let Ok(command) = reader.recv_timeout(left())
             {
                 (followed.command, followed.reader) = (command, None);
             }

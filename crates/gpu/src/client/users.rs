@@ -31,12 +31,8 @@ pub fn user_name(uid: u32, patience: Duration) -> String {
         }
         let is_pending =
             |names: &mut BTreeMap<u32, Name>| matches!(names.get(&uid), Some(Name::Pending));
-        match ANSWERED
-            .wait_timeout_while(names, patience, is_pending)
-            .ok()?
-            .0
-            .get(&uid)?
-        {
+        let answered = ANSWERED.wait_timeout_while(names, patience, is_pending);
+        match answered.ok()?.0.get(&uid)? {
             Name::Known(name) => Some(name.clone()),
             _ => None,
         }

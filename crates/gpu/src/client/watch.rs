@@ -28,17 +28,14 @@ impl Holders {
         self.has_our_pids |= later.has_our_pids;
         for (index, client) in later.clients.iter().enumerate() {
             // Clients whose pid is hidden are told apart by their order in the list.
-            let earlier = later
-                .clients
-                .iter()
-                .take(index)
-                .filter(|other| other.pid == client.pid)
-                .count();
+            let is_same = |other: &Client| other.pid == client.pid;
+            let before = later.clients.iter().take(index);
+            let earlier = before.filter(|other| is_same(other)).count();
             let is_full = self.clients.len() >= MOST_HOLDERS;
             match self
                 .clients
                 .iter_mut()
-                .filter(|own| own.pid == client.pid)
+                .filter(|own| is_same(own))
                 .nth(earlier)
             {
                 Some(own) => {
@@ -130,11 +127,9 @@ impl Watcher {
 
     fn wait_while(&self, patience: Duration, holds: impl FnMut(&mut Looks) -> bool) {
         let (looks, news) = &*self.0;
-        drop(
-            looks
-                .lock()
-                .map(|looks| news.wait_timeout_while(looks, patience, holds)),
-        );
+        if let Ok(looks) = looks.lock() {
+            drop(news.wait_timeout_while(looks, patience, holds));
+        }
     }
 
     /// `None` if the driver does not tell, fails or hangs.
@@ -146,11 +141,8 @@ impl Watcher {
     pub(crate) fn take_listing(&self) -> Option<Listing> {
         let mut looks = self.0.0.lock().ok()?;
         let untaken = looks.untaken.take();
-        let (last, _) = looks
-            .last
-            .as_ref()
-            .filter(|(_, when)| when.elapsed() < STALE)?;
-        untaken.or_else(|| Some(last.clone()))
+        let (last, when) = looks.last.as_ref()?;
+        (when.elapsed() < STALE).then(|| untaken.unwrap_or_else(|| last.clone()))
     }
 }
 
@@ -178,11 +170,8 @@ fn watch(gpu: &Gpu, every: Duration, looks: &Weak<(Mutex<Looks>, Condvar)>) {
             }
         });
         // The lookups start now, so that the users' names are known by the time that they are printed.
-        for process in holders
-            .iter()
-            .flat_map(|holders| &holders.clients)
-            .flat_map(|client| &client.process)
-        {
+        let clients = holders.iter().flat_map(|holders| &holders.clients);
+        for process in clients.flat_map(|client| &client.process) {
             user_name(process.uid, Duration::from_millis(20));
         }
         let reads_memory = shared.0.lock().is_ok_and(|looks| looks.reads_memory);

@@ -93,7 +93,7 @@ impl Device {
     pub fn pci(&self) -> Option<PciAddress> {
         let bytes = self.bytes(cl::CL_DEVICE_PCI_BUS_INFO_KHR)?;
         let mut words = bytes.as_chunks().0.iter().copied().map(u32::from_ne_bytes);
-        Some(PciAddress::new(words.next()?, words.next()?, words.next()?))
+        Some(PciAddress(words.next()?, words.next()?, words.next()?))
     }
 
     pub fn memory(&self) -> Option<Bytes> {

@@ -97,19 +97,12 @@ impl Gpu {
         if matches!(self.home, Home::OpenCl(_)) {
             return Ok(None);
         }
-        let helper = cuda::has_helper();
         let here = cuda::has_started() || STARTS_HERE.load(Ordering::Relaxed);
-        if here || !helper || self.uuid.is_none() {
-            match self.cuda() {
-                Ok(Some(device)) if !device.is_under_mps()? => return Facts::of(&device).map(Some),
-                _ if helper => {}
-                Ok(Some(_)) => {
-                    return Err(Error::unavailable(
-                        "under MPS, CUDA states only this process's share of it",
-                    ));
-                }
-                absent => return absent.map(|_| None),
-            }
+        if (here || self.uuid.is_none())
+            && let Ok(Some(device)) = self.cuda()
+            && !device.is_under_mps()?
+        {
+            return Facts::of(&device).map(Some);
         }
         let name = self.uuid().filter(|_| !self.is_only_gpu());
         self.listed(Facts::from_helper(name)?)

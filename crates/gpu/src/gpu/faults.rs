@@ -43,10 +43,8 @@ impl Faults {
         timeout: Duration,
         work: impl Fn(Gpu) -> Result<T> + Clone + Send + 'static,
     ) -> Vec<(Gpu, T)> {
-        self.keep(
-            gpus,
-            task::each_with(gpus.to_vec(), task::Patience::for_start(timeout), work),
-        )
+        let patience = task::Patience::for_start(timeout);
+        self.keep(gpus, task::each_with(gpus.to_vec(), patience, work))
     }
 
     fn keep<T>(&mut self, gpus: &[Gpu], results: Vec<Result<T>>) -> Vec<(Gpu, T)> {

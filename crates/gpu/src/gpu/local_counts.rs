@@ -26,6 +26,13 @@ struct Local {
     sms: OnceLock<Result<u32>>,
 }
 
+impl Local {
+    fn has_uuid(&self, uuid: &str) -> bool {
+        let own = self.gpu.uuid();
+        own.is_some_and(|own| own.as_str().eq_ignore_ascii_case(uuid))
+    }
+}
+
 impl LocalCounts {
     /// `list` chooses the GPUs whose count is used for readings that name no GPU.
     pub fn new(list: &GpuList, timeout: Duration) -> Self {
@@ -64,16 +71,13 @@ impl LocalCounts {
     /// The model of `device` if that is one of this machine's GPUs, or else of a GPU here that is called `name`.
     pub fn model(&self, device: &Device<'_>, name: Option<&str>) -> Option<Model> {
         let uuid = device.own_uuid();
-        let is_placed = !device.host.is_empty() && device.is_here();
-        let gpus = (name.is_some() || uuid.is_some() || is_placed)
+        let names_this_host = !device.host.is_empty() && device.is_here();
+        let gpus = (name.is_some() || uuid.is_some() || names_this_host)
             .then(|| self.gpus.get_or_init(|| self.open(&GpuList::default())))?;
         gpus.iter().flatten().find_map(|local| {
             let is_it = match uuid {
-                Some(uuid) => local
-                    .gpu
-                    .uuid()
-                    .is_some_and(|own| own.as_str().eq_ignore_ascii_case(uuid)),
-                None => is_placed && local.label == device.gpu,
+                Some(uuid) => local.has_uuid(uuid),
+                None => names_this_host && local.label == device.gpu,
             };
             let gpu = (is_it || name.is_some()).then(|| local.gpu.clone())?;
             let name = name.map(String::from);
@@ -95,17 +99,11 @@ impl LocalCounts {
             Err(_) if !device.gpu.is_empty() || uuid.is_some() => self.open(&GpuList::default()),
             gpus => gpus,
         });
-        let same = gpus
-            .as_ref()
-            .map_err(Clone::clone)?
-            .iter()
-            .filter(|local| match uuid {
-                Some(uuid) => local
-                    .gpu
-                    .uuid()
-                    .is_some_and(|own| own.as_str().eq_ignore_ascii_case(uuid)),
-                None => device.gpu.is_empty() || local.label == device.gpu,
-            });
+        let gpus = gpus.as_ref().map_err(Clone::clone)?;
+        let same = gpus.iter().filter(|local| match uuid {
+            Some(uuid) => local.has_uuid(uuid),
+            None => device.gpu.is_empty() || local.label == device.gpu,
+        });
         let mut found = None;
         for local in same {
             let ask = || {

@@ -79,11 +79,9 @@ fn from_nvml(index: u32, only_board: bool) -> Result<Vec<Gpu>> {
             Uuid::from_text(format!("MIG-{uuid}/{gi}/{ci}"))
         };
         let label = Label::Mig(index, device.slot().unwrap_or(0));
+        let instance = device.instance().ok().flatten();
         Ok(Gpu {
-            old_name: board_uuid
-                .as_ref()
-                .zip(device.instance().ok().flatten())
-                .map(old_name),
+            old_name: board_uuid.as_ref().zip(instance).map(old_name),
             ..gpu(label, device.uuid()?, device)
         })
     };
@@ -91,11 +89,8 @@ fn from_nvml(index: u32, only_board: bool) -> Result<Vec<Gpu>> {
 }
 
 fn from_cuda(device: &cuda::Device) -> Gpu {
-    Gpu::new(
-        Label::Whole(device.ordinal),
-        Some(device.uuid()),
-        Home::Cuda(*device),
-    )
+    let label = Label::Whole(device.ordinal);
+    Gpu::new(label, Some(device.uuid()), Home::Cuda(*device))
 }
 
 pub(super) fn from_opencl(device: &opencl::Device) -> Gpu {

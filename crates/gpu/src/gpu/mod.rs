@@ -23,8 +23,7 @@ pub use cuda::confine;
 pub use faults::Faults;
 pub use local_counts::LocalCounts;
 pub(crate) use select::select_board;
-pub use select::select_healthy;
-pub use select::{Needs, select, select_one};
+pub use select::{Needs, select, select_healthy, select_one};
 
 /// From Hopper on, MPS gives a client no fewer SMs.
 pub const LEAST_MPS_SMS: u32 = 8;
@@ -125,10 +124,10 @@ impl Gpu {
 
     pub fn name(&self) -> Result<Option<String>> {
         match &self.home {
-            Home::Nvml(device) => Ok(device.name()?.or_else(|| {
-                let facts = self.facts().ok()??;
-                Some(facts.name.clone())
-            })),
+            Home::Nvml(device) => {
+                let from_cuda = || Some(self.facts().ok()??.name.clone());
+                Ok(device.name()?.or_else(from_cuda))
+            }
             Home::Cuda(device) => device.name().map(Some),
             Home::OpenCl(device) => Ok(device.name()),
         }
@@ -326,13 +325,11 @@ impl Gpu {
             Some(block) => {
                 let warp = self.attribute(Attribute::WarpSize)?;
                 let blocks = self.attribute(Attribute::BlocksPerSm)?;
-                most.zip(warp)
+                // A block takes up whole warps.
+                let fitting = || most?.checked_div(block.checked_next_multiple_of(warp?)?);
+                fitting()
                     .zip(blocks)
-                    .and_then(|((most, warp), blocks)| {
-                        // A block takes up whole warps.
-                        let fitting = most.checked_div(block.checked_next_multiple_of(warp)?)?;
-                        Some(fitting.min(blocks) * block)
-                    })
+                    .map(|(fitting, blocks)| fitting.min(blocks) * block)
             }
         };
         Ok(per_sm.map(|threads| u64::from(threads) * u64::from(sms)))

@@ -102,10 +102,8 @@ pub(crate) fn select_board(list: &GpuList, index: u32) -> Result<Vec<Gpu>> {
 impl Gpu {
     /// The one of this device's UUIDs that begins with `prefix`. A GPU's UUID also stands for its MIG devices.
     fn uuid_with(&self, prefix: &str) -> Option<&Uuid> {
-        let old_name = self
-            .old_name
-            .iter()
-            .filter(|_| prefix.starts_with("mig-gpu-"));
+        let is_old_form = prefix.starts_with("mig-gpu-");
+        let old_name = self.old_name.iter().filter(|_| is_old_form);
         let mut uuids = self.uuid.iter().chain(&self.board_uuid).chain(old_name);
         uuids.find(|uuid| has_prefix(uuid.as_str(), prefix))
     }
@@ -124,11 +122,10 @@ impl Gpu {
                 .next()
                 .is_some_and(|first| may_fit_more || fitting.any(|other| other != first))
         };
-        let found = list
-            .0
-            .iter()
-            .find(|(_, name)| matches!(name, Name::UuidPrefix(prefix) if is_ambiguous(prefix)));
-        found.map(|(text, _)| &**text)
+        list.0.iter().find_map(|(text, name)| match name {
+            Name::UuidPrefix(prefix) if is_ambiguous(prefix) => Some(&**text),
+            _ => None,
+        })
     }
 
     /// Whether `list` names it. No driver is called, so the caller gives its `pci` address.
@@ -284,10 +281,8 @@ impl<'a> Search<'a> {
         if let (Machine::NoDriver(error), true) = (&self.machine, self.needs.any_vendor) {
             let others = task::within(self.timeout, || {
                 let devices = opencl::devices().unwrap_or_default().iter();
-                Ok(devices
-                    .filter(|d| d.is_gpu())
-                    .map(from_opencl)
-                    .collect::<Vec<_>>())
+                let gpus = devices.filter(|device| device.is_gpu());
+                Ok(Vec::from_iter(gpus.map(from_opencl)))
             });
             let others = others.map_err(|error| error.about("OpenCL"))?;
             return Some(others)
@@ -300,11 +295,7 @@ impl<'a> Search<'a> {
         let mut gpus = self.everything()?;
         gpus.retain(|gpu| self.is_visible(gpu));
         // A broken GPU that is hidden is not this job's concern.
-        if self
-            .visible
-            .as_ref()
-            .is_none_or(|all| gpus.len() < all.len())
-        {
+        if self.visible.is_none_or(|all| gpus.len() < all.len()) {
             self.note_failures();
         }
         if gpus.is_empty() && self.opened.values().all(Result::is_ok) {
@@ -348,10 +339,8 @@ impl<'a> Search<'a> {
         let fitting = |gpu: &Gpu| gpu.uuid_with(prefix).cloned();
         let mut found = self.everything()?;
         found.retain(|gpu| fitting(gpu).is_some());
-        if found
-            .iter()
-            .any(|gpu| fitting(gpu) != found.first().and_then(fitting))
-        {
+        let first = found.first().and_then(fitting);
+        if found.iter().any(|gpu| fitting(gpu) != first) {
             return Err(Error::usage(format!(
                 "{text} fits several GPUs; give more of the UUID"
             )));

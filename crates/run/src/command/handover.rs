@@ -23,7 +23,7 @@ use rustix::termios::{LocalModes, tcgetattr, tcgetpgrp, tcsetpgrp};
 
 use crate::signal;
 
-const SHORTEST_LOAN: Duration = Duration::from_millis(10);
+const SHORTEST_HANDOVER: Duration = Duration::from_millis(10);
 const LOOK_EVERY: Duration = Duration::from_millis(100);
 
 pub(super) fn give_group(command: &mut Command) {
@@ -49,9 +49,9 @@ pub(super) struct Handover {
     /// and a command such as timeout(1) runs on while its child is stopped.
     bystander: Option<Child>,
     was_continued: Arc<AtomicBool>,
-    /// While the terminal is lent: the time until the next try to take it back.
-    loan: Option<Duration>,
-    /// Whether the terminal was in its line-by-line mode when it was lent.
+    /// While the command has the terminal: the time until the next try to take it back.
+    next_try: Option<Duration>,
+    /// Whether the terminal was in its line-by-line mode when it was handed over.
     was_canonical: bool,
     taken_back: Option<Instant>,
 }
@@ -77,7 +77,7 @@ impl Handover {
         ));
         Self {
             bystander: bystander.ok(),
-            loan: None,
+            next_try: None,
             was_canonical: false,
             taken_back: None,
             terminal,
@@ -86,7 +86,7 @@ impl Handover {
         }
     }
 
-    /// Deals with each stop of the command's group, by lending the terminal or by stopping this job too.
+    /// Deals with each stop of the command's group, by handing the terminal over or by stopping this job too.
     pub(super) fn answer_stops(&mut self) -> Result<(), NoShell> {
         let options = WaitIdOptions::STOPPED | WaitIdOptions::NOHANG;
         while let Ok(Some(status)) = waitid(WaitId::Pgid(Some(self.command)), options) {
@@ -94,10 +94,10 @@ impl Handover {
                 continue;
             };
             match signal.as_raw() {
-                SIGTTIN | SIGTTOU if in_foreground(self.terminal.as_fd()) => self.lend(),
+                SIGTTIN | SIGTTOU if in_foreground(self.terminal.as_fd()) => self.hand_over(),
                 SIGTTIN | SIGTTOU => return self.stop_own_job(signal),
-                // Ctrl-Z came during a loan, or the command has suspended itself.
-                number if number == SIGTSTP || number == SIGSTOP && self.was_just_lent() => {
+                // Ctrl-Z came while the command had the terminal, or the command has suspended itself.
+                number if number == SIGTSTP || number == SIGSTOP && self.was_just_handed_over() => {
                     let _ = kill_current_process_group(Signal::TSTP);
                 }
                 _ => {}
@@ -107,19 +107,18 @@ impl Handover {
     }
 
     /// Takes the terminal back when this process gets a stop signal. True if the signal came
-    /// only because another process of this job, such as a pager, used the terminal during a loan.
+    /// only because another process of this job, such as a pager, used the terminal while the command had it.
     pub(super) fn averts_stop(&mut self, signal: c_int) -> bool {
         self.take_back();
         let averts = signal != SIGTSTP && in_foreground(self.terminal.as_fd());
         averts && kill_current_process_group(Signal::CONT).is_ok()
     }
 
-    /// An editor answers Ctrl-Z by restoring the terminal's modes, which ends the loan, and only then stops itself.
-    fn was_just_lent(&self) -> bool {
-        self.has_lent()
-            || self
-                .taken_back
-                .is_some_and(|time| time.elapsed() < Duration::from_secs(1))
+    /// An editor answers Ctrl-Z by restoring the terminal's modes, at which the terminal is taken back,
+    /// and only then stops itself.
+    fn was_just_handed_over(&self) -> bool {
+        let is_recent = |time: Instant| time.elapsed() < Duration::from_secs(1);
+        self.is_handed_over() || self.taken_back.is_some_and(is_recent)
     }
 
     fn is_canonical(&self) -> bool {
@@ -127,8 +126,8 @@ impl Handover {
             .map_or(true, |modes| modes.local_modes.contains(LocalModes::ICANON))
     }
 
-    fn lend(&mut self) {
-        (self.loan, self.was_canonical) = (Some(SHORTEST_LOAN), self.is_canonical());
+    fn hand_over(&mut self) {
+        (self.next_try, self.was_canonical) = (Some(SHORTEST_HANDOVER), self.is_canonical());
         let _ = tcsetpgrp(&self.terminal, self.command);
         let _ = kill_process_group(self.command, Signal::CONT);
     }
@@ -139,20 +138,20 @@ impl Handover {
         let _ = signal::with_default(signal.as_raw(), || kill_current_process_group(signal));
         // Another thread may handle the SIGCONT.
         let was_continued = (0..100).any(|_| {
-            thread::sleep(SHORTEST_LOAN);
+            thread::sleep(SHORTEST_HANDOVER);
             self.was_continued.load(Ordering::SeqCst)
         });
         was_continued.then_some(()).ok_or(NoShell)
     }
 
-    pub(super) fn has_lent(&self) -> bool {
-        self.loan.is_some()
+    pub(super) fn is_handed_over(&self) -> bool {
+        self.next_try.is_some()
     }
 
     /// Waits a moment, and then takes the terminal back, unless the command is an editor or a shell.
     pub(super) fn wait_and_take_back(&mut self) {
-        thread::sleep(self.loan.unwrap_or_default());
-        self.loan = Some(LOOK_EVERY);
+        thread::sleep(self.next_try.unwrap_or_default());
+        self.next_try = Some(LOOK_EVERY);
         let is_editor = self.was_canonical && !self.is_canonical();
         let handles = |signal| signal::is_handled(self.command, signal);
         let is_shell = handles(SIGTTIN) && handles(SIGTSTP);
@@ -161,15 +160,16 @@ impl Handover {
         }
     }
 
-    /// Ends the loan if the command's group has the terminal, and tells whether it had.
+    /// Takes the terminal back if the command's group has it, and tells whether it had.
     pub(super) fn take_back(&mut self) -> bool {
-        let is_lent = tcgetpgrp(&self.terminal) == Ok(self.command);
-        if is_lent {
+        let has_terminal = tcgetpgrp(&self.terminal) == Ok(self.command);
+        if has_terminal {
             self.taken_back = Some(Instant::now());
             let _ = signal::with_blocked(SIGTTOU, || tcsetpgrp(&self.terminal, getpgrp()));
         }
-        self.loan.take_if(|_| in_foreground(self.terminal.as_fd()));
-        is_lent
+        self.next_try
+            .take_if(|_| in_foreground(self.terminal.as_fd()));
+        has_terminal
     }
 }
 

@@ -2,7 +2,6 @@
 
 mod handover;
 mod own_group;
-mod relay;
 mod same_group;
 
 use std::ffi::OsString;
@@ -17,9 +16,8 @@ use gputools_core::{Error, os};
 use libc::{SIGCHLD, SIGCONT, SIGTSTP, SIGTTIN, SIGTTOU, SIGWINCH, c_int};
 use rustix::process::{Pid, WaitOptions, getpid, set_child_subreaper, setsid, wait};
 
-use crate::signal;
+use crate::signal::{self, Signals};
 use own_group::OwnGroup;
-use relay::{Relay, Signals};
 use same_group::SameGroup;
 
 static ADOPTS: AtomicBool = AtomicBool::new(false);
@@ -34,10 +32,8 @@ pub fn command(words: &[OsString]) -> Option<Command> {
 
 /// From here on, a descendant whose parent ends stays a descendant. [`run_command`] reaps it.
 pub fn adopt_orphans() {
-    ADOPTS.store(
-        set_child_subreaper(Some(getpid())).is_ok(),
-        Ordering::Relaxed,
-    );
+    let adopts = set_child_subreaper(Some(getpid())).is_ok();
+    ADOPTS.store(adopts, Ordering::Relaxed);
 }
 
 /// Reaps the children that have ended, as the init of many containers would not. Tells whether some child still runs.
@@ -97,14 +93,24 @@ fn follow(mut command: Command, group: Group<'_>) -> io::Result<ExitStatus> {
     let (mut child, mut signals) = start(command, &wanted)?;
     // The child is not reaped while signals are passed on, so the pid stays its own.
     let pid = Pid::from_child(&child);
-    let relay: &mut dyn Relay = match group {
-        Group::Ours => &mut SameGroup::new(pid),
-        Group::Own(prepare) => &mut OwnGroup::new(pid, terminal, prepare),
-    };
+    match group {
+        Group::Ours => {
+            let mut relay = SameGroup::new(pid);
+            wait_for_end(&mut child, || relay.wait(&mut signals))
+        }
+        Group::Own(prepare) => {
+            let mut relay = OwnGroup::new(pid, terminal, prepare);
+            wait_for_end(&mut child, || relay.wait(&mut signals)).inspect(|&end| relay.finish(end))
+        }
+    }
+}
+
+/// `pass_signals_on` waits for signals, of which SIGCHLD is one, and deals with them.
+fn wait_for_end(child: &mut Child, mut pass_signals_on: impl FnMut()) -> io::Result<ExitStatus> {
     loop {
-        match ended(&mut child)? {
-            Some(status) => return Ok(status).inspect(|&status| relay.finish(status)),
-            None => relay.wait(&mut signals),
+        match ended(child)? {
+            Some(status) => return Ok(status),
+            None => pass_signals_on(),
         }
     }
 }
@@ -123,11 +129,8 @@ pub(crate) fn start_in_session(mut command: Command) -> io::Result<u32> {
 /// Starts `command`, and begins to catch SIGCHLD and those of the `wanted` signals that are not ignored.
 fn start(mut command: Command, wanted: &[c_int]) -> io::Result<(Child, Signals)> {
     let ignores_children = !os::is_not_ignored(&SIGCHLD);
-    let caught = wanted
-        .iter()
-        .copied()
-        .filter(os::is_not_ignored)
-        .chain([SIGCHLD]);
+    let heeded = wanted.iter().copied().filter(os::is_not_ignored);
+    let caught = heeded.chain([SIGCHLD]);
     let signals = Signals::new(caught.clone())?;
     let mask = signal::unblock(caught);
     let restore = move || {

@@ -11,8 +11,7 @@ use libc::{
 use rustix::process::{Pid, Signal, getpid, kill_current_process_group, kill_process_group};
 
 use super::handover::{Handover, NoShell};
-use super::relay::{Relay, Signals};
-use crate::signal;
+use crate::signal::{self, Signals};
 
 pub(super) struct OwnGroup<'a> {
     command: Pid,
@@ -30,17 +29,15 @@ impl<'a> OwnGroup<'a> {
             prepare,
         }
     }
-}
 
-impl Relay for OwnGroup<'_> {
-    fn wait(&mut self, signals: &mut Signals) {
+    pub(super) fn wait(&mut self, signals: &mut Signals) {
         if let Some(Err(NoShell)) = self.handover.as_mut().map(Handover::answer_stops) {
             // Linux does the same to a stopped job whose shell has gone.
             pass_on(self.command, SIGHUP, self.prepare);
             pass_on(self.command, SIGCONT, self.prepare);
         }
         let received = match &mut self.handover {
-            Some(handover) if handover.has_lent() => {
+            Some(handover) if handover.is_handed_over() => {
                 handover.wait_and_take_back();
                 signals.pending()
             }
@@ -62,13 +59,11 @@ impl Relay for OwnGroup<'_> {
     }
 
     /// While the command has the terminal, Ctrl-C reaches only the command. A script that runs this tool should end too.
-    fn finish(&mut self, status: ExitStatus) {
+    pub(super) fn finish(&mut self, status: ExitStatus) {
         let was_typed =
             |number: &c_int| [SIGINT, SIGQUIT].contains(number) && !self.passed_on.contains(number);
-        if let Some(signal) = status
-            .signal()
-            .filter(was_typed)
-            .and_then(Signal::from_named_raw)
+        let typed = status.signal().filter(was_typed);
+        if let Some(signal) = typed.and_then(Signal::from_named_raw)
             && self.handover.as_mut().is_some_and(Handover::take_back)
         {
             let _ = kill_current_process_group(signal);

@@ -17,8 +17,7 @@ use gputools_core::os::readable_within;
 use libc::{SIGCHLD, SIGINT, SIGQUIT, siginfo_t};
 use rustix::process::{Pid, Signal, getpgid, getpgrp, kill_process};
 
-use super::relay::{Relay, Signals};
-use crate::signal;
+use crate::signal::{self, Signals};
 
 /// Prints the number of each signal, and wakes its parent. Answers each line with a 0.
 const SCRIPT: &str = r#"for s do trap "t=1; echo $s; kill -s CHLD $PPID" $s; done
@@ -37,10 +36,8 @@ impl SameGroup {
         let probe = SignalProbe::start(&signal::fatal());
         Self { command, probe }
     }
-}
 
-impl Relay for SameGroup {
-    fn wait(&mut self, signals: &mut Signals) {
+    pub(super) fn wait(&mut self, signals: &mut Signals) {
         let mut received: Vec<_> = signals.wait().collect();
         if received.iter().all(|info| info.si_signo == SIGCHLD) && !self.probe.has_news() {
             return;
@@ -87,11 +84,8 @@ impl SignalProbe {
     /// The signals that the shell has had since it was last asked.
     fn signals(&mut self) -> Vec<c_int> {
         let mut text = Vec::new();
-        if self
-            .0
-            .as_mut()
-            .and_then(|shell| ask(shell, &mut text))
-            .is_none()
+        if let Some(shell) = &mut self.0
+            && ask(shell, &mut text).is_none()
         {
             self.end();
         }

@@ -58,13 +58,9 @@ impl Context {
         Ok(Bytes(free.min(total) as u64))
     }
 
-    /// Takes plain device memory, which nvidia-smi shows under this process.
+    /// Takes plain device memory, which nvidia-smi shows under this process, and gives its address.
     /// Too little memory is [`Status::NoMemory`](gputools_core::Status::NoMemory).
-    pub fn allocate(&self, size: Bytes) -> Result<()> {
-        self.address_of_new(size).map(drop)
-    }
-
-    pub(super) fn address_of_new(&self, size: Bytes) -> Result<CUdeviceptr> {
+    pub fn allocate(&self, size: Bytes) -> Result<CUdeviceptr> {
         self.bind()?;
         let size = size.0.try_into().unwrap_or(usize::MAX);
         // SAFETY: nothing reads the memory before it is set.

@@ -16,7 +16,7 @@ pub const MPS_FOLDER: &str = "CUDA_MPS_PIPE_DIRECTORY";
 pub const NO_MPS_FOLDER: &str = "/dev/null/none";
 /// Holds a copy of [`VISIBLE_DEVICES`] if a tool has set that variable, to tell it from the user's own setting.
 const CONFINED: &str = "GPUTOOLS_CONFINED";
-const LIBRARY_PATH: &str = "LD_LIBRARY_PATH";
+pub(super) const LIBRARY_PATH: &str = "LD_LIBRARY_PATH";
 const USERS_LIBRARY_PATH: &str = "GPUTOOLS_LIBRARY_PATH";
 
 /// Whether this process is the result of a [`restart`] that has chosen its devices.
@@ -74,20 +74,10 @@ pub fn restart(uuids: Option<Vec<&Uuid>>) -> Result<()> {
     }
     let mut arguments = loader_words().into_iter().chain(env::args_os());
     // The program is started by its real path. As /proc/self/exe, ps and pkill would know it as "exe".
-    let error = env::current_exe().map_or_else(
-        |error| error,
-        |program| {
-            Command::new(program)
-                .arg0(arguments.next().unwrap_or_default())
-                .args(arguments)
-                .envs(variables)
-                .exec()
-        },
-    );
-    Err(Error::io(
-        "cannot restart with CUDA's variables set",
-        &error,
-    ))
+    let failure = |error| Error::io("cannot restart with CUDA's variables set", &error);
+    let mut command = Command::new(env::current_exe().map_err(failure)?);
+    command.arg0(arguments.next().unwrap_or_default());
+    Err(failure(command.args(arguments).envs(variables).exec()))
 }
 
 /// Undoes for `command` what [`restart`] has changed in the environment, except for variables that

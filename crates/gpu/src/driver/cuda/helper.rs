@@ -9,27 +9,21 @@ use std::ffi::OsString;
 use std::io::{self, Read, Write};
 use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
-use std::sync::atomic::{AtomicBool, Ordering};
 
 use gputools_core::card::Uuid;
 use gputools_core::units::Bytes;
 use gputools_core::{Error, Result, Status};
 use rustix::process::{Signal, set_parent_process_death_signal};
 
-use super::environment::{loader_words, path_without_stubs};
+use super::environment::{LIBRARY_PATH, loader_words, path_without_stubs};
 use super::{Attribute, Context, Device, Facts, MPS_FOLDER, NO_MPS_FOLDER, VISIBLE_DEVICES};
 
 /// The environment variable that tells a helper which question to answer.
 const HELPER: &str = "GPUTOOLS_CUDA_QUERY";
 
-static HAS_HELPER: AtomicBool = AtomicBool::new(false);
-
-#[derive(Clone, Copy)]
-enum Question {
-    Facts = 1,
-    Sms,
-    SmsAndMemory,
-}
+const FACTS: &str = "facts";
+const SMS: &str = "sms";
+const SMS_AND_MEMORY: &str = "sms,memory";
 
 impl Facts {
     /// Asks a helper that is outside MPS, and is shown only the device with this
@@ -39,15 +33,12 @@ impl Facts {
         let variables = variables
             .into_iter()
             .chain([(MPS_FOLDER, NO_MPS_FOLDER.into())]);
-        ask(Question::Facts, variables, |answer| {
+        ask(FACTS, variables, |answer| {
             let mut parts = answer.splitn(3, ' ');
+            let (memory, attributes) = (parts.next()?, parts.next()?.split(','));
             Some(Self {
-                memory: Bytes(parts.next()?.parse().ok()?),
-                attributes: parts
-                    .next()?
-                    .split(',')
-                    .map(|value| value.parse().ok())
-                    .collect(),
+                memory: Bytes(memory.parse().ok()?),
+                attributes: attributes.map(|value| value.parse().ok()).collect(),
                 name: parts.next()?.into(),
             })
         })
@@ -57,12 +48,8 @@ impl Facts {
         let facts = Self::of(device)?;
         let number = |value: &Option<u32>| value.map_or("-".into(), |value| value.to_string());
         let attributes: Vec<String> = facts.attributes.iter().map(number).collect();
-        Ok(format!(
-            "{} {} {}",
-            facts.memory.0,
-            attributes.join(","),
-            facts.name
-        ))
+        let (memory, attributes) = (facts.memory.0, attributes.join(","));
+        Ok(format!("{memory} {attributes} {}", facts.name))
     }
 }
 
@@ -77,11 +64,7 @@ impl Share {
     /// The share that a process with these `variables` gets. They must show it one GPU. With
     /// `with_memory`, the helper has to make a context.
     pub fn under(variables: Vec<(&'static str, OsString)>, with_memory: bool) -> Result<Self> {
-        let question = if with_memory {
-            Question::SmsAndMemory
-        } else {
-            Question::Sms
-        };
+        let question = if with_memory { SMS_AND_MEMORY } else { SMS };
         let share = ask(question, variables.into_iter(), |answer| {
             let (sms, memory) = answer.split_once(' ')?;
             Some(Self {
@@ -96,33 +79,24 @@ impl Share {
         let sms = device
             .attribute(Attribute::Sms)?
             .ok_or_else(|| Error::unavailable("CUDA has no SM count for it"))?;
-        let free = with_memory
-            .then(|| Context::open(*device)?.free_memory())
-            .transpose()?;
-        Ok(format!(
-            "{sms} {}",
-            free.map_or("-".into(), |free| free.0.to_string())
-        ))
+        let free = match with_memory {
+            true => Context::open(*device)?.free_memory()?.0.to_string(),
+            false => "-".into(),
+        };
+        Ok(format!("{sms} {free}"))
     }
-}
-
-/// False in a program whose `main` has not offered [`serve_as_helper`].
-pub fn has_helper() -> bool {
-    HAS_HELPER.load(Ordering::Relaxed)
 }
 
 /// Does the helper's work if this process was started as one, and tells whether it was.
 pub fn serve_as_helper() -> bool {
-    HAS_HELPER.store(true, Ordering::Relaxed);
     let Some(question) = env::var_os(HELPER) else {
         return false;
     };
     // A helper that hangs must not outlive the tool that has given up on it.
     let _ = set_parent_process_death_signal(Some(Signal::KILL));
-    let is = |other: Question| question == *(other as u8).to_string();
     let answer = super::devices().and_then(|devices| match devices {
-        [device] if is(Question::Facts) => Facts::tell(device).map(Some),
-        [device] => Share::tell(device, is(Question::SmsAndMemory)).map(Some),
+        [device] if question == FACTS => Facts::tell(device).map(Some),
+        [device] => Share::tell(device, question == SMS_AND_MEMORY).map(Some),
         _ => Ok(None),
     });
     let line = match answer {
@@ -138,7 +112,7 @@ pub fn serve_as_helper() -> bool {
 
 /// `None` unless the helper finds exactly one device.
 fn ask<T>(
-    question: Question,
+    question: &str,
     variables: impl Iterator<Item = (&'static str, OsString)>,
     parse: impl FnOnce(&str) -> Option<T>,
 ) -> Result<Option<T>> {
@@ -147,8 +121,8 @@ fn ask<T>(
     helper
         .arg0("gputools-cuda-query")
         .args(program.skip(1))
-        .env(HELPER, (question as u8).to_string())
-        .envs(path_without_stubs().map(|path| ("LD_LIBRARY_PATH", path)))
+        .env(HELPER, question)
+        .envs(path_without_stubs().map(|path| (LIBRARY_PATH, path)))
         .envs(variables)
         .stdin(Stdio::null())
         .stdout(Stdio::piped())
@@ -165,10 +139,7 @@ fn ask<T>(
     });
     asked.map_err(|error| Error::io("cannot start a process to ask CUDA", &error))?;
     let crashed = || Error::failed("CUDA crashed; see dmesg");
-    match line
-        .strip_suffix('\n')
-        .and_then(|line| line.split_once(' '))
-    {
+    match line.strip_suffix('\n').ok_or_else(crashed)?.split_once(' ') {
         Some(("answer", answer)) => parse(answer).map(Some).ok_or_else(crashed),
         Some(("none", _)) => Ok(None),
         Some(("unavailable", why)) => Err(Error::unavailable(why)),

@@ -39,12 +39,9 @@ impl Kernel {
         ])?;
         // SAFETY: the text ends in NUL, and the module lasts as long as its context.
         let function = unsafe {
-            module::get_function(
-                module::load_data(ptx.as_ptr().cast()).map_err(Failure::from)?,
-                name.into(),
-            )
-        }
-        .map_err(Failure::from)?;
+            let module = module::load_data(ptx.as_ptr().cast()).map_err(Failure::from)?;
+            module::get_function(module, name.into()).map_err(Failure::from)?
+        };
         Ok(Self {
             function,
             blocks,
@@ -59,19 +56,20 @@ impl Kernel {
         let mut pointers = arguments
             .each_mut()
             .map(|a| ptr::from_mut(a).cast::<c_void>());
+        let (kernel, default_stream) = (self.function, ptr::null_mut());
         let (grid, block) = ((self.blocks, 1, 1), (self.threads, 1, 1));
         // SAFETY: the driver copies the arguments before it returns.
-        Ok(unsafe {
+        let launched = unsafe {
             result::launch_kernel(
-                self.function,
+                kernel,
                 grid,
                 block,
                 self.shared,
-                ptr::null_mut(),
+                default_stream,
                 &mut pointers,
             )
-        }
-        .map_err(Failure::from)?)
+        };
+        Ok(launched.map_err(Failure::from)?)
     }
 }
 
@@ -95,7 +93,7 @@ impl Context {
         /// Another process's time slice can cut one count short.
         const TRIES: usize = 3;
 
-        let tally = self.address_of_new(Bytes(16))?;
+        let tally = self.allocate(Bytes(16))?;
         let blocks = self.sms()?.saturating_mul(BLOCKS_PER_SM);
         let kernel = Kernel::load(CENSUS, c"census", blocks, block)?;
         let mut most = 0;
@@ -120,7 +118,8 @@ pub struct Spinner {
     kernel: Kernel,
     /// One event for each slice that may still be queued, oldest first.
     events: VecDeque<CUevent>,
-    one_block_per_sm: bool,
+    /// False on GPUs whose blocks cannot claim enough shared memory to have an SM each.
+    pub is_exact: bool,
     context: Context,
 }
 
@@ -129,7 +128,7 @@ unsafe impl Send for Spinner {}
 
 impl Spinner {
     /// The most slices that are ever queued.
-    pub const DEPTH: u32 = 4;
+    const DEPTH: u32 = 4;
 
     pub fn new(context: Context, sms: u32) -> Result<Self> {
         context.bind()?;
@@ -147,20 +146,13 @@ impl Spinner {
                 .map_err(Failure::from)?;
         }
         let event = |_| event::create(CUevent_flags::CU_EVENT_BLOCKING_SYNC);
+        let events: Result<_, _> = (0..Self::DEPTH).map(event).collect();
         Ok(Self {
-            events: (0..Self::DEPTH)
-                .map(event)
-                .collect::<Result<_, _>>()
-                .map_err(Failure::from)?,
-            one_block_per_sm: kernel.shared == wanted,
+            events: events.map_err(Failure::from)?,
+            is_exact: kernel.shared == wanted,
             kernel,
             context,
         })
-    }
-
-    /// False on GPUs whose blocks cannot claim enough shared memory to keep apart.
-    pub fn is_exact(&self) -> bool {
-        self.one_block_per_sm
     }
 
     /// Adds a slice, first waiting for room in the queue.

@@ -19,10 +19,9 @@ use self::api::{Failure, call};
 
 pub use self::attribute::Attribute;
 pub use self::context::Context;
-pub use self::environment::NO_MPS_FOLDER;
 pub use self::environment::*;
 pub use self::facts::Facts;
-pub use self::helper::{Share, has_helper, serve_as_helper};
+pub use self::helper::{Share, serve_as_helper};
 pub use self::kernel::Spinner;
 static DEVICES: OnceLock<Result<Vec<Device>, Failure>> = OnceLock::new();
 
@@ -140,7 +139,7 @@ impl Device {
         let domain = self.attribute(Attribute::PciDomain)?;
         let bus = self.attribute(Attribute::PciBus)?;
         let all = domain.zip(bus).zip(self.attribute(Attribute::PciDevice)?);
-        Ok(all.map(|((domain, bus), device)| PciAddress::new(domain, bus, device)))
+        Ok(all.map(|((domain, bus), device)| PciAddress(domain, bus, device)))
     }
 
     pub fn can_access(&self, peer: &Self) -> Result<bool> {

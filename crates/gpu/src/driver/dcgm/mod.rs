@@ -116,17 +116,9 @@ impl Connection {
             return Ok(id);
         }
         let (mut list, name, mut id) = (fields.to_vec(), unique_name(), 0);
-        let (create, count) = (self.api.fields_create, list.len() as c_int);
+        let (create, handle, count) = (self.api.fields_create, self.handle, list.len() as c_int);
         // SAFETY: the count is the vector's length, and the name ends in NUL.
-        check(unsafe {
-            create(
-                self.handle,
-                count,
-                list.as_mut_ptr(),
-                name.as_ptr(),
-                &mut id,
-            )
-        })?;
+        check(unsafe { create(handle, count, list.as_mut_ptr(), name.as_ptr(), &mut id) })?;
         self.fields.push((fields.to_vec(), id));
         Ok(id)
     }
@@ -143,20 +135,12 @@ impl Connection {
         for &id in ids.iter().take(count.try_into().unwrap_or(0)) {
             let kind = Entity::GPU;
             let (mut entity, mut field) = (Entity { kind, id }, UUID_FIELD);
-            let get = self.api.latest_values;
+            let (get, handle) = (self.api.latest_values, self.handle);
             // SAFETY: all zeros is a valid value, and one entity and one field fill one.
             let (status, value) = unsafe {
                 let mut value: LatestValue = std::mem::zeroed();
                 value.version = version_2::<LatestValue>();
-                let status = get(
-                    self.handle,
-                    &mut entity,
-                    1,
-                    &mut field,
-                    1,
-                    LIVE_DATA,
-                    &mut value,
-                );
+                let status = get(handle, &mut entity, 1, &mut field, 1, LIVE_DATA, &mut value);
                 (status, value)
             };
             // A GPU that the engine has lost must not hide the others.
@@ -200,21 +184,17 @@ impl Connection {
         const KEEP_SECONDS: f64 = 60.0;
         let (api, handle, fields) = (self.api, self.handle, self.field_group(fields)?);
         let tick = tick.as_micros().try_into().unwrap_or(i64::MAX);
-        let mut group = 0;
+        let (name, mut group) = (unique_name(), 0);
         // SAFETY: the name ends in NUL, the pointer is to a live id, and the
         // handles are this connection's.
         unsafe {
-            check((api.group_create)(
-                handle,
-                EMPTY_GROUP,
-                unique_name().as_ptr(),
-                &mut group,
-            ))?;
+            let created = (api.group_create)(handle, EMPTY_GROUP, name.as_ptr(), &mut group);
+            check(created)?;
+            let add =
+                |entity: &Entity| check((api.group_add)(handle, group, entity.kind, entity.id));
             let watched = entities
                 .iter()
-                .try_for_each(|entity| {
-                    check((api.group_add)(handle, group, entity.kind, entity.id))
-                })
+                .try_for_each(add)
                 .and_then(|()| check((api.watch)(handle, group, fields, tick, KEEP_SECONDS, 0)));
             match watched {
                 Ok(()) => self.watches.push((group, fields)),
@@ -227,21 +207,11 @@ impl Connection {
     /// All watched values from `timestamp` on, oldest first for each entity and field.
     pub fn values_since(&self, timestamp: i64) -> Result<Vec<Value>> {
         let mut values: Vec<Value> = Vec::new();
-        let get = self.api.values_since;
+        let (get, handle) = (self.api.values_since, self.handle);
         for &(group, fields) in &self.watches {
             let (mut next, sink) = (0, (&raw mut values).cast());
             // SAFETY: `collect` gets the vector that it expects, and only during this call.
-            check(unsafe {
-                get(
-                    self.handle,
-                    group,
-                    fields,
-                    timestamp,
-                    &mut next,
-                    collect,
-                    sink,
-                )
-            })?;
+            check(unsafe { get(handle, group, fields, timestamp, &mut next, collect, sink) })?;
         }
         Ok(values)
     }

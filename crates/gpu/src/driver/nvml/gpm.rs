@@ -29,12 +29,10 @@ pub struct Counters {
     gpu_instance: Option<u32>,
 }
 
-/// Why GPM does not serve a device, though DCGM might.
-pub struct Refusal(pub Error);
-
 impl Counters {
-    /// The inner error is a GPU that GPM does not serve. The outer one is a GPU that no source could read.
-    pub fn open(device: &Device) -> Result<Result<Self, Refusal>> {
+    /// The inner error tells why GPM does not serve the GPU, though DCGM might. The outer one is for a GPU
+    /// that no source could read.
+    pub fn open(device: &Device) -> Result<Result<Self>> {
         // Dropping a sample panics in a library without this symbol.
         let can_free = device.board.nvml().lib().nvmlGpmSampleFree.is_ok();
         let opened = match device.board.gpm_support() {
@@ -44,7 +42,7 @@ impl Counters {
         };
         match opened {
             Err(error @ (NvmlError::GpuLost | NvmlError::ResetRequired)) => Err(explain(error)),
-            opened => Ok(opened.map_err(|error| Refusal(refusal(error)))),
+            opened => Ok(opened.map_err(refusal)),
         }
     }
 
@@ -133,11 +131,6 @@ pub fn metrics(from: &Sample, to: &Sample, ids: &[u32]) -> Result<Vec<Option<f64
     };
     let value =
         |metric: &sys::nvmlGpmMetric_t| nvml_try(metric.nvmlReturn).ok().map(|()| metric.value);
-    Ok(request
-        .0
-        .metrics
-        .iter()
-        .take(ids.len())
-        .map(value)
-        .collect())
+    let asked = request.0.metrics.iter().take(ids.len());
+    Ok(asked.map(value).collect())
 }

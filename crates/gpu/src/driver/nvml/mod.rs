@@ -119,11 +119,10 @@ impl Device {
     /// Starts this GPU and no other. `None` if it belongs to another job.
     pub fn open(index: u32) -> Result<Option<Self>> {
         match started()?.device_by_index(index) {
-            Ok(board) => Ok(Some(Self {
-                index,
-                board: Arc::new(board),
-                mig: None,
-            })),
+            Ok(board) => {
+                let (board, mig) = (Arc::new(board), None);
+                Ok(Some(Self { index, board, mig }))
+            }
             Err(NvmlError::NoPermission) => Ok(None),
             Err(error) => Err(explain(error)),
         }
@@ -218,7 +217,7 @@ impl Device {
 
     pub fn pci(&self) -> Result<Option<PciAddress>> {
         let pci = optional(self.board.pci_info())?;
-        Ok(pci.map(|pci| PciAddress::new(pci.domain, pci.bus, pci.device)))
+        Ok(pci.map(|pci| PciAddress(pci.domain, pci.bus, pci.device)))
     }
 
     pub fn minor(&self) -> Result<Option<u32>> {

@@ -50,11 +50,8 @@ impl Device {
             // SAFETY: the handle is NVML's own, and the array has as many elements as the call is told.
             nvml_try(unsafe { get(self.handle().handle(), &mut count, all.as_mut_ptr()) })?;
             let known = |bytes| (bytes != u64::MAX).then_some(Bytes(bytes));
-            Ok(all
-                .iter()
-                .take(count as usize)
-                .map(|one| (one.pid, known(one.usedGpuMemory)))
-                .collect())
+            let listed = |one: &sys::nvmlProcessInfo_t| (one.pid, known(one.usedGpuMemory));
+            Ok(all.iter().take(count as usize).map(listed).collect())
         };
         let mut room = 64;
         loop {

@@ -23,13 +23,8 @@ impl Device {
     }
 
     fn profile(&self, number: u32) -> Result<Profile, NvmlError> {
-        let get = nvml_sym(
-            self.board
-                .nvml()
-                .lib()
-                .nvmlDeviceGetGpuInstanceProfileInfoV
-                .as_ref(),
-        )?;
+        let lib = self.board.nvml().lib();
+        let get = nvml_sym(lib.nvmlDeviceGetGpuInstanceProfileInfoV.as_ref())?;
         // SAFETY: the handle is NVML's own, and the struct holds only integers and has its version.
         let info = unsafe {
             let mut info: sys::nvmlGpuInstanceProfileInfo_v2_t = std::mem::zeroed();
@@ -37,14 +32,11 @@ impl Device {
             nvml_try(get(self.board.handle(), number, &mut info))?;
             info
         };
-        let letters = info
+        let bytes = info
             .name
-            .iter()
             .map(|letter| u8::from_ne_bytes(letter.to_ne_bytes()));
-        let name: String = letters
-            .take_while(|&byte| byte != 0)
-            .map(char::from)
-            .collect();
+        let bytes = bytes.into_iter().take_while(|&byte| byte != 0);
+        let name: String = bytes.map(char::from).collect();
         Ok(Profile {
             name: name.trim_start_matches("MIG ").into(),
             instances: info.instanceCount,

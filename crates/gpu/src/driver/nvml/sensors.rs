@@ -93,14 +93,8 @@ impl Device {
         // call is told. They hold only integers, and those of power are unsigned.
         unsafe {
             let mut samples: [sys::nvmlSample_t; ROOM] = std::mem::zeroed();
-            nvml_try(get(
-                self.board.handle(),
-                power,
-                0,
-                &mut kind,
-                &mut count,
-                samples.as_mut_ptr(),
-            ))?;
+            let (handle, room) = (self.board.handle(), samples.as_mut_ptr());
+            nvml_try(get(handle, power, 0, &mut kind, &mut count, room))?;
             let filled = samples.iter().take(count as usize);
             Ok(filled
                 .map(|sample| (sample.timeStamp, sample.sampleValue.uiVal))

@@ -84,10 +84,9 @@ pub fn line(style: Style, kind: Kind, ptx: bool, common: &Common) -> Result<Stri
     let sorted: BTreeSet<Capability> = found.into_iter().map(|(_, found)| found).collect();
     let spell =
         |one: &Capability| style.spell(*one, kind.suffix(*one), ptx && sorted.last() == Some(one));
-    let separator = if matches!(style, Style::Nvcc) {
-        " "
-    } else {
-        ";"
+    let separator = match style {
+        Style::Nvcc => " ",
+        _ => ";",
     };
     Ok(sorted.iter().map(spell).collect::<Vec<_>>().join(separator))
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use gputools_core::record::{Output, Pair, Value};
 use gputools_core::text::printable;
 use gputools_core::{Error, Result, os};
-use gputools_gpu::{Gpu, task};
+use gputools_gpu::task;
 
 use crate::fields::Described;
 
@@ -57,8 +57,8 @@ pub fn print(records: Vec<Described>, timeout: Duration, output: &mut Output) ->
             "-f devicequery: CUDA lists none of these GPUs",
         ));
     };
-    let gpus: Vec<Gpu> = records.iter().map(|(gpu, _)| gpu.clone()).collect();
-    let access = task::within(timeout, move || peer_access(&gpus))?;
+    let devices = records.clone();
+    let access = task::within(timeout, move || peer_access(&devices))?;
     let count = records.len();
 
     output.line(&format!(
@@ -67,15 +67,8 @@ pub fn print(records: Vec<Described>, timeout: Duration, output: &mut Output) ->
     for (_, record) in &records {
         output.line(&fill(DEVICE, record))?;
     }
-    let pairs = records
-        .iter()
-        .flat_map(|from| records.iter().map(move |to| (from, to)));
-    for (((_, from), (_, to)), access) in pairs.zip(access) {
-        if let Some(access) = access {
-            let [from, to] = [from, to].map(|record| fill("{name} (GPU{device})", record));
-            let access = spell(&access.into(), "");
-            output.line(&format!("> Peer access from {from} -> {to} : {access}"))?;
-        }
+    for line in access {
+        output.line(&line)?;
     }
     output.line(&format!(
         "\ndeviceQuery, CUDA Driver = CUDART, CUDA Driver Version = {}, \
@@ -96,18 +89,20 @@ fn in_cudas_order(records: Vec<Described>) -> Result<Vec<Described>> {
     Ok(numbered.into_values().collect())
 }
 
-/// For each ordered pair; `None` for a GPU and itself.
-fn peer_access(gpus: &[Gpu]) -> Result<Vec<Option<bool>>> {
-    let pairs = gpus
-        .iter()
-        .flat_map(|from| gpus.iter().map(move |to| (from, to)));
-    pairs
-        .map(|(from, to)| {
-            (from.label() != to.label())
-                .then(|| from.can_access(to))
-                .transpose()
-        })
-        .collect()
+/// A line for each ordered pair of different GPUs.
+fn peer_access(records: &[Described]) -> Result<Vec<String>> {
+    let mut lines = Vec::new();
+    for (gpu, own) in records {
+        for (peer, peers) in records
+            .iter()
+            .filter(|(peer, _)| peer.label() != gpu.label())
+        {
+            let [from, to] = [own, peers].map(|record| fill("{name} (GPU{device})", record));
+            let access = spell(&gpu.can_access(peer)?.into(), "");
+            lines.push(format!("> Peer access from {from} -> {to} : {access}"));
+        }
+    }
+    Ok(lines)
 }
 
 fn field<'a>(record: &'a [Pair<'static>], name: &str) -> &'a Value<'static> {
@@ -139,10 +134,7 @@ fn spell(value: &Value<'_>, style: &str) -> String {
         (Value::Text(address), "decimal") => {
             let parts = address.split([':', '.']).take(3);
             let numbers = parts.flat_map(|part| u32::from_str_radix(part, 16));
-            numbers
-                .map(|number| number.to_string())
-                .collect::<Vec<_>>()
-                .join(" / ")
+            Vec::from_iter(numbers.map(|number| number.to_string())).join(" / ")
         }
         (Value::Text(mode), "long") => long_mode(mode).into(),
         _ => printable(&value.to_string()).into(),

@@ -122,11 +122,8 @@ impl Subject {
     }
 
     fn flag(&self, attribute: Attribute) -> Fact {
-        Ok(self
-            .gpu
-            .attribute(attribute)?
-            .map(|value| value != 0)
-            .into())
+        let value = self.gpu.attribute(attribute)?;
+        Ok(value.map(|value| value != 0).into())
     }
 
     fn hertz(&self, attribute: Attribute) -> Result<Option<u64>> {
@@ -167,9 +164,8 @@ fn compute_mode(it: &Subject) -> Fact {
         "exclusive_process",
     ];
     let mode = it.gpu.attribute(ComputeMode)?;
-    Ok(mode
-        .and_then(|mode| MODES.get(mode as usize).copied())
-        .into())
+    let name = mode.and_then(|mode| MODES.get(mode as usize));
+    Ok(name.copied().into())
 }
 
 /// A fused multiply-add counts as two operations.

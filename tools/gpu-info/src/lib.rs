@@ -45,12 +45,8 @@ pub fn run() -> Result<()> {
     let mut output = Output::stdout()?;
     if let Some(style) = style {
         common.refuse_layout_with("--arch")?;
-        output.line(&arch::line(
-            style,
-            targets.unwrap_or_default(),
-            ptx,
-            &common,
-        )?)?;
+        let kind = targets.unwrap_or_default();
+        output.line(&arch::line(style, kind, ptx, &common)?)?;
     } else if common.own_format == Some("devicequery") {
         common.refuse_layout_with("-f devicequery")?;
         let records = describe(&common, &FIELDS.iter().collect::<Vec<_>>(), true)?;
@@ -60,11 +56,8 @@ pub fn run() -> Result<()> {
         // To number one GPU, CUDA has to start them all, which -i is meant to avoid.
         let records = describe(&common, &fields, common.names("cuda_ordinal"))?;
         if common.format().is_some() {
-            let mut writer = common.writer(output);
-            records
-                .iter()
-                .try_for_each(|(_, record)| writer.write(record))?;
-            return writer.flush();
+            let records = records.into_iter().map(|(_, record)| record);
+            return common.writer(output).print(records);
         }
         list::print(&fields, &records, &mut output)?;
     }

@@ -10,11 +10,8 @@ use crate::fields::{Described, Get};
 pub fn print(fields: &[&Field<Get>], records: &[Described], output: &mut Output) -> Result<()> {
     let labels = records.iter().map(|(gpu, _)| gpu.label().to_string());
     let label_width = labels.clone().map(|label| label.len()).max().unwrap_or(0);
-    let name_width = fields
-        .iter()
-        .map(|field| field.name.len())
-        .max()
-        .unwrap_or(0);
+    let names = fields.iter().map(|field| field.name);
+    let name_width = names.map(str::len).max().unwrap_or(0);
     for (label, (_, record)) in labels.zip(records) {
         for (field, (name, value)) in fields.iter().zip(record) {
             // `gpu` gets no line of its own, as every line begins with it.

@@ -82,11 +82,8 @@ pub fn run() -> Result<()> {
         Output::stdout()?
     };
     if common.asks_for_records() {
-        let mut writer = common.writer(output);
-        chosen
-            .iter()
-            .try_for_each(|offer| writer.write(&record(&fields, offer)))?;
-        writer.flush()?;
+        let records = chosen.iter().map(|offer| record(&fields, offer));
+        common.writer(output).print(records)?;
     } else if command.is_none() {
         output.line(&uuids.join(","))?;
         output.flush()?;

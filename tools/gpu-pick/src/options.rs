@@ -39,13 +39,7 @@ pub struct Options {
 impl Options {
     pub fn read() -> Result<Self> {
         let (mut args, mut words) = (Args::new(&TOOL, FIELDS), Vec::new());
-        let mut wish = Wish {
-            count: 1,
-            memory: None,
-            shared: false,
-        };
-        let mut wait = Duration::ZERO;
-        let mut by_number = false;
+        let (mut wish, mut wait, mut by_number) = (Wish::ONE, Duration::ZERO, false);
         while let Some(option) = args.read_before(&mut words)? {
             match option.as_str() {
                 "--count" => wish.count = args.value(parse_count)? as usize,

@@ -43,10 +43,8 @@ pub fn run() -> Result<()> {
         // The list is worth printing even if the memory cannot be read.
         let hidden = hidden_holders_memory(&gpu, &clients).unwrap_or_default();
         let clients = clients.iter().map(|client| (&gpu, client));
-        Ok((
-            ProcessTable::new(with_command).look(clients, PATIENCE),
-            hidden,
-        ))
+        let rows = ProcessTable::new(with_command).look(clients, PATIENCE);
+        Ok((rows, hidden))
     };
     // Nothing runs on a GPU in MIG mode that has no device.
     let usable: Vec<_> = gpus.iter().filter(|gpu| gpu.is_usable()).cloned().collect();
@@ -54,10 +52,8 @@ pub fn run() -> Result<()> {
     faults.settle(!listed.is_empty() || usable.len() < gpus.len())?;
     let mut writer = common.writer(Output::stdout()?);
     writer.set_keys(fields.iter().map(|field| field.name))?;
-    for row in listed.iter().flat_map(|(_, (rows, _))| rows) {
-        writer.write(&record(&fields, row))?;
-    }
-    writer.flush()?;
+    let rows = listed.iter().flat_map(|(_, (rows, _))| rows);
+    writer.print(rows.map(|row| record(&fields, row)))?;
     for (gpu, (_, hidden)) in &listed {
         if let Some(memory) = hidden {
             os::warn(format_args!(

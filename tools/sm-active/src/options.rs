@@ -7,7 +7,7 @@ use gputools_core::cli::{Args, Common, Tool, one_of};
 use gputools_core::os::Process;
 use gputools_core::record::{Field, LogFile};
 use gputools_core::units::{FOREVER, parse_count};
-use gputools_core::{Error, Key, Keys, Result, Role};
+use gputools_core::{Error, Key, Keys, Result, Role, Written};
 use gputools_gpu::activity::{Plan, Source, WithoutSource, parse_window};
 
 use crate::fields::{FIELDS, MAY_BE_TAGS, OF_ALLOCATIONS, OF_HOLDERS, SOURCES};
@@ -50,23 +50,18 @@ pub struct Options {
 }
 
 fn parse_tag(text: &str, earlier: &[(String, String)]) -> Result<(String, String), String> {
-    /// sm-effective writes `effective`, and skips a record that has `event`.
-    const RESERVED: [&str; 2] = ["effective", "event"];
     let (key, value) = text.split_once('=').ok_or("not KEY=VALUE")?;
     let is_word = key.starts_with(|c: char| c.is_ascii_alphabetic())
         && key.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+    // sm-effective writes `effective`, and skips a record that has `event`.
+    let is_taken = |own: Key| {
+        let is_written = own.row().written != Written::Never;
+        is_written && !MAY_BE_TAGS.has(own) || matches!(own, Key::Effective | Key::Event)
+    };
     let is_it = |name: &str| name.eq_ignore_ascii_case(key);
     match key {
         _ if !is_word => Err("a key is a letter, and then letters, digits or _".into()),
-        _ if FIELDS
-            .iter()
-            .filter(|field| !MAY_BE_TAGS.has(field.get))
-            .map(|field| field.name)
-            .chain(RESERVED)
-            .any(is_it) =>
-        {
-            Err(format!("{key} is the name of a field"))
-        }
+        _ if Key::named(key).is_some_and(is_taken) => Err(format!("{key} is the name of a field")),
         _ if earlier.iter().any(|(name, _)| is_it(name)) => Err(format!("{key} is given twice")),
         _ => Ok((key.into(), value.into())),
     }
@@ -115,11 +110,9 @@ impl Options {
             Process::find(pid).ok_or_else(|| Error::failed(format!("--pid {pid}: no such process")))
         };
         let printed: Keys = fields.iter().map(|field| field.get).collect();
-        let needs_counters = printed.iter().any(|key| key.role() == Role::Counter);
-        let without_source = match printed
-            .iter()
-            .any(|key| key.role() == Role::Sensor || Keys::OF_HOLDERS.has(key))
-        {
+        let has_any = |keys: Keys| !(printed & keys).is_empty();
+        let needs_counters = has_any(Keys::in_roles(&[Role::Counter]));
+        let without_source = match has_any(Keys::in_roles(&[Role::Sensor]) | Keys::OF_HOLDERS) {
             _ if !needs_counters || source == Some(Source::Sensors) => WithoutSource::Accept,
             true => WithoutSource::Report,
             false => WithoutSource::Refuse,

@@ -56,29 +56,16 @@ impl<'a> Printer<'a> {
     }
 
     fn write(&mut self, rows: Vec<&Row>) -> Result<()> {
-        let Options {
-            common,
-            fields,
-            tags,
-            interval,
-            cuts,
-            ..
-        } = self.options;
-        for row in rows {
-            let value = |key| match key {
-                Key::Interval => Some(*interval)
-                    .filter(|&interval| *cuts && interval != FOREVER)
-                    .into(),
-                key => row.value(key),
-            };
-            let mut record =
-                Vec::from_iter(fields.iter().map(|field| (field.name, value(field.get))));
-            record.extend(
-                tags.iter()
-                    .map(|(key, value)| (&**key, value.as_str().into())),
-            );
-            self.writer.write(&common.arrange(record))?;
-        }
-        self.writer.flush()
+        let options = self.options;
+        let interval = Some(options.interval).filter(|&span| options.cuts && span != FOREVER);
+        self.writer.print(rows.into_iter().map(|row| {
+            let fields = options.fields.iter().map(|field| match field.get {
+                Key::Interval => (field.name, interval.into()),
+                key => (field.name, row.value(key)),
+            });
+            let tags = options.tags.iter();
+            let tags = tags.map(|(key, value)| (&**key, value.as_str().into()));
+            options.common.arrange(fields.chain(tags).collect())
+        }))
     }
 }

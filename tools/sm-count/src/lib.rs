@@ -92,11 +92,8 @@ pub fn run() -> Result<()> {
         Ok(gather(&fields, &request.count(gpu)?))
     });
     let records = faults.settle_partial(records)?;
-    let mut writer = common.writer(Output::stdout()?);
-    records
-        .iter()
-        .try_for_each(|(_, record)| writer.write(record))?;
-    writer.flush()
+    let records = records.into_iter().map(|(_, record)| record);
+    common.writer(Output::stdout()?).print(records)
 }
 
 impl Request {

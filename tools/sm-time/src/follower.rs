@@ -83,11 +83,7 @@ impl Follower {
             self.look(tick);
             if std::mem::take(&mut is_first) {
                 self.unwatched = Some(last.max(now - TICK) - began).filter(|&span| span > PROMPT);
-                for watched in self
-                    .gpus
-                    .iter_mut()
-                    .filter(|watched| watched.seen.is_some())
-                {
+                for watched in self.gpus.iter_mut().filter(|gpu| gpu.seen.is_some()) {
                     watched.usage.missed = self.unwatched.unwrap_or_default();
                 }
             }
@@ -101,67 +97,39 @@ impl Follower {
                 }
                 return Ok(self.found());
             }
-            let is_released = |seen: &mut Instant| *seen + TICK <= now;
-            let is_due = self
-                .meter
-                .mark()
-                .is_some_and(|mark| now - mark >= self.settings.interval);
-            if is_due
-                || self
-                    .gpus
-                    .iter_mut()
-                    .any(|watched| watched.seen.as_mut().is_some_and(is_released))
-            {
+            let is_released = |seen: Instant| seen + TICK <= now;
+            let is_due = |mark| now - mark >= self.settings.interval;
+            let mut seen = self.gpus.iter().filter_map(|watched| watched.seen);
+            if self.meter.mark().is_some_and(is_due) || seen.any(is_released) {
                 self.cut(now);
                 for watched in &mut self.gpus {
-                    watched.seen.take_if(is_released);
+                    watched.seen.take_if(|seen| is_released(*seen));
                 }
             }
         }
     }
 
     fn found(&self) -> Found {
+        let usages = self.gpus.iter().map(|watched| watched.usage.clone());
         Found {
-            usages: self
-                .gpus
-                .iter()
-                .map(|watched| watched.usage.clone())
-                .collect(),
+            usages: usages.collect(),
             unwatched: self.unwatched,
         }
     }
 
     /// Takes in who has held the GPUs between two ticks.
-    fn look(
-        &mut self,
-        Tick {
-            start: last,
-            end: now,
-            holders,
-            ..
-        }: Tick,
-    ) {
-        let holds: Vec<_> = holders
-            .iter()
-            .map(|holders| Hold::of(holders.as_ref()))
-            .collect();
-        let surest = self
-            .gpus
-            .iter()
-            .map(|watched| watched.usage.hold)
-            .chain(holds.iter().copied())
-            .max();
+    fn look(&mut self, tick: Tick) {
+        let (last, now, holders) = (tick.start, tick.end, tick.holders);
+        let holds = Vec::from_iter(holders.iter().map(|holders| Hold::of(holders.as_ref())));
+        let earlier = self.gpus.iter().map(|watched| watched.usage.hold);
+        let surest = earlier.chain(holds.iter().copied()).max();
         // While the driver does not list the holders, the GPU counts as it did before.
         let counts = |watched: &Watched, hold| {
             hold == Hold::Yes
                 || hold == Hold::Perhaps && (surest == Some(hold) || watched.seen.is_some())
         };
-        if self
-            .gpus
-            .iter()
-            .zip(&holds)
-            .any(|(watched, &hold)| counts(watched, hold) && watched.seen.is_none())
-        {
+        let mut both = self.gpus.iter().zip(&holds);
+        if both.any(|(watched, &hold)| counts(watched, hold) && watched.seen.is_none()) {
             self.cut(last.max(now - TICK));
         }
         for ((watched, holders), hold) in self.gpus.iter_mut().zip(holders).zip(holds) {
@@ -195,17 +163,9 @@ impl Follower {
                 continue;
             };
             watched.usage.add_window(row);
-            let record = logged(
-                row,
-                watched.memory.0.take().or(watched.memory.1),
-                &watched.usage,
-                self.settings.run,
-            );
-            if let Some(Err(error)) = self
-                .log
-                .as_mut()
-                .map(|log| log.write(&record).and_then(|()| log.flush()))
-            {
+            let memory = watched.memory.0.take().or(watched.memory.1);
+            let record = logged(row, memory, &watched.usage, self.settings.run);
+            if let Some(Err(error)) = self.log.as_mut().map(|log| log.print([record])) {
                 os::warn(error.about("--log"));
                 self.log = None;
             }

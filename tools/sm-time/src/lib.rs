@@ -14,6 +14,7 @@ use gputools_core::record::{LogFile, Output, Writer, record};
 use gputools_core::{Result, os};
 use gputools_run as run;
 
+use explanation::explain;
 use fields::UsageRecord;
 use measure::Measurement;
 use options::Options;
@@ -37,25 +38,17 @@ pub fn run() -> Result<()> {
     let elapsed = start.elapsed();
     let cpu = run::children_cpu().as_secs_f64() / elapsed.as_secs_f64();
     let mut writer = common.writer(output);
-    let lines: Vec<_> = measurement
-        .finish()
-        .into_iter()
-        .map(|usage| UsageRecord {
-            usage,
-            elapsed,
-            cpu,
-        })
-        .collect();
-    let written = lines
-        .iter()
-        .try_for_each(|line| writer.write(&record(&fields, line)));
-    if let Err(error) = written.and_then(|()| writer.flush()) {
+    let line = |usage| UsageRecord {
+        usage,
+        elapsed,
+        cpu,
+    };
+    let lines: Vec<_> = measurement.finish().into_iter().map(line).collect();
+    if let Err(error) = writer.print(lines.iter().map(|line| record(&fields, line))) {
         os::warn(error);
     }
-    lines
-        .iter()
-        .filter(|_| explains)
-        .filter_map(explanation::explain)
-        .for_each(os::warn);
+    if explains {
+        lines.iter().filter_map(explain).for_each(os::warn);
+    }
     os::exit_like(status)
 }

@@ -1,12 +1,12 @@
 //! Measures on a thread of its own, so that no driver can hold the command up.
 
 use std::io::{self, PipeWriter};
-use std::sync::mpsc::{self, Receiver};
-use std::thread;
+use std::sync::mpsc::Receiver;
 use std::time::{Duration, Instant};
 
 use gputools_core::record::Writer;
 use gputools_core::{Error, Result, os};
+use gputools_gpu::{Gpu, task};
 
 use crate::follower::{Follower, Found, PROMPT, Settings, SoFar};
 use crate::usage::{Hold, Usage};
@@ -21,21 +21,12 @@ impl Measurement {
     pub fn start(settings: Settings, log: Option<Writer>) -> Self {
         let (began, so_far) = (Instant::now(), SoFar::default());
         let start = |so_far| {
-            let ((ended, running), (sender, results)) = (io::pipe()?, mpsc::sync_channel(0));
-            thread::Builder::new().spawn(move || {
-                drop(
-                    sender.send(
-                        Follower::open(settings, log, so_far)
-                            .and_then(|follower| follower.run(began, &ended)),
-                    ),
-                )
-            })?;
-            Ok((running, results))
+            let pipe = io::pipe().map_err(|error| Error::io("cannot start a thread", &error));
+            let (ended, running) = pipe?;
+            let measure = move || Follower::open(settings, log, so_far)?.run(began, &ended);
+            Ok((running, task::start(measure)?))
         };
-        Self(
-            start(so_far.clone()).map_err(|error| Error::io("cannot start a thread", &error)),
-            so_far,
-        )
+        Self(start(so_far.clone()), so_far)
     }
 
     /// Gives the usage of each GPU, and warns of anything doubtful. If nothing is known, it gives one
@@ -52,10 +43,9 @@ impl Measurement {
             let so_far = self.1.lock().ok().and_then(|mut so_far| so_far.take());
             let (mut found, until) = so_far.unwrap_or((Found::default(), end));
             found.usages.retain(|usage| usage.hold > Hold::No);
-            found
-                .usages
-                .iter_mut()
-                .for_each(|usage| usage.missed += end - until);
+            for usage in &mut found.usages {
+                usage.missed += end - until;
+            }
             match found.usages.is_empty() {
                 true => vec![Usage::default()],
                 false => chosen(found),
@@ -65,13 +55,9 @@ impl Measurement {
 }
 
 /// The GPUs that the command held, or all GPUs if that cannot be known.
-fn chosen(
-    Found {
-        mut usages,
-        unwatched,
-    }: Found,
-) -> Vec<Usage> {
-    let lateness = unwatched.map(|span| {
+fn chosen(found: Found) -> Vec<Usage> {
+    let mut usages = found.usages;
+    let lateness = found.unwatched.map(|span| {
         format!(
             "the first {:.1} s went unmeasured, as the driver was slow to start or the job was stopped",
             span.as_secs_f64()
@@ -100,24 +86,22 @@ fn chosen(
         }
     }
     for usage in &usages {
-        if let Some((gpu, lack)) = usage.gpu.as_ref().zip(usage.lack.as_ref()) {
-            os::warn(format_args!(
-                "GPU {} has no figures of SMs: {lack}",
-                gpu.label()
-            ));
+        let Some(gpu) = usage.gpu.as_ref().map(Gpu::label) else {
+            continue;
+        };
+        if let Some(lack) = &usage.lack {
+            os::warn(format_args!("GPU {gpu} has no figures of SMs: {lack}"));
         }
-        if let Some(gpu) = usage.gpu.as_ref().filter(|_| usage.unsure > PROMPT) {
+        if usage.unsure > PROMPT {
             os::warn(format_args!(
-                "GPU {}: the driver listed no processes for {:.1} s, in which it is taken to be held",
-                gpu.label(),
+                "GPU {gpu}: the driver listed no processes for {:.1} s, in which it is taken to be held",
                 usage.unsure.as_secs_f64()
             ));
         }
-        if let Some((gpu, count @ 1..)) = usage.gpu.as_ref().zip(usage.others()) {
+        if let Some(count @ 1..) = usage.others() {
             let noun = if count == 1 { "process" } else { "processes" };
             os::warn(format_args!(
-                "GPU {}: the figures include the work of {count} other {noun}",
-                gpu.label()
+                "GPU {gpu}: the figures include the work of {count} other {noun}"
             ));
         }
     }

@@ -59,18 +59,14 @@ impl Options {
         let command = run::command(&words).ok_or_else(|| args.misuse("COMMAND is missing"))?;
         let common = args.finish();
         let fields = common.fields(FIELDS, &[])?;
-        let mut plan = Plan::new(
-            Keys::of(LOGGED).without(Keys::OF_HOLDERS),
-            dcgm,
-            common.timeout,
-        );
+        let mut keys = Keys::of(LOGGED).without(Keys::OF_HOLDERS);
         if explains || fields.iter().any(|field| field.name == "bottleneck") {
-            plan.keys = plan.keys | CAUSES;
+            keys = keys | CAUSES;
         }
         Ok(Self {
             settings: Settings {
                 gpus: common.gpus.clone(),
-                plan,
+                plan: Plan::new(keys, dcgm, common.timeout),
                 interval,
                 run: Time::now(),
             },

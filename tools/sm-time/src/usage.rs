@@ -8,7 +8,7 @@ use gputools_core::units::Bytes;
 use gputools_gpu::Gpu;
 use gputools_gpu::activity::Row;
 use gputools_gpu::client::{Client, Holders, Kind};
-use gputools_run::Cap;
+use gputools_run::{Cap, MPS_SM_LIMIT};
 use gputools_stats::{Account, Extent, Series, Terms};
 
 use crate::bottleneck::{Verdict, Work};
@@ -59,15 +59,10 @@ pub struct Usage {
 
 /// The share of the SMs at which MPS caps a client.
 fn mps_share(client: &Client) -> Option<f64> {
-    let process = client
-        .process
-        .as_ref()
-        .filter(|_| client.kind == Kind::Mps)?;
-    let percent: f64 = process
-        .variable("CUDA_MPS_ACTIVE_THREAD_PERCENTAGE")?
-        .trim_end_matches('%')
-        .parse()
-        .ok()?;
+    let is_served = client.kind == Kind::Mps;
+    let process = client.process.as_ref().filter(|_| is_served)?;
+    let limit = process.variable(MPS_SM_LIMIT)?;
+    let percent: f64 = limit.trim_end_matches('%').parse().ok()?;
     Some(percent / 100.0).filter(|share| (0.0..1.0).contains(share))
 }
 

@@ -41,11 +41,8 @@ impl State {
     }
 
     fn of(reading: &Reading) -> Self {
-        match (
-            reading.is_idle(IDLE_SMS),
-            reading.get(Key::Active),
-            reading.get(Key::Busy),
-        ) {
+        let (active, busy) = (reading.get(Key::Active), reading.get(Key::Busy));
+        match (reading.is_idle(IDLE_SMS), active, busy) {
             (None, ..) => Self::Down,
             (_, Some(active), Some(busy @ 0.5..)) if active < busy / 3.0 => Self::Thin,
             (Some(false), Some(_), _) => Self::Works,
@@ -71,10 +68,8 @@ impl Gpu {
 
     /// Whether power, heat or the like has slowed the GPU. Idleness and an admin's clock settings do not count.
     pub fn is_throttled(&self) -> bool {
-        self.status
-            .reading
-            .throttle()
-            .is_some_and(|reasons| reasons.slowing(None).is_some())
+        let reasons = self.status.reading.throttle();
+        reasons.is_some_and(|reasons| reasons.slowing(None).is_some())
     }
 }
 
@@ -153,11 +148,8 @@ impl Board {
         let gpus: Vec<_> = self.gpus.iter_mut().collect();
         // A file arrives all at once, so staleness is judged by its own times. That is not done for
         // live input, where a host's clock may be wrong.
-        let end = self.ended.and_then(|_| {
-            gpus.iter()
-                .filter_map(|(_, gpu)| gpu.status.reading.time)
-                .max()
-        });
+        let times = gpus.iter().filter_map(|(_, gpu)| gpu.status.reading.time);
+        let end = self.ended.and_then(|_| times.max());
         let row = |(key, gpu): (&Arc<Names>, &mut Gpu)| {
             let mut gpu = gpu.clone();
             let names = gpu.status.names.take().unwrap_or_else(|| key.clone());
@@ -166,10 +158,8 @@ impl Board {
                 let Status { reading, texts, .. } = &mut gpu.status;
                 reading.clear_figures();
                 (reading.names_holder, gpu.state) = (None, State::Stale);
-                let others = Status::TEXT_KEYS
-                    .iter()
-                    .zip(texts)
-                    .filter(|(key, _)| *key != Key::Name);
+                let all = Status::TEXT_KEYS.iter().zip(texts);
+                let others = all.filter(|(key, _)| *key != Key::Name);
                 others.for_each(|(_, text)| text.clear());
             }
             (names, gpu)

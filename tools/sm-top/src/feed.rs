@@ -1,7 +1,6 @@
 //! The thread that fills the board, from this machine or from the input.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::thread;
 use std::time::{Duration, Instant};
 
 use gputools_core::card::Label;
@@ -43,33 +42,21 @@ impl Feed {
                 dcgm,
                 jobs,
             } => {
-                let mut monitor = Monitor::open(
-                    &gpus,
-                    &Plan::new(KEYS, dcgm, timeout),
-                    WithoutSource::Accept,
-                )?;
+                let plan = Plan::new(KEYS, dcgm, timeout);
+                let mut monitor = Monitor::open(&gpus, &plan, WithoutSource::Accept)?;
                 monitor.follow(jobs, false);
                 Box::new(move |feed| feed.sample(monitor, interval))
             }
             Source::Input(logs) => Box::new(move |feed| {
                 let local = LocalCounts::new(&gpus, timeout);
-                let mut reader = Reader {
-                    feed,
-                    latest: Latest::default(),
-                };
-                let tally = logs.read(
-                    &gpus,
-                    KEYS | Latest::FIGURES,
-                    &|device| local.find(device),
-                    &mut reader,
-                )?;
+                let (keys, latest) = (KEYS | Latest::FIGURES, Latest::default());
+                let mut reader = Reader { feed, latest };
+                let tally = logs.read(&gpus, keys, &|device| local.find(device), &mut reader)?;
                 // The screen shows single readings, which are true even if their sums would not be.
-                reader
-                    .latest
-                    .finish()
-                    .unwrap_or_else(|error| vec![error.to_string()])
-                    .iter()
-                    .for_each(os::warn);
+                match reader.latest.finish() {
+                    Ok(notes) => notes.iter().for_each(os::warn),
+                    Err(error) => os::warn(error),
+                }
                 match tally.has_readings() {
                     true => Ok(()),
                     false => tally
@@ -79,13 +66,11 @@ impl Feed {
             }),
         };
         os::catch_signals()?;
-        let thread = thread::Builder::new().spawn(move || {
+        task::start(move || {
             let result = work(&own);
             own.board().end(result);
-        });
-        thread
-            .map(|_| feed)
-            .map_err(|error| Error::io("cannot start a thread", &error))
+        })?;
+        Ok(feed)
     }
 
     pub fn board(&self) -> MutexGuard<'_, Board> {
@@ -98,19 +83,14 @@ impl Feed {
         let (gpus, host) = (monitor.gpus(), os::hostname().unwrap_or_default());
         let glance = |gpu: Gpu| {
             let (memory, mut status) = (gpu.memory()?, Status::default());
-            status.reading.set(Key::Busy, gpu.utilization()?);
-            status
-                .reading
-                .set(Key::MemoryUsed, memory.used.map(|bytes| bytes.0 as f64));
-            status
-                .reading
-                .set(Key::MemoryTotal, memory.total.map(|bytes| bytes.0 as f64));
+            let reading = &mut status.reading;
+            reading.set(Key::Busy, gpu.utilization()?);
+            reading.set(Key::MemoryUsed, memory.used.map(|bytes| bytes.0 as f64));
+            reading.set(Key::MemoryTotal, memory.total.map(|bytes| bytes.0 as f64));
             Ok((gpu.label(), status))
         };
-        for (label, status) in task::each(gpus, LEAST_INTERVAL / 2, glance)
-            .into_iter()
-            .flatten()
-        {
+        let glances = task::each(gpus, LEAST_INTERVAL / 2, glance);
+        for (label, status) in glances.into_iter().flatten() {
             self.board().announce(&[host, &label.to_string()], status)?;
         }
         let (mut told, mut processes) = (Vec::new(), ProcessTable::new(true));

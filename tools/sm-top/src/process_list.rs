@@ -59,12 +59,9 @@ pub fn words(holder: &ProcessRow) -> String {
 pub fn lines(holders: &[&ProcessRow]) -> (String, Vec<String>) {
     let rows: Vec<_> = holders.iter().map(|holder| cells(holder)).collect();
     // A figure that changes its length must not move the columns.
-    let mut widths = TITLES.map(|(title, is_name)| {
-        if is_name || title == "GPU" {
-            title.len()
-        } else {
-            6
-        }
+    let mut widths = TITLES.map(|(title, is_name)| match is_name || title == "GPU" {
+        true => title.len(),
+        false => 6,
     });
     for (column, cell) in rows.iter().flat_map(|row| row.iter().enumerate()) {
         if let Some(width) = widths.get_mut(column) {
@@ -79,14 +76,9 @@ pub fn lines(holders: &[&ProcessRow]) -> (String, Vec<String>) {
         });
         padded.chain([command]).collect::<String>()
     };
-    let commands = holders
-        .iter()
-        .map(|holder| or_na(holder.command.as_deref().map(without_folder)));
-    (
-        line(TITLES.map(|(title, _)| title.into()), "COMMAND".into()),
-        rows.into_iter()
-            .zip(commands)
-            .map(|(row, command)| line(row, command))
-            .collect(),
-    )
+    let titles = line(TITLES.map(|(title, _)| title.into()), "COMMAND".into());
+    let command = |holder: &ProcessRow| or_na(holder.command.as_deref().map(without_folder));
+    let rows = rows.into_iter().zip(holders);
+    let lines = rows.map(|(row, holder)| line(row, command(holder)));
+    (titles, lines.collect())
 }

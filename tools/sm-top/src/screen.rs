@@ -62,14 +62,11 @@ impl Screen {
     pub fn open() -> io::Result<Self> {
         thread::Builder::new().spawn(end_with_terminal)?;
         let area = area()?;
+        let (backend, viewport) = (CrosstermBackend::new(io::stdout()), Viewport::Fixed(area));
+        let terminal = Terminal::with_options(backend, TerminalOptions { viewport })?;
         let screen = Self {
             area,
-            terminal: ManuallyDrop::new(Terminal::with_options(
-                CrosstermBackend::new(io::stdout()),
-                TerminalOptions {
-                    viewport: Viewport::Fixed(area),
-                },
-            )?),
+            terminal: ManuallyDrop::new(terminal),
             signals: Signals::new([SIGTSTP, SIGCONT, SIGQUIT])?,
         };
         take().map(|()| screen)

@@ -22,31 +22,21 @@ pub fn fitted(
     rows: &[GpuRow],
     width: usize,
 ) -> Fitted {
+    let hosts = || rows.iter().map(|(names, _)| names.name(0));
+    let gpus = || rows.iter().map(|(_, gpu)| gpu);
+    let has_text = |key| gpus().any(|gpu| !gpu.status.text(key).is_empty());
     let tells = |field: &Field<Column>| match field.name {
-        "host" => rows
-            .windows(2)
-            .any(|pair| matches!(pair, [a, b] if a.0.name(0) != b.0.name(0))),
-        "job" => {
-            width >= 100
-                && rows
-                    .iter()
-                    .any(|(_, gpu)| !gpu.status.text(Key::Job).is_empty())
-        }
-        "name" => rows
-            .iter()
-            .any(|(_, gpu)| !gpu.status.text(Key::Name).is_empty()),
-        "temperature" => rows
-            .iter()
-            .any(|(_, gpu)| gpu.get(Key::Temperature).is_some()),
+        "host" => hosts().min() != hosts().max(),
+        "job" => width >= 100 && has_text(Key::Job),
+        "name" => has_text(Key::Name),
+        "temperature" => gpus().any(|gpu| gpu.get(Key::Temperature).is_some()),
         _ => true,
     };
     let least = |column: &Column| match column.width {
         Width::Fixed(width) | Width::Spare(width, _) => width,
         Width::Text(most) => {
-            let longest = rows
-                .iter()
-                .map(|row| Span::raw((column.text)(row, most)).width())
-                .max();
+            let texts = rows.iter().map(|row| (column.text)(row, most));
+            let longest = texts.map(|text| Span::raw(text).width()).max();
             longest.unwrap_or(0).clamp(column.title.len(), most)
         }
     };
@@ -55,11 +45,8 @@ pub fn fitted(
         .filter(|field| tells(field) || named.iter().any(|name| name == field.name));
     let mut fitted: Vec<_> = shown.map(|&field| (field, least(&field.get))).collect();
     let used = |fitted: &[(_, usize)]| {
-        fitted
-            .iter()
-            .map(|(_, width)| width + 1)
-            .sum::<usize>()
-            .saturating_sub(1)
+        let with_gaps: usize = fitted.iter().map(|(_, width)| width + 1).sum();
+        with_gaps.saturating_sub(1)
     };
     // The longest name gives way first, and then the columns that matter least.
     while used(&fitted) > width {
@@ -78,10 +65,9 @@ pub fn fitted(
         let growing = fitted.iter_mut().filter(
             |(field, width)| matches!(field.get.width, Width::Spare(_, most) if *width < most),
         );
-        growing
-            .min_by_key(|(_, width)| *width)
-            .into_iter()
-            .for_each(|(_, width)| *width += 1);
+        if let Some((_, width)) = growing.min_by_key(|(_, width)| *width) {
+            *width += 1;
+        }
     }
     fitted
 }
@@ -103,13 +89,13 @@ pub fn draw_cells(
 /// Shortens a text to `width`. The ends of a name tell more than its middle, as in gpu-rack3-node17.
 pub fn cut(text: String, width: usize) -> String {
     let (count, head) = (text.chars().count(), width.saturating_sub(1) / 3);
-    match count > width {
-        true => text
-            .chars()
-            .take(head)
-            .chain(['\u{2026}'])
-            .chain(text.chars().skip(count + head + 1 - width))
-            .collect(),
-        false => text,
+    if count <= width {
+        return text;
     }
+    let tail = text.chars().skip(count + head + 1 - width);
+    text.chars()
+        .take(head)
+        .chain(['\u{2026}'])
+        .chain(tail)
+        .collect()
 }

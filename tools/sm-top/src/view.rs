@@ -35,6 +35,7 @@ const ORDERS: [(&str, Order); 5] = [
     ("user", |a, b| (a.1.status.text(Key::User).is_empty(), a.1.status.text(Key::User)).cmp(&(b.1.status.text(Key::User).is_empty(), b.1.status.text(Key::User)))),
 ];
 
+#[derive(Default)]
 pub struct View {
     columns: Vec<&'static Field<Column>>,
     /// The columns that `-o` names. They are shown even if they tell nothing.
@@ -58,13 +59,9 @@ impl View {
             named: common.named_fields().to_vec(),
             has_header: common.has_header(),
             has_colour: env::var_os("NO_COLOR").is_none_or(|value| value.is_empty()),
-            order: 0,
-            is_reversed: false,
-            filter: String::new(),
-            is_typing: false,
             shows_processes: true,
-            top: 0,
             page: 1,
+            ..Self::default()
         })
     }
 
@@ -111,26 +108,19 @@ impl View {
             State::Down | State::Stale => Color::Magenta,
             State::Idle | State::New => Color::Reset,
         };
-        let style = if state == State::Held {
-            Style::new().bold()
-        } else {
-            Style::new()
-        };
-        if self.has_colour {
-            style.fg(colour)
-        } else {
-            style
+        let mut style = Style::new();
+        style.fg = self.has_colour.then_some(colour);
+        match state {
+            State::Held => style.bold(),
+            _ => style,
         }
     }
 
     /// Counts the GPUs in each state. If `is_brief`, the words in brackets are left out.
     fn summary(&self, rows: &[GpuRow], is_brief: bool) -> Line<'static> {
         let count = |&(state, _, words): &(State, _, &str)| {
-            let words = words
-                .split(" (")
-                .next()
-                .filter(|_| is_brief)
-                .unwrap_or(words);
+            let brief = words.split(" (").next().filter(|_| is_brief);
+            let words = brief.unwrap_or(words);
             let count = rows.iter().filter(|(_, gpu)| gpu.state == state).count();
             (count > 0).then(|| Span::styled(format!("  {count} {words}"), self.style(state)))
         };
@@ -185,7 +175,7 @@ impl View {
         ORDERS.get(self.order).copied().unwrap_or(ORDERS[0])
     }
 
-    fn keys(&self, has_processes: bool) -> String {
+    fn keys(&self, has_processes: bool, place: &str) -> String {
         let (filter, (order, _)) = (printable(&self.filter), self.order());
         if self.is_typing {
             return format!("filter: {filter}_   Enter keep  Esc clear");
@@ -193,7 +183,7 @@ impl View {
         let processes = if has_processes { "p processes  " } else { "" };
         let colon = if filter.is_empty() { "" } else { ": " };
         format!(
-            "q quit  \u{2191}\u{2193} scroll  s sort: {order}  r reverse  {processes}/ filter{colon}{filter}"
+            "q quit  \u{2191}\u{2193} scroll  s sort: {order}  r reverse  {processes}/ filter{colon}{filter}{place}"
         )
     }
 
@@ -205,11 +195,7 @@ impl View {
         } = picture;
         let ended = has_ended.then(|| "the input has ended".into());
         let message = message.map(|message| printable(&message).into());
-        let note = ended
-            .into_iter()
-            .chain(message)
-            .collect::<Vec<String>>()
-            .join("; ");
+        let note = Vec::<String>::from_iter(ended.into_iter().chain(message)).join("; ");
         // ratatui's Layout and Table solve for their sizes, which takes most of a picture's time.
         let (area, mut lines) = (frame.area(), frame.area().rows());
         let (head, foot) = (lines.next(), lines.next_back());
@@ -227,19 +213,14 @@ impl View {
         // Scrolling goes through the GPUs first, and then through the processes.
         let hidden_gpus = rows.len().saturating_sub(body.len());
         let hidden_holders = list_titles.map_or(0, |_| listed.len().saturating_sub(list.len()));
-        self.page = if hidden_gpus > 0 {
-            body.len()
-        } else {
-            list.len()
-        }
-        .max(1);
+        self.page = match hidden_gpus {
+            0 => list.len().max(1),
+            _ => body.len().max(1),
+        };
         self.top = self.top.min(hidden_gpus + hidden_holders);
         let first_gpu = self.top.min(hidden_gpus);
         let first_holder = self.top.saturating_sub(hidden_gpus);
-        let keys = match self.is_typing {
-            true => self.keys(false),
-            false => self.keys(holders.is_some()) + &place(first_gpu, body.len(), rows.len()),
-        };
+        let keys = self.keys(holders.is_some(), &place(first_gpu, body.len(), rows.len()));
 
         if let Some(line) = titles {
             frame.buffer_mut().set_style(line, Style::new().reversed());

@@ -11,8 +11,6 @@ use gputools_gpu::{self as gpu, Faults, Gpu};
 
 use super::claim::{self, Claim, Terms};
 
-const SEE_HOLDERS: &str = "see gpu-ps";
-
 /// What a command asks for.
 #[derive(Clone, Copy)]
 pub struct Wish {
@@ -120,19 +118,23 @@ impl Wish {
         }
     }
 
-    /// Whether the GPU can serve the wish beside these claims. If not, the error says where to look.
-    fn check_free(&self, offer: &Offer, claims: &[Terms]) -> Result<(), &'static str> {
+    /// Whether the GPU can serve the wish beside these claims. If not, the error gives any reason that gpu-ps would not show.
+    fn check_free(&self, offer: &Offer, claims: &[Terms]) -> Result<(), Option<&'static str>> {
         let room = offer.room.min(if self.shared { usize::MAX } else { 1 });
         let is_claimed = claims.len() >= room || claims.iter().any(|claim| claim.is_sole);
         if offer.holders >= room
             || offer.memory.free < self.memory
             || is_claimed && offer.holders > 0
         {
-            Err(SEE_HOLDERS)
+            Err(None)
         } else if is_claimed {
-            Err("another gpu-pick has claimed a GPU that gpu-ps shows no holder of")
+            Err(Some(
+                "another gpu-pick has claimed a GPU that gpu-ps shows no holder of",
+            ))
         } else if offer.unclaimed_memory(claims) < self.memory {
-            Err("other gpu-picks have claimed memory that their commands have not allocated yet")
+            Err(Some(
+                "other gpu-picks have claimed memory that their commands have not allocated yet",
+            ))
         } else {
             Ok(())
         }
@@ -146,7 +148,7 @@ impl Wish {
         waits: bool,
     ) -> Result<(Vec<Offer>, Vec<Claim>)> {
         let _turn = to_claim.then(claim::turn);
-        let (mut open, mut why) = (Vec::new(), SEE_HOLDERS);
+        let (mut open, mut why) = (Vec::new(), None);
         for offer in offers {
             let claims = claim::of_others(&offer.uuid)?;
             match self.check_free(&offer, &claims) {
@@ -158,8 +160,7 @@ impl Wish {
                     let load = (new_claims, busy, claims.len(), Reverse(memory));
                     open.push((Some(load), offer));
                 }
-                Err(reason) if why == SEE_HOLDERS => why = reason,
-                Err(_) => {}
+                Err(reason) => why = why.or(reason),
             }
         }
         open.sort_by_key(|&(load, _)| load);
@@ -179,6 +180,7 @@ impl Wish {
                 return Ok((chosen, claims));
             }
         }
+        let why = why.unwrap_or("see gpu-ps");
         let advice = if waits { "" } else { "; to queue, give --wait" };
         Err(self.refusal(chosen.len(), &format!("is free; {why}{advice}")))
     }

@@ -7,9 +7,10 @@ use crate::options::Method;
 use crate::rig::{OTHER_METHODS, Rig};
 use crate::run::Run;
 use crate::setup::{Setup, Way};
-use crate::speed::{Gauge, Speed, TOO_SHORT};
+use crate::speed::{Gauge, Speed};
 use crate::trace::{Failure, Trace};
 
+const TOO_SHORT: &str = "the command works on the GPU for under 2 s, once it has loaded and warmed up; give one that works for longer";
 /// Speeds that differ by less than this share may be the same.
 const USUAL_NOISE: f64 = 0.1;
 /// The same share, for a job that mostly waits for the CPU.
@@ -86,13 +87,12 @@ pub fn measure<'a>(rig: &mut Rig<'a>) -> Result<Baseline<'a>> {
         return Err(Error::failed(DID_LESS));
     }
     let gauge = gauge_of(method, &second)?;
-    let speed = gauge.speed(&second).map_err(|why| match why {
-        TOO_SHORT => Error::failed("the command works on the GPU for under 2 s, once it has loaded and warmed up; give one that works for longer"),
-        why => Error::failed(why).about("the run alone has no figure"),
-    })?;
-    let difference = gauge
-        .speed(&first)
-        .map_or(0.0, |first| (first.each / speed.each - 1.0).abs());
+    let speed = gauge
+        .speed(&second)
+        .map_err(|why| Error::failed(why).about("the run alone has no figure"))?;
+    let speed = speed.ok_or_else(|| Error::failed(TOO_SHORT))?;
+    let first_speed = gauge.speed(&first).ok().flatten();
+    let difference = first_speed.map_or(0.0, |first| (first.each / speed.each - 1.0).abs());
     if difference > USUAL_NOISE {
         os::warn(format_args!(
             "the figures may be noisy: the speeds of two runs alone differ by {:.0}%, as when the first fills caches or the host is busy; a longer command would help",

@@ -172,8 +172,8 @@ impl<'a> Gauge<'a> {
         Some(if counts_all { 1.0 } else { share })
     }
 
-    /// The speed of a trial, or the reason why no figure can be trusted.
-    pub fn speed(&self, trace: &Trace) -> Result<Speed, &'static str> {
+    /// The speed of a trial, or the reason why no figure can be trusted. `None` if the copies worked together too briefly.
+    pub fn speed(&self, trace: &Trace) -> Result<Option<Speed>, &'static str> {
         if let Some(flaw) = trace.flaw {
             return Err(flaw);
         }
@@ -182,16 +182,14 @@ impl<'a> Gauge<'a> {
                 "the regex never matched in the output of a copy, as when tqdm prints s/it for it/s; see --output",
             );
         }
-        let Stretch {
-            steps,
-            working_time,
-            lag,
-            ..
-        } = self.stretch(trace).ok_or(TOO_SHORT)?;
+        let Some(stretch) = self.stretch(trace) else {
+            return Ok(None);
+        };
+        let (steps, lag) = (stretch.steps, stretch.lag);
         let copies = trace.printed.len() as f64;
-        let hardly_met = copies > 1.0 && trace.is_whole && 2 * steps.len() < working_time;
+        let hardly_met = copies > 1.0 && trace.is_whole && 2 * steps.len() < stretch.working_time;
         if steps.len() < steps_in(LEAST_STRETCH) || hardly_met {
-            return Err(TOO_SHORT);
+            return Ok(None);
         }
         let typical = |printed: &Vec<Printed>| typical(printed, &steps);
         let medians = || Result::<Vec<f64>, _>::from_iter(trace.printed.iter().map(typical));
@@ -217,11 +215,11 @@ impl<'a> Gauge<'a> {
             Method::Latency(_) => (1.0 / medians()?.into_iter().fold(0.0, f64::max), None),
         };
         match each.is_normal() {
-            true => Ok(Speed {
+            true => Ok(Some(Speed {
                 each,
                 all,
                 busy: mean(trace, &steps, |reading| reading.get(Key::Busy)),
-            }),
+            })),
             false => Err(
                 "a copy's speed or latency is 0, which cannot be compared; print it with more digits",
             ),

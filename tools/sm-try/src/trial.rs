@@ -9,7 +9,7 @@ use crate::baseline::Baseline;
 use crate::rig::Rig;
 use crate::run::Run;
 use crate::setup::{Setup, Way};
-use crate::speed::Speed;
+use crate::speed::{Speed, TOO_SHORT};
 use crate::trace::{Failure, Trace};
 
 /// Copies that use this share of the host's CPUs are likely to wait for the CPUs.
@@ -156,7 +156,11 @@ impl Trial {
             }
             Ok(trace) => {
                 let measured = |speed| Outcome::Measured(figures(&speed, rig, baseline));
-                let outcome = baseline.gauge.speed(&trace).map_or_else(unknown, measured);
+                let outcome = baseline
+                    .gauge
+                    .speed(&trace)
+                    .and_then(|speed| speed.ok_or(TOO_SHORT))
+                    .map_or_else(unknown, measured);
                 (outcome, fills_cpus(&trace))
             }
             // MPS has refused this cap. The other ways may still work.

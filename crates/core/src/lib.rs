@@ -12,5 +12,5 @@ pub mod text;
 pub mod units;
 
 pub use error::{Error, Result, Status};
-pub use reading::{IDLE_SMS, Reading};
+pub use reading::{IDLE_SMS, Reading, shows_hidden_holder};
 pub use record::key::{Key, Keys, Role, Written};

@@ -3,12 +3,26 @@
 use crate::card::Throttle;
 use crate::record::{Unit, Value};
 use crate::units::Time;
-use crate::{Key, Keys};
+use crate::{Key, Keys, Role};
 
 /// A GPU with fewer busy SMs is idle, unless the user gives another limit.
 pub const IDLE_SMS: f64 = 0.5;
 /// A GPU whose SM activity is not known is idle under this utilization.
 const IDLE_BUSY: f64 = 0.01;
+
+/// From this utilization up, a GPU certainly works.
+const WORKING: f64 = 0.5;
+
+/// Whether memory that no listed process accounts for shows that a hidden one holds the GPU, as in another
+/// container. The driver itself may use 512 MiB, and a desktop more, but neither most of the card nor most of its time.
+pub fn shows_hidden_holder(
+    excess: f64,
+    total: Option<f64>,
+    busy: impl FnOnce() -> Option<f64>,
+) -> bool {
+    excess > f64::from(512 << 20)
+        && (total.is_some_and(|total| excess > total / 2.0) || busy() > Some(WORKING))
+}
 
 /// Anything in it may be missing.
 #[derive(Clone, Copy, Debug)]
@@ -109,11 +123,54 @@ impl Reading {
 
     #[inline]
     pub fn is_held(&self) -> Option<bool> {
+        let is_listed = self.lists_holder();
+        let is_hidden = |busy| {
+            let used = self.get(Key::MemoryUsed).unwrap_or(0.0);
+            shows_hidden_holder(used, self.get(Key::MemoryTotal), || busy)
+        };
+        match is_listed {
+            Some(false) => Some(is_hidden(self.get(Key::Busy))),
+            // An exporter leaves the labels of a free GPU out, so it may pass for free later.
+            None if self.is_exported && is_hidden(None) => Some(true),
+            _ => is_listed,
+        }
+    }
+
+    /// Whether it counts or names anyone who has the GPU.
+    #[inline]
+    pub fn lists_holder(&self) -> Option<bool> {
         match (self.get(Key::Processes), self.get(Key::Allocated)) {
             (_, Some(allocated)) if allocated > 0.0 => Some(true),
             (Some(processes), _) => Some(processes > 0.0),
             (None, _) => self.names_holder,
         }
+    }
+
+    /// Counters can stick at exactly 0 while the GPU works. This drops those that have, and gives the utilization that shows it.
+    #[inline]
+    pub fn drop_stuck_counters(&mut self) -> Option<f64> {
+        let is_zero = |key| self.get(key) == Some(0.0);
+        let [active, busy] = [Key::Active, Key::Busy].map(is_zero);
+        let utilization = self.get(Key::Utilization).or(self.get(Key::Busy));
+        let utilization = utilization.filter(|&share| (active || busy) && share >= WORKING)?;
+        // With any SM activity, the counters run, and only busy can be stuck.
+        let doubtful = match self.get(Key::Active) > Some(0.0) {
+            true => Keys::default(),
+            false => Keys::in_roles(&[Role::Counter]),
+        };
+        let stuck = doubtful.with(Key::Busy).iter().filter(|&key| is_zero(key));
+        self.known = self.known.without(stuck.collect());
+        Some(utilization)
+    }
+
+    /// Lets nvidia-smi's utilization stand in for `busy`, where no counter gives that.
+    #[inline]
+    pub fn merge_utilization(&mut self) {
+        self.set(
+            Key::Busy,
+            self.get(Key::Busy).or(self.get(Key::Utilization)),
+        );
+        self.set(Key::Utilization, None);
     }
 
     /// Whether a scheduler had given the GPU to a job, while no process had it.

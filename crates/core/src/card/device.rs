@@ -14,7 +14,8 @@ pub struct Device<'a> {
 
 impl<'a> Device<'a> {
     pub fn is_mig(&self) -> bool {
-        self.gpu.contains(':') && !self.gpu.starts_with("opencl:")
+        // A PCI address has a dot.
+        self.gpu.contains(':') && !self.gpu.contains('.') && !self.gpu.starts_with("opencl:")
     }
 
     /// The UUID, unless it is that of the GPU around a MIG device, as dcgm-exporter's is.

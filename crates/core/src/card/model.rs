@@ -47,6 +47,19 @@ impl Model {
         COUNTS.get(&words(name)).copied()
     }
 
+    /// The SM count of a card's MIG device, by a profile such as `3g.40gb`.
+    pub fn sms_of_slice(card: &str, profile: &str) -> Option<u32> {
+        // A slice with media engines or graphics has the same SMs.
+        let name = profile.split(['+', '-']).next()?;
+        let profiles = Self::named(card)?.profiles;
+        Some(
+            profiles
+                .iter()
+                .find(|known| known.name.eq_ignore_ascii_case(name))?
+                .sms,
+        )
+    }
+
     /// The model with the name that the driver gives a card, or one of its MIG devices.
     pub fn named(name: &str) -> Option<Self> {
         let name = words(name.split(" MIG ").next()?);

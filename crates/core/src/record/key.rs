@@ -46,8 +46,8 @@ pub struct KeyRow {
     pub help: &'static str,
     /// Other programs' names for it, with the better first. They have only lower-case letters and digits,
     /// with or without the start of DCGM's long names. A sign behind a name gives its unit: `%` percent,
-    /// `M` MiB, `W` milliwatts, `R` a ratio although the name says percent, and `?` percent, for a name
-    /// that is known only where it says so.
+    /// `M` MiB, `W` milliwatts, and `R` a ratio although the name says percent. `?` marks a name that
+    /// tells no unit, so that one must stand at its end or in the cell.
     pub other_names: &'static [&'static str],
 }
 
@@ -74,15 +74,15 @@ keys! {
     Time: "time", Time, Place, ByDefault, "when the window ended",
         ["time", "timestamp", "ts", "datetime", "timestamputc", "timeutc", "epoch", "unixtime", "epochtime", "walltime", "date"];
     Host: "host", Text, Place, ByDefault, "the machine's name",
-        ["host", "hostname", "node", "nodename", "kubernetesnode", "machine", "server", "instance"];
+        ["host", "hostname", "node", "nodename", "kubernetesnode", "machine", "server", "machineid", "machinename", "hostid", "nodeid", "servername", "instance"];
     Gpu: "gpu", Text, Place, ByDefault, "the GPU's number, as in nvidia-smi",
-        ["gpu", "gpuid", "gpuindex", "gpuidx", "gpunum", "gpunumber", "deviceid", "deviceindex", "entityid", "entity", "minornumber", "device", "card", "index"];
+        ["gpu", "gpuid", "gpuindex", "gpuidx", "gpunum", "gpunumber", "deviceid", "deviceindex", "entityid", "entity", "minornumber", "device", "card", "index", "pcibusid", "gpubusid", "busid"];
     Window: "window", Seconds, Place, ByDefault, "the time that the reading covers", [];
     Sms: "sms", Sms, Fact, ByDefault, "how many SMs the GPU has", ["smcount", "numsms", "multiprocessorcount", "gputoolssmcount"];
     Active: "active", Ratio, Counter, ByDefault, "the fraction of the SMs' time that had work",
         ["active", "smactive", "smact", "smactivity", "smactiveratio", "smutilratio", "gputoolssmactiveratio", "nvidiagpusmutilR"];
     Uuid: "uuid", Text, Place, OnRequest, "the GPU's UUID", ["uuid", "gpuuuid", "deviceuuid", "miguuid"];
-    Name: "name", Text, Fact, OnRequest, "the GPU's model", ["modelname", "gpuname", "gputype"];
+    Name: "name", Text, Fact, OnRequest, "the GPU's model", ["modelname", "gpuname", "gputype", "name"];
     Source: "source", Text, Other, OnRequest, "where the reading came from: gpm, dcgm or none", [];
     Occupancy: "occupancy", Ratio, Counter, OnRequest, "the fraction of warp slots in use", [];
     Tensor: "tensor", Ratio, Counter, OnRequest, "the fraction of time that the tensor cores worked",
@@ -90,17 +90,16 @@ keys! {
     Dram: "dram", Ratio, Counter, OnRequest, "the fraction of the memory bandwidth in use",
         ["dram", "dramactive", "drama", "dramutilratio", "dramutil%", "gputoolsdramratio", "nvidiagpudrambwutilR"];
     Busy: "busy", Ratio, Sensor, OnRequest, "the fraction of time in which any kernel ran",
-        ["busy", "grengineactive", "gract", "grengineutilratio", "gputoolsbusyratio", "nvidiagpugraphicsutilR", "dcgmfidevgpuutil%", "dcgmfidevgpuutilratio",
-        "gputl%", "utilizationgpu%", "nvidiagpudutycycle%", "nvidiasmiutilizationgpuratio", "gpuutil?", "gpuutilization?", "utilization?"];
+        ["busy", "grengineactive", "gract", "grengineutilratio", "gputoolsbusyratio", "nvidiagpugraphicsutilR"];
     MemoryUsed: "memory_used", Bytes, Sensor, OnRequest, "GPU memory in use at the window's end",
-        ["memoryusedbytes", "memoryusedmibM", "fbusedM", "fbusdM", "fbM", "fbusedbytes", "memoryallocatedbytes",
+        ["memoryused?", "gpumemoryused?", "gpumemused?", "vramused?", "fbusedM", "fbusdM", "fbM", "fbusedbytes", "memoryallocatedbytes",
         "gputoolsmemoryusedbytes", "nvidiagpumemoryusedbytes", "nvidiasmimemoryusedbytes", "slurmjobmemoryusagegpu"];
     MemoryTotal: "memory_total", Bytes, Sensor, OnRequest, "all GPU memory, as in nvidia-smi",
-        ["memorytotalbytes", "memorytotalmibM", "fbtotalM", "fbttlM", "fbcapacitybytes",
+        ["memorytotal?", "gpumemorytotal?", "gpumemtotal?", "vramtotal?", "fbtotalM", "fbttlM", "fbcapacitybytes",
         "gputoolsmemorytotalbytes", "nvidiagpumemorytotalbytes", "nvidiasmimemorytotalbytes", "slurmjobmemorytotalgpu"];
     Power: "power", Watts, Sensor, OnRequest, "the mean power draw",
-        ["dcgmfidevpowerusage", "boardpowerwatts", "powerdraww", "powerdrawaveragew", "powerdrawinstantw", "powerwatts", "pwr",
-        "gputoolspowerwatts", "nvidiagpupowerusagemilliwattsW", "nvidiasmipowerdrawwatts", "slurmjobpowergpuW"];
+        ["dcgmfidevpowerusage", "boardpowerwatts", "powerdraw?", "powerdrawaverage?", "powerdrawinstant?", "powerusage?", "gpupower?", "pwr",
+        "gputoolspowerwatts", "nvidiagpupowerusagemilliwattsW", "nvidiasmipowerdrawwatts", "slurmjobpowergpuW", "power?"];
     Temperature: "temperature", Celsius, Sensor, OnRequest, "the GPU's temperature at the window's end", [];
     Clock: "clock", Hertz, Sensor, OnRequest, "the SMs' mean clock", [];
     Throttle: "throttle", Text, Sensor, OnRequest, "the reasons for which the clock was held down, or none", [];
@@ -121,7 +120,9 @@ keys! {
     Fp16: "fp16", Ratio, Counter, Never, "the fraction of time that the FP16 pipes worked", [];
     Fp32: "fp32", Ratio, Counter, Never, "the fraction of time that the FP32 pipes worked", [];
     Fp64: "fp64", Ratio, Counter, Never, "the fraction of time that the FP64 pipes worked", [];
-    MemoryFree: "memory_free", Bytes, Sensor, Never, "GPU memory not in use", ["memoryfreemibM", "fbfreeM", "fbfreM", "fbfreebytes"];
+    MemoryFree: "memory_free", Bytes, Sensor, Never, "GPU memory not in use", ["memoryfree?", "fbfreeM", "fbfreM", "fbfreebytes"];
+    Utilization: "smi_utilization", Ratio, Sensor, Never, "nvidia-smi's utilization, which needs no counters and stands in for busy",
+        ["dcgmfidevgpuutil%", "dcgmfidevgpuutilratio", "gputl%", "utilizationgpu%", "nvidiagpudutycycle%", "nvidiasmiutilizationgpuratio", "gpuutil?", "gpuutilization?", "utilization?"];
     Others: "others", Count, HolderCount, Never, "of sm-time: how many other processes held the GPU", [];
     // When Kubernetes scrapes an exporter, `pod` is the exporter's own and `exported_pod` the workload's.
     Pod: "pod", Text, Holder, Never, "the pods that had it", ["exportedpod", "podname", "pod"];
@@ -130,6 +131,7 @@ keys! {
     Vgpu: "vgpu", Text, Place, Never, "the vGPU's id", ["vgpuid"];
     GpuInstance: "gpu_i_id", Text, Place, Never, "the id of a MIG device's GPU instance", ["gpuiid", "giid", "gpuinstanceid"];
     ComputeInstance: "gpu_c_id", Text, Place, Never, "the id of its compute instance", ["gpucid", "ciid", "computeinstanceid"];
+    Profile: "gpu_i_profile", Text, Fact, Never, "a MIG device's profile", ["gpuiprofile", "migprofile"];
     Event: "event", Text, Other, Never, "of gpu-allocate and sm-load, whose records are no readings", [];
     Metric: "__name__", Text, Other, Never, "the metric that a record of Prometheus is of", [];
 }
@@ -164,6 +166,8 @@ impl Key {
 pub struct Keys(u64);
 
 impl Keys {
+    /// The keys that tell for how much of the time any kernel ran.
+    pub const BUSY: Self = Self::of(&[Key::Busy, Key::Utilization]);
     /// The keys whose values a [`Reading`](crate::Reading) has as numbers.
     pub const FIGURES: Self = Self::in_roles(&[Counter, Sensor, HolderCount]).with(Key::Interval);
     /// The keys that tell who has a GPU, and so change with its jobs.

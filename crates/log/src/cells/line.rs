@@ -5,11 +5,11 @@ use std::hash::BuildHasher;
 use std::sync::Arc;
 
 use foldhash::fast::FixedState;
-use gputools_core::record::Value;
+use gputools_core::record::{Unit, Value};
 use gputools_core::text::{KeyPattern, is_literal, is_same};
 use gputools_core::{Key, Keys, Role};
 
-use super::names::{Meaning, Names, rewritten_key};
+use super::names::{Meaning, NO_UNIT, Names, rewritten_key};
 use crate::text::excerpt;
 use crate::text::number::untypeset;
 
@@ -226,16 +226,22 @@ impl Cells {
         );
         (self.changed, self.version) = (false, FixedState::default().hash_one(columns));
         self.places = [None; Key::ALL.len()];
+        let is_smis = self.columns.iter().any(|column| column.name.contains('.'));
+        let is_ours = self.names().any(|name| name == "active" || name == "busy");
         for (index, column) in self.columns.iter().enumerate() {
-            // In front, that is how pandas numbers its rows.
-            let is_row_number = index == 0 && column.name == "index";
+            // In front, that is how pandas numbers its rows, unless the names are nvidia-smi's.
+            let is_row_number = index == 0 && column.name == "index" && !is_smis;
             if let Some(meaning) = column
                 .meaning
                 .filter(|meaning| meaning.is_certain() || !is_row_number)
                 && let Some(place) = self.places.get_mut(meaning.key as usize)
                 && place.is_none_or(|(_, other)| meaning.rank < other.rank)
             {
-                *place = Some((index, meaning));
+                // Many a script has a column memory_used in MiB.
+                let is_borrowed =
+                    meaning.rank == 1 && meaning.key.unit() == Unit::Bytes && !is_ours;
+                let scale = if is_borrowed { NO_UNIT } else { meaning.scale };
+                *place = Some((index, Meaning { scale, ..meaning }));
             }
         }
         let keys: Keys = self
@@ -292,10 +298,22 @@ impl Cells {
         self.place(key).is_some()
     }
 
+    pub(crate) fn has_busy(&self) -> bool {
+        Keys::BUSY.iter().any(|key| self.has(key))
+    }
+
+    /// The name of the column that has this key.
+    pub(crate) fn name_of(&self, key: Key) -> &str {
+        let column = self
+            .place(key)
+            .and_then(|(index, _)| self.columns.get(index));
+        column.map_or("", |column| &column.name)
+    }
+
     /// Whether it has the key that a reading needs, or utilization where that will do.
     #[inline]
     pub(crate) fn has_wanted(&self, wanted: Key) -> bool {
-        self.has(wanted) || self.has(Key::Busy) && self.names.takes_busy(self.names())
+        self.has(wanted) || self.has_busy() && self.names.takes_busy(self.names())
     }
 
     /// A cell's text, unless it is `NA`.

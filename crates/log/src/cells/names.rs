@@ -1,12 +1,39 @@
 //! What the names of keys, columns, labels and metrics mean, in any layout.
 
 use gputools_core::record::Unit;
+use gputools_core::text::shortened;
 use gputools_core::{Key, Keys, Role};
 
 use crate::text::number::is_digits;
 
 const PERCENT: f64 = 0.01;
 const MIB: f64 = 1_048_576.0;
+/// The scale of a column whose name does not tell its unit.
+pub(crate) const NO_UNIT: f64 = 0.0;
+
+/// The units that a name may end in, each before those that it ends in. Scripts write MB for nvidia-smi's MiB.
+#[rustfmt::skip]
+const UNITS: [(&str, Unit, f64); 15] = [
+    ("bytes", Unit::Bytes, 1.0), ("kib", Unit::Bytes, 1024.0), ("kb", Unit::Bytes, 1024.0), ("mib", Unit::Bytes, MIB), ("mb", Unit::Bytes, MIB),
+    ("gib", Unit::Bytes, 1024.0 * MIB), ("gb", Unit::Bytes, 1024.0 * MIB),
+    ("milliwatts", Unit::Watts, 0.001), ("watts", Unit::Watts, 1.0), ("watt", Unit::Watts, 1.0), ("mw", Unit::Watts, 0.001), ("w", Unit::Watts, 1.0),
+    ("percent", Unit::Ratio, PERCENT), ("pct", Unit::Ratio, PERCENT), ("ratio", Unit::Ratio, 1.0),
+];
+
+/// A squeezed name without the unit at its end, and that unit's scale, if that is a unit of `key`.
+fn split_unit(name: &str, key: Key) -> Option<(&str, f64)> {
+    let mut units = UNITS.iter().filter(|(_, unit, _)| *unit == key.unit());
+    units.find_map(|&(ending, _, scale)| Some((name.strip_suffix(ending)?, scale)))
+}
+
+/// The option that reads `column` as `key`, as it is typed into a shell.
+pub(crate) fn map_option(key: Key, column: &str) -> String {
+    let pair = format!("{}={}", key.name(), shortened(column, 200));
+    match pair.contains(|c: char| !c.is_ascii_alphanumeric() && !"=_.%@:/-".contains(c)) {
+        true => format!("--map '{}'", pair.replace('\'', r"'\''")),
+        false => format!("--map {pair}"),
+    }
+}
 
 /// Whether a key is of a figure other than `active`.
 #[inline]
@@ -16,7 +43,8 @@ pub(crate) fn is_lesser(key: Key) -> bool {
 
 /// Whether a column with this key suggests that its line is of readings. Any program has users and names.
 pub(crate) fn marks_readings(key: Key) -> bool {
-    !Keys::OF_HOLDERS.has(key) && !matches!(key, Key::Name | Key::Source | Key::Interval)
+    !Keys::OF_HOLDERS.has(key)
+        && !matches!(key, Key::Name | Key::Source | Key::Interval | Key::Profile)
 }
 
 /// Of the keys that a filter writes anew and does not pass through, the one with this name.
@@ -42,6 +70,19 @@ pub(crate) struct Meaning {
 }
 
 impl Meaning {
+    fn new(key: Key, scale: f64, rank: usize, name: &str) -> Self {
+        let is_utc = name
+            .as_bytes()
+            .windows(3)
+            .any(|part| part.eq_ignore_ascii_case(b"utc"));
+        Self {
+            key,
+            scale,
+            rank,
+            is_utc,
+        }
+    }
+
     /// Under a name that only usually means this, a value that does not fit is no fault.
     pub fn is_certain(self) -> bool {
         self.rank <= 1
@@ -51,8 +92,8 @@ impl Meaning {
 /// The usual names, those that the user has added, and which keys the tool reads.
 #[derive(Clone, Default)]
 pub struct Names {
-    /// A key, its column, and whether that is in percent.
-    mapped: Vec<(Key, String, bool)>,
+    /// A key, its column, and the scale of any unit that the user has given.
+    mapped: Vec<(Key, String, Option<f64>)>,
     /// Whether the tool takes readings that have only utilization.
     pub(crate) accepts_utilization: bool,
     /// The figures that the tool reads beside `active`. Each takes time.
@@ -60,7 +101,7 @@ pub struct Names {
 }
 
 impl Names {
-    /// Adds `KEY=COLUMN`, with a `%` behind a column of percentages. With no
+    /// Adds `KEY=COLUMN`, with a `%` or a unit such as `@MiB` behind the column. With no
     /// column, only the key's own name has that meaning.
     pub fn with(mut self, text: &str) -> Result<Self, String> {
         let mappable = |key: &Key| key.role() != Role::Other;
@@ -72,46 +113,42 @@ impl Names {
                 keys.map(Key::name).collect::<Vec<_>>().join(", ")
             )
         })?;
-        self.mapped.push((
-            key,
-            column.trim().trim_end_matches('%').into(),
-            column.ends_with('%'),
-        ));
+        let unit = |(column, unit): (_, &str)| {
+            let unit = unit.trim().to_ascii_lowercase();
+            split_unit(&unit, key)
+                .filter(|(rest, _)| rest.is_empty())
+                .map(|(_, scale)| (column, Some(scale)))
+        };
+        let (column, scale) = match column.trim().strip_suffix('%') {
+            Some(column) => (column, Some(PERCENT)),
+            None => column
+                .rsplit_once('@')
+                .and_then(unit)
+                .unwrap_or((column, None)),
+        };
+        self.mapped
+            .push((key, column.trim().trim_end_matches('%').into(), scale));
         Ok(self)
     }
 
     /// Whether the tool reads nothing but SM activity and utilization, so that readings need not wait for other series.
     pub(crate) fn reads_only_activity(&self) -> bool {
-        !self.accepts_utilization && self.figures.without(Keys::of(&[Key::Busy])).is_empty()
+        !self.accepts_utilization && self.figures.without(Keys::BUSY).is_empty()
     }
 
-    pub(crate) fn maps(&self, key: Key) -> bool {
-        self.mapped.iter().any(|&(mapped, ..)| mapped == key)
+    fn maps(&self, key: Key) -> bool {
+        let is_it = |own| own == key || Keys::BUSY.has(own) && Keys::BUSY.has(key);
+        self.mapped.iter().any(|&(mapped, ..)| is_it(mapped))
     }
 
     /// The key, the unit and the GPU's number of a column that fits a `--map` with a `*` in it.
     pub(crate) fn starred<'a>(&self, name: &'a str) -> Option<(Meaning, &'a str)> {
-        self.mapped.iter().find_map(|(key, pattern, is_percent)| {
+        self.mapped.iter().find_map(|(key, pattern, scale)| {
             let (before, after) = pattern.split_once('*')?;
             let (start, rest) = name.split_at_checked(before.len())?;
             let (number, end) = rest.split_at_checked(rest.len().checked_sub(after.len())?)?;
-            let fits = start.eq_ignore_ascii_case(before)
-                && end.eq_ignore_ascii_case(after)
-                && is_digits(number);
-            let scale = if *is_percent || name.contains('%') {
-                PERCENT
-            } else {
-                1.0
-            };
-            fits.then_some((
-                Meaning {
-                    key: *key,
-                    scale,
-                    rank: 0,
-                    is_utc: false,
-                },
-                number,
-            ))
+            let fits = start.eq_ignore_ascii_case(before) && end.eq_ignore_ascii_case(after);
+            (fits && is_digits(number)).then(|| (mapped_meaning(*key, name, *scale), number))
         })
     }
 
@@ -133,83 +170,94 @@ impl Names {
     }
 
     pub(crate) fn meaning(&self, name: &str) -> Option<Meaning> {
-        let in_percent = name.contains('%');
-        let is_utc = name
-            .as_bytes()
-            .windows(3)
-            .any(|part| part.eq_ignore_ascii_case(b"utc"));
         let is_it = |column: &str| {
             !column.is_empty() && column.eq_ignore_ascii_case(name.trim_end_matches('%'))
         };
-        if let Some(&(key, _, percent)) = self.mapped.iter().find(|(_, column, _)| is_it(column)) {
-            let usual = Self::default()
-                .meaning(name)
-                .filter(|usual| usual.key == key);
-            let scale = if percent || in_percent {
-                PERCENT
-            } else {
-                usual.map_or(1.0, |usual| usual.scale)
-            };
-            return Some(Meaning {
-                key,
-                scale,
-                rank: 0,
-                is_utc,
-            });
+        if let Some(&(key, _, scale)) = self.mapped.iter().find(|(_, column, _)| is_it(column)) {
+            return Some(mapped_meaning(key, name, scale));
         }
         if let Some(key) = Key::named(name) {
-            let better = key
-                .row()
-                .other_names
-                .iter()
-                .position(|&other| other == key.name());
-            return Some(Meaning {
+            let mut others = key.row().other_names.iter();
+            let better = others
+                .position(|&other| other == key.name())
+                .filter(|&count| count > 0);
+            return Some(Meaning::new(
                 key,
-                scale: 1.0,
-                rank: better
-                    .filter(|&count| count > 0)
-                    .map_or(1, |count| count + 2),
-                is_utc,
-            });
+                1.0,
+                better.map_or(1, |count| count + 2),
+                name,
+            ));
         }
-        let name = squeezed(name)?;
-        let (whole, in_percent) =
-            without(&name, &["percent", "pct"]).map_or((&*name, in_percent), |name| (name, true));
+        let squeezed = squeezed(name)?;
+        let (whole, in_percent) = without(&squeezed, &["percent", "pct"])
+            .map_or((&*squeezed, name.contains('%')), |name| (name, true));
         let starts = ["dcgmfiprof", "dcgmfidev", "dcgm", "prof"];
-        let name = starts
+        let short = starts
             .iter()
             .find_map(|start| whole.strip_prefix(start))
             .unwrap_or(whole);
-        let of_time = without(name, &["ms", "us", "ns", "s", "sec", "unix", "iso"]);
-        let initials = [name, whole].map(|name| name.bytes().next().unwrap_or(0));
-        Key::ALL.iter().filter(|&&key| !self.maps(key)).find_map(|&key| {
-                let fits = |other: &&str| {
-                    // Each cell of an unknown line is tried as a name, so most must fail quickly.
-                    if !matches!(*other.as_bytes(), [first, ..] if first == initials[0] || first == initials[1]) {
-                        return false;
-                    }
-                    let bare = other.trim_end_matches(['%', 'M', 'W', 'R', '?']);
-                    (bare == name || bare == whole) && (in_percent || !other.ends_with('?'))
-                        || key == Key::Time && of_time == Some(other)
-                };
-                let (rank, other) = key.row().other_names.iter().enumerate().find(|(_, other)| fits(other))?;
-                let scale = match other.as_bytes().last() {
-                    // Such as DCGM_FI_DEV_FB_USED_PERCENT, which is no size.
-                    _ if in_percent && is_lesser(key) && key.unit() != Unit::Ratio => return None,
-                    Some(b'M') => MIB,
-                    Some(b'W') => 0.001,
-                    Some(b'R') => 1.0,
-                    last if in_percent || last == Some(&b'%') => PERCENT,
-                    _ => 1.0,
-                };
-                Some(Meaning {
-                    key,
-                    scale,
-                    rank: rank + 2,
-                    is_utc,
+        let of_time = without(short, &["ms", "us", "ns", "s", "sec", "unix", "iso"]);
+        let initials = [short, whole].map(|name| name.bytes().next().unwrap_or(0));
+        let scale = |key: Key, other: &str| {
+            // Each cell of an unknown line is tried as a name, so most must fail quickly.
+            other
+                .bytes()
+                .next()
+                .filter(|first| initials.contains(first))?;
+            let bare = other.trim_end_matches(['%', 'M', 'W', 'R', '?']);
+            let is_same =
+                bare == short || bare == whole || key == Key::Time && of_time == Some(other);
+            match other.bytes().last()? {
+                // Such as DCGM_FI_DEV_FB_USED_PERCENT, which is no size.
+                _ if in_percent && is_lesser(key) && key.unit() != Unit::Ratio => None,
+                b'?' if !is_same => split_unit(whole, key)
+                    .filter(|&(stem, _)| stem == bare)
+                    .map(|(_, scale)| scale),
+                _ if !is_same => None,
+                b'M' => Some(MIB),
+                b'W' => Some(0.001),
+                b'R' => Some(1.0),
+                last if in_percent || last == b'%' => Some(PERCENT),
+                b'?' => Some(NO_UNIT),
+                _ => Some(1.0),
+            }
+        };
+        Key::ALL
+            .iter()
+            .filter(|&&key| !self.maps(key))
+            .find_map(|&key| {
+                let mut others = key.row().other_names.iter().zip(2..);
+                others.find_map(|(other, rank)| {
+                    Some(Meaning::new(key, scale(key, other)?, rank, name))
                 })
             })
     }
+}
+
+/// The unit of a mapped column is the one that the user has given, or else the one that its name tells.
+fn mapped_meaning(key: Key, name: &str, given: Option<f64>) -> Meaning {
+    let is_alike = |usual: &Meaning| {
+        usual.key.unit() == key.unit() && usual.scale != NO_UNIT && usual.rank > 1
+    };
+    let usual = Names::default().meaning(name).filter(is_alike);
+    // The unit is a word of its own, as `draw` does not end in watts.
+    let last_word = name
+        .rsplit(|c: char| !c.is_alphanumeric())
+        .find(|word| !word.is_empty());
+    let last_word = last_word.unwrap_or_default().to_ascii_lowercase();
+    let at_end = split_unit(&last_word, key)
+        .filter(|(rest, _)| rest.is_empty() || key.unit() != Unit::Watts);
+    let scale = given
+        .or(name.contains('%').then_some(PERCENT))
+        .or(usual.map(|usual| usual.scale))
+        .or(at_end.map(|(_, scale)| scale));
+    let needs_unit = matches!(key.unit(), Unit::Bytes | Unit::Watts);
+    Meaning::new(
+        key,
+        scale.unwrap_or(if needs_unit { NO_UNIT } else { 1.0 }),
+        0,
+        name,
+    )
 }
 
 fn without<'a>(name: &'a str, endings: &[&str]) -> Option<&'a str> {

@@ -92,6 +92,9 @@ impl Logs {
         let is_output = |input: &Input| outputs.iter().any(|output| input.is(output));
         let mut names = self.names.clone();
         names.figures = figures.without(Keys::of(&[Key::Active])) & Keys::FIGURES;
+        if figures.has(Key::Busy) {
+            names.figures = names.figures | Keys::BUSY;
+        }
         let mut parser = Parser::new(Key::Active, names.into(), Some(&counting));
 
         let stdin = (!self.has_files()).then_some(OsStr::new("-"));

@@ -30,12 +30,13 @@ pub fn read<'a>(line: &'a str, context: &mut Context) -> Option<(Verdict, Prefix
     let is_word = |text: &str| !text.is_empty() && !text.contains(char::is_numeric);
     let last = before.split_whitespace().next_back().unwrap_or_default();
     let is_syslog = !prefix.tag.is_empty() && last.starts_with(prefix.tag);
-    let is_label = is_word(&prefix.host) && !(is_syslog && last.ends_with("]:"))
-        || last
-            .strip_suffix(':')
-            .is_some_and(|word| is_word(word) && !is_level(word))
-            && !is_syslog
-        || !before.is_empty() && (text.is_empty() || before.contains(" :"));
+    let is_label =
+        is_word(&prefix.host) && !is_level(&prefix.host) && !(is_syslog && last.ends_with("]:"))
+            || last
+                .strip_suffix(':')
+                .is_some_and(|word| is_word(word) && !is_level(word))
+                && !is_syslog
+            || !before.is_empty() && (text.is_empty() || before.contains(" :"));
     if context.wanted != Key::Active || is_label {
         return None;
     }
@@ -50,9 +51,14 @@ pub fn read<'a>(line: &'a str, context: &mut Context) -> Option<(Verdict, Prefix
         _ => {
             let is_utilization = text.strip_suffix(" %").is_some_and(number::is_digits);
             let is_taken = is_utilization && context.cells.names.accepts_utilization;
-            context
-                .cells
-                .set(if is_taken { Key::Busy } else { Key::Active }, text);
+            context.cells.set(
+                if is_taken {
+                    Key::Utilization
+                } else {
+                    Key::Active
+                },
+                text,
+            );
             Verdict::Bare((is_utilization && !is_taken).then_some(UTILIZATION))
         }
     };

@@ -1,7 +1,7 @@
 //! `dcgmi dmon`, from 2.1 to 4.6.
 
-use gputools_core::Key;
 use gputools_core::text::Scanner;
+use gputools_core::{Key, Keys};
 
 use super::verdict::{Context, Rows, Unusable, Verdict, under_header};
 use crate::cells::{Form, is_lesser};
@@ -47,7 +47,7 @@ pub fn header(text: &str, context: &mut Context) -> Option<Verdict> {
         ));
     }
     let is_busy = |(.., key): &(_, _, Option<Key>)| {
-        *key == Some(Key::Busy) && context.cells.names.accepts_utilization
+        key.is_some_and(|key| Keys::BUSY.has(key)) && context.cells.names.accepts_utilization
     };
     let active = names
         .iter()

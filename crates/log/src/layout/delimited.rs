@@ -1,14 +1,18 @@
 //! CSV, TSV and our tables, under a header that names the columns.
 
+use gputools_core::record::Unit;
 use gputools_core::text::{Scanner, csv_text, trim};
 use gputools_core::{Key, Keys};
 
-use super::verdict::{Context, Rows, Verdict, under_header};
+use super::verdict::{Context, Rows, Unusable, Verdict, under_header};
 use super::wide::Wide;
 use crate::cells::{Form, Names, is_lesser, marks_readings};
 use crate::text::csv::{Csv, Misquote};
 use crate::text::excerpt;
 use crate::text::number::{self, is_digits, untypeset};
+
+const NVITOP: &str =
+    "the logs of nvitop's collector are not read; run sm-active -o all, or nvidia-smi dmon -o DT";
 
 #[derive(Clone, Copy, PartialEq)]
 enum Separator {
@@ -51,6 +55,9 @@ pub fn header(text: &str, context: &mut Context) -> Option<Verdict> {
     let Context {
         cells, csv, wanted, ..
     } = context;
+    if text.contains("/gpu:0/") && text.contains("/mean") {
+        return under_header(Unusable(NVITOP));
+    }
     for separator in SEPARATORS {
         let (mut names, mut is_data) = (Vec::new(), false);
         let result = split(text, separator, csv, |name, form| {
@@ -106,11 +113,11 @@ pub fn header(text: &str, context: &mut Context) -> Option<Verdict> {
         {
             return under_header(WideRows(separator, wide));
         }
-        let has_busy = meanings
-            .iter()
-            .flatten()
-            .any(|meaning| meaning.key == Key::Busy);
-        let takes_busy = has_busy && cells.names.takes_busy(names.iter().map(String::as_str));
+        let keys = meanings.iter().flatten().map(|meaning| meaning.key);
+        let busy = keys
+            .filter(|&key| Keys::BUSY.has(key))
+            .min_by_key(|&key| key != Key::Busy);
+        let takes_busy = busy.is_some() && cells.names.takes_busy(names.iter().map(String::as_str));
         let is_smis = text.contains("[%]");
         if (!is_prose || is_smis && takes_busy) && (known > 1 || takes_busy || best.is_some()) {
             let keys = meanings
@@ -120,7 +127,7 @@ pub fn header(text: &str, context: &mut Context) -> Option<Verdict> {
             return under_header(Columns {
                 separator,
                 names: names.into_iter().zip(keys).collect(),
-                wanted: best.map(|_| *wanted).or(takes_busy.then_some(Key::Busy)),
+                wanted: best.map(|_| *wanted).or(busy.filter(|_| takes_busy)),
             });
         }
     }
@@ -160,6 +167,14 @@ impl Rows for Columns {
                 match self.names.get(found) {
                     None => is_overfull |= !cell.is_empty(),
                     Some((name, _)) if name.is_empty() => {}
+                    Some((name, Some(key)))
+                        if AMOUNTS.has(*key) && !is_digits(cell) && !cell.is_empty() =>
+                    {
+                        match plain_amount(cell, *key, self.separator) {
+                            Some(plain) => cells.push(name, &plain, Form::Plain),
+                            None => cells.push(name, cell, form),
+                        }
+                    }
                     Some((name, _)) if form == Form::Quoted => cells.push(name, cell, form),
                     Some((name, _)) if cell.is_empty() => cells.push(name, "NA", form),
                     // Holders are lists, in which a comma is no decimal mark.
@@ -205,7 +220,7 @@ impl Rows for Columns {
             Some(cell)
                 if number::share(cell).is_none()
                     && !number::is_missing(cell)
-                    && !(key == Key::Busy && cell.starts_with('[')) =>
+                    && !(Keys::BUSY.has(key) && cell.starts_with('[')) =>
             {
                 (found > 1).then(|| Verdict::Bad(format!("{}: not a number", excerpt(cell))))
             }
@@ -219,6 +234,43 @@ impl Rows for Columns {
             }
             _ => Some(Verdict::Record),
         }
+    }
+}
+
+/// The figures that may be large enough for marks of thousands.
+const AMOUNTS: Keys = Keys::of(&[
+    Key::MemoryUsed,
+    Key::MemoryTotal,
+    Key::MemoryFree,
+    Key::Power,
+    Key::CardPower,
+]);
+
+/// A size or a power with a decimal point and no other mark. Spreadsheets that part cells with commas
+/// mark thousands with them too, and those that use semicolons have decimal commas.
+fn plain_amount(cell: &str, key: Key, separator: Separator) -> Option<String> {
+    let ungrouped = |marks: &[char]| number::ungrouped(cell, marks);
+    let has_only_point = cell
+        .bytes()
+        .all(|byte| byte.is_ascii_digit() || byte == b'.');
+    match separator {
+        Separator::Byte(b';') if has_only_point && cell.matches('.').count() == 1 => {
+            // Scripts write decimal points here too, so the comma leaves this size in doubt.
+            ungrouped(&['.'])
+                .filter(|_| key.unit() == Unit::Bytes)
+                .map(|_| cell.replace('.', ","))
+        }
+        Separator::Byte(b';') => {
+            let plain = ungrouped(&['.', ' ', '\u{a0}', '\u{202f}', '\''])
+                .filter(|_| !cell.ends_with('W') || cell.contains(','));
+            Some(plain.as_deref().unwrap_or(cell).replace(',', "."))
+        }
+        _ if has_only_point => None,
+        Separator::Byte(b',') => ungrouped(&[',', ' ', '\u{a0}', '\u{202f}', '\'']),
+        _ if cell.contains('.') || cell.matches(',').count() > 1 => ungrouped(&[',']),
+        _ if number::may_be_grouped(cell) => None,
+        _ => ungrouped(&[' ', '\u{a0}', '\u{202f}', '\''])
+            .or_else(|| respelt(cell, Some(key), separator)),
     }
 }
 

@@ -4,19 +4,38 @@ use gputools_core::Key;
 use gputools_core::text::Scanner;
 
 use super::verdict::{Context, Verdict};
+use crate::cells::{Names, map_option};
 use crate::prefix::marked_length;
-use crate::series::{Labels, Quantity, Series};
+use crate::series::{EXPORTERS, Labels, Quantity, Series};
+use crate::text::excerpt;
 use crate::text::number::{self, untypeset};
 
 pub const NO_ACTIVITY: &str = "no DCGM_FI_PROF_SM_ACTIVE among its metrics; add it to dcgm-exporter's counters, or give utilization to sm-report";
-const NO_UTILIZATION: &str = "none of its metrics is SM activity or utilization; if one is, give --map active=NAME or busy=NAME";
+const NO_UTILIZATION: &str =
+    "none of its metrics is SM activity or utilization; if one is, name it with --map";
 const MALFORMED: &str = "not a metric in Prometheus's text format";
 
 /// At a name that labels follow, or else behind a marked prefix.
 #[inline]
 pub fn start(line: &str) -> Option<usize> {
     let before = Scanner::new(line).until(b'{');
-    let prefix = before.trim_end_matches(|c: char| c.is_ascii_alphanumeric() || c == '_');
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || c == '_';
+    let mut prefix = before.trim_end_matches(is_plain);
+    // A recording rule's name has colons, but so has grep's prefix before an exporter's own name.
+    let name = before.get(prefix.len()..).unwrap_or_default();
+    if prefix.ends_with(':')
+        && !name.is_empty()
+        && !EXPORTERS.iter().any(|start| name.starts_with(start))
+    {
+        prefix = before.trim_end_matches(|c: char| is_plain(c) || c == ':');
+    }
+    // Prometheus 3 may put the name among the labels.
+    let has_inner_name = line
+        .get(before.len()..)
+        .is_some_and(|rest| rest.starts_with("{\"") || rest.starts_with("{__name__="));
+    if has_inner_name && name.is_empty() && !before.contains(['#', '"']) {
+        return Some(before.len());
+    }
     if before.len() < line.len() && prefix.len() < before.len() && !prefix.contains(['#', '"']) {
         return Some(prefix.len());
     }
@@ -25,19 +44,56 @@ pub fn start(line: &str) -> Option<usize> {
 
 /// The metric's name, and the rest of the line.
 fn split_name(text: &str) -> Option<(&str, &str)> {
-    let rest = text.trim_start_matches(|c: char| c.is_ascii_alphanumeric() || c == '_');
+    let is_of_name = |c: char| c.is_ascii_alphanumeric() || c == '_' || c == ':';
+    if let Some(inner) = text
+        .strip_prefix("{\"")
+        .or_else(|| text.strip_prefix("{__name__=\""))
+    {
+        let (name, after) = inner.split_once('"')?;
+        return after.starts_with([',', '}']).then_some((name, text));
+    }
+    let rest = text.trim_start_matches(is_of_name);
     let name = text.strip_suffix(rest)?;
-    (name.contains('_') && rest.starts_with(['{', ' '])).then_some((name, rest))
+    let is_metric = name.contains('_')
+        && (rest.starts_with('{') || rest.starts_with(' ') && !name.ends_with(':'))
+        || name.contains(':') && rest.starts_with('{');
+    is_metric.then_some((name, rest))
+}
+
+/// What to tell the user if no metric of the input is of use. A name that may be a recording rule's is offered.
+pub fn advice(metric: &str, names: &Names) -> Option<String> {
+    let name = metric.to_ascii_lowercase();
+    let is_own = !EXPORTERS.iter().any(|start| metric.starts_with(start)) || name.contains(':');
+    let (key, what) =
+        match names.accepts_utilization && name.contains("util") && !name.contains("sm_") {
+            true => (Key::Busy, "utilization"),
+            false => (Key::Active, "SM activity"),
+        };
+    let is_likely = is_own
+        && (key == Key::Busy
+            || name.contains("sm_act")
+            || name.contains("smact")
+            || name.contains("sm_util"));
+    is_likely.then(|| {
+        format!(
+            "no metric is known to be {what}; if {} is, give {}",
+            excerpt(metric),
+            map_option(key, metric)
+        )
+    })
 }
 
 /// Reads a line of any known metric, to be joined with the others of its GPU.
 pub fn read(text: &str, context: &mut Context) -> Option<Verdict> {
     const MOST_KEPT: usize = 100_000;
     let text = &*untypeset(text.trim());
-    let unwanted = Verdict::Unwanted(match context.cells.names.accepts_utilization {
-        true => NO_UTILIZATION,
-        false => NO_ACTIVITY,
-    });
+    let unwanted = Verdict::Unwanted(
+        match context.cells.names.accepts_utilization {
+            true => NO_UTILIZATION,
+            false => NO_ACTIVITY,
+        },
+        None,
+    );
     if text.starts_with("# TYPE ") || text.starts_with("# HELP ") {
         context.scrapes.headers += 1;
         return Some(unwanted);
@@ -55,10 +111,13 @@ pub fn read(text: &str, context: &mut Context) -> Option<Verdict> {
         _ => {
             let names = &context.cells.names;
             let Some(quantity) =
-                Quantity::of(name, names).filter(|quantity| quantity.is_wanted(name, names))
+                Quantity::of(name, names).filter(|quantity| quantity.is_wanted(names))
             else {
                 context.series.insert(name.into(), None);
-                return parts(rest).map(|_| unwanted);
+                let advice = advice(name, names);
+                return parts(rest).map(|_| {
+                    advice.map_or(unwanted, |advice| Verdict::Unwanted("", Some(advice)))
+                });
             };
             let series = parts(rest).map(|(labels, ..)| Series::new(name, quantity, labels, names));
             context
@@ -72,13 +131,13 @@ pub fn read(text: &str, context: &mut Context) -> Option<Verdict> {
     };
     match series
         .quantity
-        .convert(number::any(value).or(value.parse().ok())?)
+        .convert(number::any(value).or(value.parse().ok())?, name)
     {
         Ok(value) => {
             context.points.clear();
             context.points.push((series, value));
         }
-        Err(why) => return Some(Verdict::Error(why)),
+        Err(misfit) => return Some(Verdict::Misfit(misfit)),
     }
     context.cells.is_exported = true;
     time.inspect(|time| context.cells.set(Key::Time, time));
@@ -92,10 +151,22 @@ fn parts(text: &str) -> Option<(Labels<'_>, &str, Option<&str>)> {
     if scanner.eat(b'{') {
         scanner.skip_spaces();
         while !scanner.eat(b'}') {
-            let name = scanner.word_until(b'=');
+            let name = match scanner.peek()? {
+                b'"' => scanner
+                    .eat(b'"')
+                    .then(|| scanner.until(b'"'))
+                    .filter(|_| scanner.eat(b'"'))?,
+                _ => scanner.word_until(b'='),
+            };
             scanner.skip_spaces();
-            scanner.eat(b'=').then(|| scanner.skip_spaces())?;
-            labels.push((name, scanner.string()?));
+            if scanner.eat(b'=') {
+                scanner.skip_spaces();
+                labels.push((name, scanner.string()?));
+            } else {
+                // The metric's own name.
+                (labels.is_empty() && matches!(scanner.peek()?, b',' | b'}') && !name.is_empty())
+                    .then_some(())?;
+            }
             while scanner.eat(b',') || scanner.skip_spaces() {}
         }
     }

@@ -4,6 +4,7 @@ use gputools_core::text::Scanner;
 
 use super::prose;
 use super::verdict::{Context, Verdict};
+use super::wide::Wide;
 use crate::cells::Form;
 use crate::prefix::least_length;
 
@@ -29,7 +30,10 @@ pub fn read(text: &str, context: &mut Context) -> Option<Verdict> {
             #[inline(always)]
             |name, value, form| cells.push(name, value, form),
         ) {
-            Some(()) => context.keyed(),
+            Some(()) => match context.keyed() {
+                Verdict::Bad(why) => Wide::read_record(context).unwrap_or(Verdict::Bad(why)),
+                verdict => verdict,
+            },
             None => Verdict::Bad(format!(
                 "not one JSON object: see its column {}",
                 text.len() - scanner.rest().len()

@@ -3,10 +3,12 @@
 use gputools_core::text::shortened;
 
 use super::verdict::{Context, Verdict};
-use crate::text::clock;
+use crate::text::{clock, number};
 
 const BOXED: &str = "the utilization in the tables of dcgmi stats and nvidia-smi is not SM activity; \
                      run sm-active, or dcgmi dmon -e 1002";
+const BOXED_UTILIZATION: &str = "the boxed tables of nvidia-smi and dcgmi stats are not read; run sm-active -o all, or \
+                                 nvidia-smi --query-gpu=timestamp,index,utilization.gpu --format=csv -l 60";
 const FRAGMENT: &str = "part of a JSON document, which cannot be read without its start";
 
 #[inline]
@@ -48,7 +50,15 @@ pub fn read(line: &str, context: &mut Context) -> Option<Verdict> {
         )));
     }
     if ["+--", "+==", "|--", "|==", "| "].iter().any(begins) && line.ends_with(['+', '|']) {
-        return Some(Verdict::Title(BOXED));
+        let takes_utilization = context.cells.names.accepts_utilization;
+        return Some(Verdict::Title(if takes_utilization {
+            BOXED_UTILIZATION
+        } else {
+            BOXED
+        }));
+    }
+    if is_date(line) {
+        return Some(Verdict::Skip);
     }
     // The values of indented JSON have lines of their own, and must not pass for bare ratios.
     let is_member = line.starts_with('"') && line.contains("\":") && !line.contains("\",\"");
@@ -64,6 +74,13 @@ pub fn read(line: &str, context: &mut Context) -> Option<Verdict> {
         (is_json, true) if is_json || is_value && !line.contains("\",\"") => Some(Verdict::Skip),
         _ => None,
     }
+}
+
+/// `Mon Oct  5 09:00:00 2026`, as date(1) and nvidia-smi write it. Its year must not pass for a figure behind a prefix.
+fn is_date(line: &str) -> bool {
+    let words = Vec::from_iter(line.split_whitespace().take(7));
+    let is_year = |word: &str| word.len() == 4 && word.starts_with("20") && number::is_digits(word);
+    matches!(words[..], [day, _, _, time, .., year] if day.len() == 3 && time.contains(':') && is_year(year) && words.len() < 7)
 }
 
 /// `$ `, `user@host:~$ `, `[root@host ~]# `, `PS C:\> ` and the like.

@@ -81,6 +81,11 @@ pub fn header(text: &str, context: &mut Context) -> Option<Verdict> {
         && !names
             .iter()
             .any(|name| is_digits(name) || name.contains(' '));
+    if names.contains(&"pid") && names.contains(&"gpu") && names.contains(&"type") {
+        return under_header(Unusable(
+            "nvidia-smi pmon tells of processes and not of GPUs; run nvidia-smi dmon -o DT --gpm-metrics 2, or sm-active -o all",
+        ));
+    }
     let use_of = |&name: &&str| {
         let key = context.cells.names.meaning(name).map(|meaning| meaning.key);
         match (KNOWN.iter().position(|&known| known == name), key) {

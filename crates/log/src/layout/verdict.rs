@@ -6,7 +6,7 @@ use foldhash::HashMap;
 use gputools_core::Key;
 
 use crate::cells::{Cells, Names};
-use crate::series::{Point, Scrapes, Series};
+use crate::series::{Misfit, Point, Scrapes, Series};
 use crate::text::csv::Csv;
 
 /// What a layout makes of a line that it recognises.
@@ -19,8 +19,8 @@ pub(crate) enum Verdict {
     Bare(Option<&'static str>),
     /// The line holds no reading, and nothing is wrong with that.
     Skip,
-    /// The line is skipped, and this is what to say if no other line holds a reading.
-    Unwanted(&'static str),
+    /// The line is skipped, and this is what to say if no other line holds a reading, unless any has more particular advice.
+    Unwanted(&'static str, Option<String>),
     /// The line is skipped if a header follows. If none does, this is said once.
     Title(&'static str),
     /// A header: where it begins in its line, and what reads the rows that follow.
@@ -31,6 +31,8 @@ pub(crate) enum Verdict {
     Bad(String),
     /// Another program's message.
     Error(String),
+    /// A number that is no figure of its column.
+    Misfit(Misfit),
     /// Why no row under this header can be read. It is said once.
     Refused(&'static str),
 }
@@ -57,6 +59,8 @@ pub(crate) struct Context {
     /// A reader of quoted cells for each separator that has been met.
     pub(super) csv: Vec<(u8, Csv)>,
     pub points: Vec<Point>,
+    /// Why a column of the line has given no point.
+    pub unread: Option<String>,
     /// The series that lines of metrics have begun with; `None` for a metric that is not wanted.
     pub(super) series: HashMap<String, Option<Arc<Series>>>,
     pub scrapes: Scrapes,
@@ -71,6 +75,7 @@ impl Context {
             in_document: false,
             csv: Vec::new(),
             points: Vec::new(),
+            unread: None,
             series: HashMap::default(),
             scrapes: Scrapes::default(),
         }
@@ -82,7 +87,7 @@ impl Context {
         self.cells.finish();
         match self.cells.has_wanted(self.wanted) || self.cells.has(Key::Event) {
             true => Verdict::Record,
-            false if self.wanted == Key::Active && self.cells.has(Key::Busy) && !self.cells.names.accepts_utilization => {
+            false if self.wanted == Key::Active && self.cells.has_busy() && !self.cells.names.accepts_utilization => {
                 Verdict::Bad("the record has no key 'active', and utilization is not SM activity; sm-report reads that".into())
             }
             false => Verdict::Bad(format!(

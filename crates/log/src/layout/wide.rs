@@ -2,23 +2,24 @@
 
 use std::sync::Arc;
 
-use gputools_core::Key;
 use gputools_core::record::Unit;
+use gputools_core::{Key, Keys};
 
 use super::exporter;
 use super::verdict::{Context, Verdict};
 use crate::cells::{Form, Meaning, Names, is_lesser};
 use crate::record::figure;
-use crate::series::{Quantity, Series};
+use crate::series::{Misfit, Quantity, Series};
 use crate::text::{excerpt, number};
 
 const NO_METRIC: &str = "its columns name GPUs and no metric; if they are SM activity, give --map 'active=GPU *', where * stands for the GPU's number";
 
 enum Column {
-    Series(Arc<Series>),
-    /// The time or the host of the whole row.
+    /// Also its name, with a `*` for any number of a GPU.
+    Series(Arc<Series>, String),
+    /// A cell of the whole row, such as its time or its host.
     Shared(String),
-    Other,
+    Unnamed,
 }
 
 pub struct Wide {
@@ -68,7 +69,7 @@ fn series(name: &str, names: &Names) -> Option<Arc<Series>> {
         .strip_prefix("system")
         .map(|rest| rest.trim_start_matches(['.', '/']))
     {
-        Some("gpu") => names.meaning("busy%"),
+        Some("gpu") => names.meaning("utilization.gpu"),
         Some(metric) => names.meaning(metric).map(|meaning| Meaning {
             scale: if meaning.key.unit() == Unit::Ratio {
                 0.01
@@ -89,28 +90,30 @@ fn series(name: &str, names: &Names) -> Option<Arc<Series>> {
 impl Wide {
     /// `None` unless some of the header's columns are each of one GPU. `width` also counts the unnamed at its end.
     pub fn of(header: &[String], width: usize, names: &Names) -> Option<Self> {
-        let column = |name: &String| match (series(name, names), names.meaning(name)) {
-            (Some(series), _) => Column::Series(series),
-            (_, Some(meaning)) if matches!(meaning.key, Key::Time | Key::Host) => {
-                Column::Shared(name.clone())
+        let column = |name: &String| match series(name, names) {
+            Some(series) => {
+                let starred = numbered(name).map(|(number, _)| name.replacen(number, "*", 1));
+                Column::Series(series, starred.unwrap_or_else(|| name.clone()))
             }
-            _ => Column::Other,
+            None => Column::Shared(name.clone()),
         };
         let mut columns: Vec<_> = header.iter().map(column).collect();
-        columns.resize_with(width, || Column::Other);
-        let has = |key| {
-            columns.iter().any(|column| matches!(column, Column::Series(series) if series.quantity.key() == Some(key)))
+        columns.resize_with(width, || Column::Unnamed);
+        let has = |keys: Keys| {
+            let is_it = |series: &Series| series.quantity.key().is_some_and(|key| keys.has(key));
+            columns
+                .iter()
+                .any(|column| matches!(column, Column::Series(series, _) if is_it(series)))
         };
         let is_bare = |name: &String| {
             numbered(name).is_some_and(|(_, rest)| !rest.contains(char::is_alphanumeric))
         };
         // One such cell alone may be in a row of another table.
-        let has_shared = columns
-            .iter()
-            .any(|column| matches!(column, Column::Shared(_)));
+        let mut meanings = header.iter().filter_map(|name| names.meaning(name));
+        let has_shared = meanings.any(|meaning| matches!(meaning.key, Key::Time | Key::Host));
         let names_gpus =
             header.iter().filter(|name| is_bare(name)).count() > usize::from(!has_shared);
-        let refusal = match (has(Key::Active), has(Key::Busy)) {
+        let refusal = match (has(Keys::of(&[Key::Active])), has(Keys::BUSY)) {
             (true, _) => None,
             (_, true) => (!names.accepts_utilization).then_some(
                 "its columns have utilization, which is not SM activity; sm-report reads that",
@@ -122,6 +125,19 @@ impl Wide {
             named: header.len(),
             refusal,
         })
+    }
+
+    /// Reads the keys of a record as such a header, and its values as the row.
+    pub fn read_record(context: &mut Context) -> Option<Verdict> {
+        let cells = &context.cells;
+        let header = Vec::from_iter(cells.names().map(String::from));
+        let wide = Self::of(&header, header.len(), &cells.names)?;
+        let texts = cells
+            .columns()
+            .map(|(index, _)| cells.text(index).unwrap_or_default().into());
+        let row: Vec<String> = texts.collect();
+        context.cells.undo();
+        wide.read(&row, context)
     }
 
     /// Makes points of a row's cells. An empty cell is no point.
@@ -154,18 +170,20 @@ impl Wide {
         {
             match column {
                 Column::Shared(name) => context.cells.push(name, cell, Form::Quoted),
-                Column::Series(series) => match value(cell, series.quantity) {
+                Column::Series(series, name) => match value(cell, series.quantity, name) {
                     Ok(value) => context.points.push((series.clone(), value)),
-                    Err(why) => return Some(Verdict::Bad(why)),
+                    // A column with no unit must not cost the row its other figures.
+                    Err(Misfit::Unread(why)) => context.unread = Some(why),
+                    Err(misfit) => return Some(Verdict::Misfit(misfit)),
                 },
-                Column::Other => {}
+                Column::Unnamed => {}
             }
         }
         // The points of a GPU come together, and the GPUs in the order of their columns.
         let order = |gpu| {
             self.columns
                 .iter()
-                .position(|column| matches!(column, Column::Series(series) if series.gpu == gpu))
+                .position(|column| matches!(column, Column::Series(series, _) if series.gpu == gpu))
         };
         context
             .points
@@ -175,20 +193,17 @@ impl Wide {
 }
 
 /// A cell may have its unit, as Grafana's formatted data do.
-fn value(cell: &str, quantity: Quantity) -> Result<Option<f64>, String> {
-    if number::is_missing(cell) || cell.eq_ignore_ascii_case("nan") {
-        return Ok(None);
-    }
+fn value(cell: &str, quantity: Quantity, name: &str) -> Result<Option<f64>, Misfit> {
     match (number::any(cell), quantity.meaning()) {
-        (Some(number), _) => quantity
-            .convert(number)
-            .map_err(|why| format!("{why}; a percentage needs its % sign")),
-        (None, Some(meaning)) => match figure(cell, meaning.key, meaning.scale) {
-            None if meaning.key == Key::Active => {
-                Err(format!("{}: not a ratio from 0 to 1", excerpt(cell)))
-            }
-            value => Ok(value),
+        _ if number::is_missing(cell) || cell.eq_ignore_ascii_case("nan") => Ok(None),
+        (Some(number), _) if !number::may_be_grouped(cell) => quantity.convert(number, name),
+        (_, Some(meaning)) => match figure(cell, meaning) {
+            Ok(None) if meaning.key == Key::Active => Err(Misfit::Wrong(format!(
+                "{}: not a ratio from 0 to 1",
+                excerpt(cell)
+            ))),
+            value => value.map_err(|doubt| Misfit::of(doubt, meaning.key, name)),
         },
-        (None, None) => Ok(None),
+        (_, None) => Ok(None),
     }
 }

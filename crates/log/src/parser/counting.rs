@@ -4,7 +4,7 @@ use gputools_core::card::{Device, GpuList, Model};
 use gputools_core::{Error, Key, Result, Status, os};
 
 use super::counts::Counts;
-use crate::record::Record;
+use crate::record::{Record, is_slice};
 
 /// Gives the SM count of one of this machine's GPUs.
 pub type LocalCount<'a> = &'a (dyn Fn(&Device<'_>) -> Result<u32> + Sync);
@@ -102,16 +102,17 @@ impl Counting<'_> {
     }
 }
 
-/// The SM count that the name of a whole card gives.
+/// The SM count that a card's name gives, and for a MIG device its profile.
 fn count_by_name(record: &Record<'_>) -> Option<u32> {
-    let device = &record.device;
-    let is_part = device.is_mig()
-        || !device.vgpu.is_empty()
-        || [device.gpu, device.uuid]
-            .iter()
-            .any(|name| name.starts_with("MIG-"))
-        || record
-            .names()
-            .any(|name| name.eq_ignore_ascii_case("GPU_I_PROFILE"));
-    Model::sms_of(record.cells.given(Key::Name).filter(|_| !is_part)?)
+    let (device, name) = (&record.device, record.cells.given(Key::Name)?);
+    let profile = record
+        .cells
+        .given(Key::Profile)
+        .filter(|profile| !profile.is_empty());
+    match profile.or(name.split_once(" MIG ").map(|(_, profile)| profile)) {
+        _ if !device.vgpu.is_empty() => None,
+        Some(profile) => Model::sms_of_slice(name, profile),
+        None if is_slice(device) => None,
+        None => Model::sms_of(name),
+    }
 }

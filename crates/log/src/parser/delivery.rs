@@ -1,15 +1,17 @@
 //! Hands the reading of a line, or of joined series, to the sink.
 
 use gputools_core::units::Time;
-use gputools_core::{Key, Keys, Reading, Result};
+use gputools_core::{Error, Key, Keys, Reading, Result};
 
 use super::state::Parser;
+use crate::cells::Cells;
 use crate::prefix::Prefix;
 use crate::problems::Problem;
-use crate::record::{self, Record, gpu_number};
+use crate::record::{self, Doubt, Record, gpu_number, is_slice};
+use crate::series::Misfit;
 use crate::sink::{Rejection, Sink};
 use crate::text::excerpt;
-use crate::text::number::is_digits;
+use crate::text::number::{self, is_digits};
 
 pub(crate) fn not_activity(metric: &str) -> String {
     format!(
@@ -18,6 +20,26 @@ pub(crate) fn not_activity(metric: &str) -> String {
     )
 }
 
+/// Why cells make no reading. A percentage under `active` shows that the lesser figures of its column are no ratios either.
+#[cold]
+fn unread(cells: &Cells, why: String, sums_up: bool, input: &str) -> Rejection {
+    let active = cells
+        .given(Key::Active)
+        .and_then(number::any)
+        .zip(cells.place(Key::Active));
+    match active.and_then(|(number, (_, meaning))| Doubt::of_ratio(number, meaning)) {
+        Some(doubt) if sums_up => {
+            Error::failed(doubt.explain(Key::Active, cells.name_of(Key::Active)))
+                .about(input)
+                .into()
+        }
+        _ => Rejection::Line(why),
+    }
+}
+
+const STUCK: &str = "so they are read as NA; DCGM's can stick at 0, as after an Xid error, until its engine is restarted";
+const OF_SLICE: &str =
+    "a MIG device has no utilization, so that is read as NA; collect DCGM_FI_PROF_GR_ENGINE_ACTIVE";
 const ABOVE_ONE: &str = "is above 1, and is kept; DCGM reports such on MIG";
 const LOCAL_COUNTS: &str =
     "has no SM counts, so this machine's are used where --sms or --counts gives none";
@@ -71,24 +93,32 @@ impl Parser<'_> {
             .fault()
             .map_or(Ok(()), |why| Err(Rejection::Line(why.into())))?;
         let (reading, found) = (&mut self.reading, &mut self.found);
-        let device = record::read(cells, &prefix.host, reading).map_err(Rejection::Line)?;
+        self.doubts.clear();
+        let device = match record::read(cells, &prefix.host, reading, &mut self.doubts) {
+            Ok(device) => device,
+            Err(why) => return Err(unread(cells, why, sink.sums_up(), &self.input)),
+        };
         reading.time = time;
         reading.is_rival = joined.is_some_and(|figures| figures.is_rival);
         if let Some(figures) = joined {
             reading.fill_from(figures);
             reading.sms = figures.sms.or(self.joined.sms);
         }
+        let (mut is_of_slice, mut stuck) = (false, None);
         if reading.known() != Keys::default().with(Key::Active) {
+            // A MIG device has no utilization, whatever its exporter says.
+            if reading.known().has(Key::Utilization) && is_slice(&device) {
+                reading.set(Key::Utilization, None);
+                is_of_slice = !reading.known().has(Key::Busy) && !cells.has(Key::Active);
+            }
+            stuck = reading.drop_stuck_counters();
             record::complete(reading, &device);
         }
-        if sink.sums_up()
-            && (joined.is_none() || self.joined.sms.is_none())
-            && let Some(doubt) = self
-                .state
+        if sink.sums_up() && (joined.is_none() || self.joined.sms.is_none()) {
+            let record = Record::new(device, reading, cells);
+            self.state
                 .mixing
-                .check(&Record::new(device, reading, cells), prefix)
-        {
-            found.problems.add(Problem::Warning(doubt));
+                .check(&record, prefix, &mut found.problems)?;
         }
         let Some(counting) = self.counting else {
             return sink.put(&Record::new(device, reading, cells));
@@ -110,12 +140,15 @@ impl Parser<'_> {
         let (active, sms) = (reading.get(Key::Active), reading.sms);
         let record = Record::new(device, reading, cells);
         sink.put(&record)?;
-        match active.is_some() || counting.has_other_value(&record) {
+        match active.is_some() || stuck.is_some() || counting.has_other_value(&record) {
             true => found.tally.valued += 1,
             false => found.tally.missing += 1,
         }
         if joined.is_some() {
             self.joined.sms = sms;
+        }
+        if is_of_slice || stuck.is_some() || !self.doubts.is_empty() {
+            self.explain_gaps(is_of_slice, stuck, joined.is_some(), sink.sums_up())?;
         }
         if is_local && self.state.is_regular && self.is_news(LOCAL_COUNTS) {
             self.found
@@ -127,6 +160,44 @@ impl Parser<'_> {
                 "{}: a ratio of {ratio:.3} {ABOVE_ONE}",
                 self.input
             )));
+        }
+        Ok(())
+    }
+
+    /// Tells why the latest reading lacks figures that its input has.
+    #[cold]
+    fn explain_gaps(
+        &mut self,
+        is_of_slice: bool,
+        stuck: Option<f64>,
+        is_joined: bool,
+        sums_up: bool,
+    ) -> Result<()> {
+        if is_of_slice {
+            self.warn(OF_SLICE);
+        }
+        if let Some(utilization) = stuck.filter(|_| self.is_news(STUCK)) {
+            let warning = format!(
+                "{}: a GPU's counters read 0 while its utilization is {:.0}%, {STUCK}",
+                self.input,
+                utilization * 100.0
+            );
+            self.found.problems.add(Problem::Warning(warning));
+        }
+        while let Some((key, doubt)) = self.doubts.pop() {
+            let cells = if is_joined {
+                &self.joined.cells
+            } else {
+                &self.context.cells
+            };
+            // Beside SM activity, utilization of no known scale is not needed.
+            let is_needless = cells
+                .place(key)
+                .is_some_and(|(_, meaning)| meaning.key == Key::Utilization)
+                && cells.has(Key::Active);
+            if sums_up && !is_needless {
+                self.misfit(0, Misfit::of(doubt, key, cells.name_of(key)), true)?;
+            }
         }
         Ok(())
     }

@@ -13,10 +13,10 @@ use serde_json::value::RawValue;
 use super::delivery::not_activity;
 use super::state::Parser;
 use crate::input::{LONGEST_LINE, Lines};
-use crate::layout::{Verdict, json};
+use crate::layout::{Verdict, exporter, json};
 use crate::prefix::Prefix;
 use crate::problems::Problem;
-use crate::series::{Quantity, Series};
+use crate::series::{Misfit, Quantity, Series};
 use crate::sink::{Sink, Trouble};
 use crate::text::{clock, excerpt, number};
 
@@ -334,10 +334,13 @@ impl<S: Sink> Document<'_, '_, '_, S> {
                     Vec::from_iter(outer.chain(&object.members).map(spelt)).join(",")
                 );
                 self.parser.context.cells.begin(&line);
-                if let Some(Verdict::Record) = json::read(&line, &mut self.parser.context) {
-                    return self
-                        .parser
-                        .deliver_line(self.number, &self.prefix, self.sink);
+                let (number, prefix) = (self.number, &self.prefix);
+                match json::read(&line, &mut self.parser.context) {
+                    Some(Verdict::Record) => {
+                        return self.parser.deliver_line(number, prefix, self.sink);
+                    }
+                    Some(Verdict::Points) => return self.parser.points(number, prefix, self.sink),
+                    _ => {}
                 }
                 "JSON that has neither a record of SM activity nor a series from Prometheus".into()
             }
@@ -360,14 +363,18 @@ impl<S: Sink> Document<'_, '_, '_, S> {
         let quantity = Quantity::of(metric, &names);
         match name {
             None if quantity.is_none() => self.parser.refuse("a series with no name may be of anything; if it is SM activity, give --map active=value"),
-            _ if names.accepts_utilization && quantity.is_none() => {
-                let hint = "is neither SM activity nor utilization; if it is, give --map active=NAME or busy=NAME";
-                self.parser.state.hint = Some(format!("{} {hint}", excerpt(metric)).into());
+            _ if quantity.is_none() => {
+                let state = &mut self.parser.state;
+                state.advice = state.advice.take().or_else(|| exporter::advice(metric, &names));
+                state.hint = Some(match names.accepts_utilization {
+                    true => format!("{} is neither SM activity nor utilization; if it is, name it with --map", excerpt(metric)).into(),
+                    false => not_activity(metric).into(),
+                });
             }
             _ if names.accepts_utilization || quantity.and_then(Quantity::key) == Some(Key::Active) => {}
             _ => self.parser.state.hint = Some(not_activity(metric).into()),
         }
-        let Some(quantity) = quantity.filter(|quantity| quantity.is_wanted(metric, &names)) else {
+        let Some(quantity) = quantity.filter(|quantity| quantity.is_wanted(&names)) else {
             return Ok(());
         };
         if times.len() != values.len() {
@@ -378,12 +385,13 @@ impl<S: Sink> Document<'_, '_, '_, S> {
         let (mut samples, mut rejections) = (Vec::with_capacity(times.len()), 0);
         for (time, value) in times.zip(values) {
             let time = clock::from_count(time)
-                .ok_or_else(|| "a sample's time is no count since 1970".to_owned());
-            match time.and_then(|time| Ok((time.millis(), quantity.convert(value)?))) {
+                .ok_or_else(|| Misfit::Wrong("a sample's time is no count since 1970".into()));
+            match time.and_then(|time| Ok((time.millis(), quantity.convert(value, metric)?))) {
                 Ok(sample) => samples.push(sample),
                 Err(_) if rejections == MOST_REJECTIONS => {}
-                Err(why) => {
-                    self.parser.bad(self.number, why);
+                Err(misfit) => {
+                    self.parser
+                        .misfit(self.number, misfit, self.sink.sums_up())?;
                     rejections += 1;
                 }
             }

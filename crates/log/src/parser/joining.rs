@@ -7,9 +7,6 @@ use super::state::Parser;
 use crate::series::{Member, Origin, Quantity, Series};
 use crate::sink::{Rejection, Sink};
 
-const STUCK: &str = "a GPU has no SM activity while its utilization is 100%; DCGM's counters \
-                     can stick at 0, as after an Xid error, until its engine is restarted";
-
 impl Parser<'_> {
     /// Delivers the reading that `members` make. `carried` are earlier points, whose figures still hold.
     pub(super) fn deliver_joined(
@@ -19,7 +16,7 @@ impl Parser<'_> {
         (members, carried): (&[Member<'_>], &[Member<'_>]),
         sink: &mut impl Sink,
     ) -> Result<()> {
-        let (mut figures, mut rivals, mut is_full) = (Reading::default(), vec![], false);
+        let (mut figures, mut rivals) = (Reading::default(), vec![]);
         // Of several metrics for one key, the best that has a value counts.
         let mut sources: [Option<(usize, &Series)>; Key::ALL.len()] = [None; Key::ALL.len()];
         for &(series, value) in members.iter().chain(carried) {
@@ -29,17 +26,24 @@ impl Parser<'_> {
             let Some((meaning, mut value)) = series.quantity.meaning().zip(value) else {
                 continue;
             };
-            if matches!(series.quantity, Quantity::PercentOrRatio(_)) && self.state.has_percent {
+            if matches!(series.quantity, Quantity::PercentOrRatio(_))
+                && self
+                    .found
+                    .waiting
+                    .in_percent
+                    .contains(&series.machine(&origin.prefix.host))
+            {
                 value /= 100.0;
             }
-            is_full |= series.is_dcgm_utilization && value >= 1.0;
             let (key, known) = (meaning.key, figures.get(meaning.key));
             match sources.get_mut(key as usize) {
                 Some(Some((rank, _)))
                     if *rank < meaning.rank || *rank == meaning.rank && known == Some(value) => {}
                 Some(Some((rank, other))) if *rank == meaning.rank => match key {
                     Key::Active => rivals.push((key, value)),
-                    Key::Busy if other.holders == series.holders && !origin.has_activity => {
+                    Key::Busy | Key::Utilization
+                        if other.holders == series.holders && !origin.has_activity =>
+                    {
                         rivals.push((key, value))
                     }
                     // Newer exporters give each pod its own utilization and memory. The GPU's is at least the greatest.
@@ -51,9 +55,6 @@ impl Parser<'_> {
                 }
                 None => {}
             }
-        }
-        if is_full && figures.get(Key::Active) == Some(0.0) {
-            self.warn(STUCK);
         }
         figures.sms = figures
             .get(Key::Sms)

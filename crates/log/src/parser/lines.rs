@@ -104,7 +104,9 @@ impl Parser<'_> {
             Verdict::Record | Verdict::Bare(_) => return self.record(line, &prefix, sink),
             Verdict::Points => return self.points(line.number, &prefix, sink),
             Verdict::Skip => {}
-            Verdict::Unwanted(hint) => {
+            Verdict::Misfit(misfit) => return self.misfit(line.number, misfit, sink.sums_up()),
+            Verdict::Unwanted(hint, advice) => {
+                self.state.advice = self.state.advice.take().or(advice);
                 self.state.hint = Some(hint.into());
                 self.forgive_titles();
             }

@@ -1,13 +1,19 @@
-//! Notices readings that name the same GPU, or none, and yet may be of several.
+//! Notices readings that name the same GPU, or none, and yet may be of several. Where they must be, the input is refused.
 
 use gputools_core::units::Time;
-use gputools_core::{Key, Keys};
+use gputools_core::{Error, Key, Keys, Result};
 
-use crate::cells::Cells;
+use crate::cells::{Cells, map_option};
 use crate::prefix::Prefix;
+use crate::problems::{Problem, Problems};
 use crate::record::Record;
 use crate::text::excerpt;
 use crate::text::number::{self, is_digits};
+
+/// The rhythm of an input's rows is judged by so many at its start.
+const FIRST_ROWS: u8 = 40;
+/// nvidia-smi writes the rows of one round within so many milliseconds of each other.
+const SAME_ROUND: u64 = 100;
 
 #[derive(Clone, Default, PartialEq)]
 pub(crate) struct Mixing {
@@ -32,6 +38,41 @@ struct Last {
     time: Option<Time>,
     /// The number of each of its [`labels`], and the text.
     labels: Vec<(usize, String)>,
+    /// Those of the first reading.
+    first_labels: Vec<(usize, String)>,
+    /// Within the first rows: their count, the latest one's figures, and the milliseconds between the latest three.
+    rows: u8,
+    figures: [Option<f64>; 3],
+    gaps: [u64; 2],
+}
+
+impl Last {
+    /// Whether the first rows come in rounds, as those of several GPUs do: several of one time
+    /// that differ, or a pause between two short gaps.
+    fn shows_rounds(&mut self, gap: Option<u64>, record: &Record<'_>) -> bool {
+        if self.rows >= FIRST_ROWS {
+            (self.figures, self.gaps) = Default::default();
+            return false;
+        }
+        self.rows += 1;
+        let figures = [Key::Active, Key::Busy, Key::MemoryUsed].map(|key| record.reading.get(key));
+        let differs = std::mem::replace(&mut self.figures, figures) != figures;
+        let Some(gap) = gap else { return false };
+        let [short, pause] = self.gaps;
+        self.gaps = [pause, gap];
+        let longer = short.max(gap);
+        gap == 0 && differs || short > 0 && longer <= SAME_ROUND && pause >= 5 * longer
+    }
+}
+
+/// Whether a column's last word says that it holds an id.
+fn names_id(column: &str) -> bool {
+    const WORDS: [&str; 12] = [
+        "id", "index", "idx", "slot", "num", "number", "no", "rank", "gpu", "device", "dev",
+        "serial",
+    ];
+    let word = column.rsplit([' ', '_', '-']).next().unwrap_or_default();
+    WORDS.iter().any(|own| own.eq_ignore_ascii_case(word))
 }
 
 /// The cells of no known meaning that could name a GPU or a machine: words and small numbers.
@@ -52,20 +93,29 @@ impl Mixing {
         (self.section, self.last) = (input.into(), None);
     }
 
-    /// The doubt that this reading raises, if it is a new one.
+    /// Tells `problems` of any new doubt that this reading raises, or refuses the input.
     #[inline]
-    pub fn check(&mut self, record: &Record<'_>, prefix: &Prefix<'_>) -> Option<String> {
-        let device = &record.device;
-        if prefix.other != 0
-            && let Some(doubt) = self.check_prefix(record, prefix)
-        {
-            return Some(doubt);
+    pub fn check(
+        &mut self,
+        record: &Record<'_>,
+        prefix: &Prefix<'_>,
+        problems: &mut Problems,
+    ) -> Result<()> {
+        let (device, mut doubts) = (&record.device, [None, None, None]);
+        if prefix.other != 0 {
+            doubts[0] = self.check_prefix(record, prefix);
         }
-        if !device.uuid.is_empty() || !device.host.is_empty() && !device.gpu.is_empty() {
-            return None;
+        if device.uuid.is_empty() && (device.host.is_empty() || device.gpu.is_empty()) {
+            doubts[1] = self.check_sections(record);
+            doubts[2] = self.check_labels(record)?;
+        } else if doubts[0].is_none() {
+            return Ok(());
         }
-        self.check_sections(record)
-            .or_else(|| self.check_labels(record))
+        doubts
+            .into_iter()
+            .flatten()
+            .for_each(|doubt| problems.add(Problem::Warning(doubt)));
+        Ok(())
     }
 
     fn check_prefix(&mut self, record: &Record<'_>, prefix: &Prefix<'_>) -> Option<String> {
@@ -96,52 +146,88 @@ impl Mixing {
         said.then(|| format!("{first} and {name} name no host, and are taken to be of one machine"))
     }
 
-    fn check_labels(&mut self, record: &Record<'_>) -> Option<String> {
-        let (device, cells, said) = (&record.device, record.cells, &mut self.has_told_of_labels);
-        let (key, what) = if device.gpu.is_empty() {
-            (Key::Gpu, "GPU")
-        } else {
-            (Key::Host, "host")
+    fn check_labels(&mut self, record: &Record<'_>) -> Result<Option<String>> {
+        let (device, cells) = (&record.device, record.cells);
+        let (key, what) = match device.gpu {
+            "" => (Key::Gpu, "GPU"),
+            _ => (Key::Host, "host"),
         };
-        if *said || cells.names.denies(key) {
-            return None;
+        let refusal = |why: String| Err(Error::failed(why).about(&self.section));
+        if device.gpu.len() > 2 && cells.name_of(Key::Gpu) == "index" {
+            return refusal(format!(
+                "'index' seems to number the rows, and not the GPUs; if so, give {}",
+                map_option(Key::Gpu, "")
+            ));
         }
         let last = self.last.get_or_insert_with(|| Last {
             host: device.host.into(),
             gpu: device.gpu.into(),
+            first_labels: labels(cells)
+                .map(|(index, text)| (index, text.into()))
+                .collect(),
             ..Last::default()
         });
-        if (&*last.host, &*last.gpu) != (device.host, device.gpu) {
-            return None;
+        if (&*last.host, &*last.gpu) != (device.host, device.gpu) || cells.names.denies(key) {
+            return Ok(None);
         }
         let times = std::mem::replace(&mut last.time, record.reading.time).zip(record.reading.time);
-        let same_time = times.is_some_and(|(last, time)| last == time);
-        // One machine's label may change too, but then as its time goes on.
-        let goes_on = times.is_some_and(|(last, time)| time.millis() >= last.millis() + 500);
+        let gap = times.map(|(last, time)| time.millis().abs_diff(last.millis()));
+        let has_rounds = key == Key::Gpu && last.shows_rounds(gap, record);
+        let name = |index| {
+            cells
+                .columns()
+                .find(|&(other, _)| other == index)
+                .map_or("", |(_, column)| &column.name)
+        };
         let pairs = labels(cells).zip(&last.labels);
         let differing = pairs
             .filter(|(new, old)| new.0 == old.0 && new.1 != old.1)
-            .map(|(new, _)| new)
-            .next();
+            .map(|(new, _)| new);
+        // Of the columns that differ, an id or a word is the likeliest to tell the rows apart.
+        let differing =
+            differing.min_by_key(|&(index, text)| (!names_id(name(index)), is_digits(text)));
         if !labels(cells).eq(last.labels.iter().map(|(index, text)| (*index, &**text))) {
             last.labels = labels(cells)
                 .map(|(index, text)| (index, text.into()))
                 .collect();
         }
-        let column =
-            differing.and_then(|(index, _)| cells.columns().find(|&(other, _)| other == index));
-        let sign = match (column, key) {
-            (Some((_, column)), _) if !goes_on || key == Key::Gpu => {
-                format!("differ in {}", excerpt(&column.name))
-            }
-            (None, Key::Gpu) if same_time => "have the same time".into(),
-            _ => return None,
+        let Some((index, text)) = differing else {
+            let why = "readings that name no GPU have about the same time; log index or uuid too. If all are of one GPU, give";
+            return match has_rounds {
+                true => refusal(format!("{why} {}", map_option(Key::Gpu, ""))),
+                false => Ok(None),
+            };
         };
-        (*said, self.last) = (true, None);
-        Some(format!(
-            "{}: readings that name no {what} {sign}, and are taken to be of one; if they are not, give --map {}=COLUMN",
-            self.section,
-            key.name()
-        ))
+        // One machine's label may change too, but only as its time goes on. An id that comes back is no row's number.
+        let (column, comes_back) = (
+            name(index),
+            last.first_labels
+                .iter()
+                .any(|first| (first.0, &*first.1) == (index, text)),
+        );
+        let is_telling = names_id(column) || !is_digits(text);
+        let is_same_time = gap.is_some_and(|gap| gap <= SAME_ROUND);
+        let is_certain = has_rounds
+            || is_telling && (gap == Some(0) || is_same_time && comes_back)
+            || key == Key::Gpu && names_id(column) && comes_back;
+        let is_doubtful = gap.is_none_or(|gap| gap < 500) && !self.has_told_of_labels;
+        if !is_certain && !is_doubtful {
+            return Ok(None);
+        }
+        let (option, differ) = (
+            map_option(key, column),
+            format!("readings that name no {what} differ in {}", excerpt(column)),
+        );
+        if is_certain {
+            return refusal(format!(
+                "{differ}; if that tells the {what}, give {option}, and else {}",
+                map_option(key, "")
+            ));
+        }
+        self.has_told_of_labels = true;
+        Ok(Some(format!(
+            "{}: {differ}, and are taken to be of one; if they are not, give {option}",
+            self.section
+        )))
     }
 }

@@ -2,12 +2,14 @@
 
 use std::sync::Arc;
 
+use gputools_core::card::Device;
 use gputools_core::units::Time;
-use gputools_core::{Error, Key, Result, Status};
+use gputools_core::{Error, Key, Reading, Result, Status};
 
 use super::state::{Parser, Waiting};
 use crate::layout::exporter::NO_ACTIVITY;
 use crate::prefix::Prefix;
+use crate::record::Record;
 use crate::series::{Member, Origin, Quantity, Sample, Scrape, Series, Store, Stored};
 use crate::sink::Sink;
 
@@ -25,9 +27,8 @@ const LITTLE_ROOM: usize = 512 << 10;
 impl Parser<'_> {
     /// Whether a series is one that readings are built around.
     fn is_anchor(&self, series: &Series) -> bool {
-        let key = series.quantity.key();
-        key == Some(Key::Active)
-            || key == Some(Key::Busy) && self.context.cells.names.accepts_utilization
+        series.quantity.key() == Some(Key::Active)
+            || series.tells_busy() && self.context.cells.names.accepts_utilization
     }
 
     #[inline]
@@ -57,6 +58,7 @@ impl Parser<'_> {
     ) -> Result<()> {
         self.reject_titles();
         self.context.cells.finish();
+        self.context.unread.take().inspect(|why| self.warn(why));
         let time = match self.time(prefix) {
             Ok(time) => time,
             Err(rejection) => return self.settle(line, Err(rejection)),
@@ -71,13 +73,34 @@ impl Parser<'_> {
         {
             self.state.hint = Some(NO_ACTIVITY.into());
         }
-        match stamp.filter(|_| !cells.names.reads_only_activity()) {
+        // A filter lets SM activity pass at once, unless utilization has come that may show it to be stuck.
+        let waits = !cells.names.reads_only_activity()
+            || !is_row
+                && (self.found.waiting.store.awaits_others
+                    || points.iter().any(|(series, _)| series.tells_busy()));
+        if let Some(time) = time.filter(|_| is_row && sink.sums_up()) {
+            let mut reading = Reading::default();
+            reading.time = Some(time);
+            let device = Device {
+                host: &host,
+                gpu: "*",
+                ..Device::default()
+            };
+            let record = Record::new(device, &reading, cells);
+            self.state
+                .mixing
+                .check(&record, prefix, &mut self.found.problems)?;
+        }
+        match stamp.filter(|_| waits) {
             Some(time) => {
                 for (series, value) in points.drain(..) {
                     self.store(&series, &host, &[(time.millis(), value)], sink)?;
                 }
             }
             None if is_row => {
+                points
+                    .iter()
+                    .for_each(|(series, value)| self.note_unit(series, &host, *value));
                 for points in points.chunk_by(|a, b| a.0.gpu == b.0.gpu) {
                     self.deliver_scrape(&Scrape::whole(&host, time, points.into()), sink)?;
                 }
@@ -85,7 +108,7 @@ impl Parser<'_> {
             None => {
                 let mut ended = std::mem::take(&mut self.ended);
                 for point in points.drain(..) {
-                    self.note_unit(&point.0, point.1);
+                    self.note_unit(&point.0, &host, point.1);
                     if self.context.scrapes.add(point, &host, time, &mut ended) {
                         self.deliver_scrape(&ended, sink)?;
                     }
@@ -100,10 +123,11 @@ impl Parser<'_> {
         Ok(())
     }
 
-    /// Must see each value that waits.
-    fn note_unit(&mut self, series: &Series, value: Option<f64>) {
-        self.state.has_percent |=
-            matches!(series.quantity, Quantity::PercentOrRatio(_)) && value > Some(2.0);
+    /// Must see each value that waits. Each machine has its own version of DCGM, and so its own unit of utilization.
+    fn note_unit(&mut self, series: &Series, host: &str, value: Option<f64>) {
+        if matches!(series.quantity, Quantity::PercentOrRatio(_)) && value > Some(1.0) {
+            self.found.waiting.in_percent.insert(series.machine(host));
+        }
     }
 
     pub(super) fn store(
@@ -114,7 +138,7 @@ impl Parser<'_> {
         sink: &mut impl Sink,
     ) -> Result<()> {
         for &(_, value) in samples {
-            self.note_unit(series, value);
+            self.note_unit(series, host, value);
         }
         let Waiting {
             store, delivered, ..
@@ -129,7 +153,8 @@ impl Parser<'_> {
     pub(super) fn make_room(&mut self, sink: &mut impl Sink) -> Result<()> {
         let waiting = &self.found.waiting;
         let (store, room) = (&waiting.store, waiting.room);
-        let needs_no_others = self.context.cells.names.reads_only_activity() && !store.has_holders;
+        let needs_no_others =
+            self.context.cells.names.reads_only_activity() && !store.awaits_others;
         match store.bytes {
             bytes if waiting.is_on_thread && bytes > room => Err(Error::quiet(Status::Failed)),
             LITTLE_ROOM.. if needs_no_others && !waiting.is_on_thread => {
@@ -170,6 +195,23 @@ impl Parser<'_> {
             .collect();
         if !members.iter().any(|(series, _)| self.is_anchor(series)) {
             return Ok(());
+        }
+        let lacks_unit = |&(series, value): &Member<'_>| {
+            matches!(series.quantity, Quantity::PercentOrRatio(_))
+                && value > Some(0.0)
+                && value <= Some(1.0)
+        };
+        // Later values, or those of other threads, may tell the unit.
+        match scrape.time {
+            _ if !members.iter().any(lacks_unit) => {}
+            Some(time) if sink.sums_up() => {
+                let mut points = scrape.points.iter();
+                return points.try_for_each(|(series, value)| {
+                    self.store(series, &scrape.host, &[(time.millis(), *value)], sink)
+                });
+            }
+            _ if self.found.waiting.is_on_thread => return Err(Error::quiet(Status::Failed)),
+            _ => {}
         }
         let origin = origin(&scrape.host, members.iter().map(|&(series, _)| series));
         self.deliver_joined(&origin, scrape.time, (&members, &[]), sink)

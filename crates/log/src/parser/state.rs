@@ -14,7 +14,8 @@ use crate::cells::Names;
 use crate::input::Line;
 use crate::layout::{Context, Headers};
 use crate::problems::{Problem, Problems};
-use crate::series::{Joined, Scrape, Scrapes, Store};
+use crate::record::Doubt;
+use crate::series::{Joined, Misfit, Scrape, Scrapes, Store};
 use crate::sink::Sink;
 use crate::text::clock::{Clock, RepeatedHour};
 
@@ -29,6 +30,8 @@ pub(crate) struct Parser<'a> {
     pub(super) clock: Clock,
     /// The reading that is being delivered.
     pub(super) reading: Reading,
+    /// The figures that it lacks because their numbers are in doubt.
+    pub(super) doubts: Vec<(Key, Doubt)>,
     pub(super) joined: Joined,
     /// The scrape that is being delivered. Its memory is used again.
     pub(super) ended: Scrape,
@@ -55,6 +58,8 @@ pub(super) struct Waiting {
     pub is_on_thread: bool,
     /// The GPUs and hours that have been delivered early, for lack of room.
     pub delivered: HashSet<(u64, u64)>,
+    /// The machines whose utilization may have been a ratio, and has shown itself to be in percent.
+    pub in_percent: HashSet<u64>,
 }
 
 /// All that the meaning of a line can depend on.
@@ -64,8 +69,6 @@ pub(crate) struct State {
     /// These two are copies of the context's, where the state is compared.
     in_document: bool,
     scrapes: Scrapes,
-    /// Whether utilization that may be a ratio has shown itself to be in percent.
-    pub(super) has_percent: bool,
     /// Whether the input is a regular file, which may come from another machine.
     pub(super) is_regular: bool,
     /// Complaints about lines that may be titles, which are dropped if a header comes next. Each has its
@@ -77,7 +80,9 @@ pub(crate) struct State {
     pub(super) mixing: Mixing,
     /// What to tell the user if the input turns out to have no reading.
     pub(super) hint: Option<Cow<'static, str>>,
-    warned: Vec<&'static str>,
+    /// The same, where a metric's name suggests an option. It goes before the hint.
+    pub(super) advice: Option<String>,
+    warned: Vec<String>,
 }
 
 /// The lines since one that opened a quote and did not close it.
@@ -99,14 +104,14 @@ impl Unclosed {
 }
 
 impl State {
-    /// The state in which another input begins. Only warnings, hints and the unit of utilization outlast an input.
+    /// The state in which another input begins. Only the warnings and hints outlast an input.
     pub fn for_input(&self, name: &str, is_regular: bool) -> Self {
         let mut mixing = self.mixing.clone();
         mixing.begin(name);
         Self {
             hint: self.hint.clone(),
             warned: self.warned.clone(),
-            has_percent: self.has_percent,
+            advice: self.advice.clone(),
             mixing,
             is_regular,
             ..Self::default()
@@ -135,6 +140,7 @@ impl<'a> Parser<'a> {
             input: "".into(),
             clock: Clock::default(),
             reading: Reading::default(),
+            doubts: Vec::new(),
             counting,
             found,
         }
@@ -185,6 +191,10 @@ impl<'a> Parser<'a> {
             });
         }
         self.found.waiting.store.append(found.waiting.store);
+        self.found
+            .waiting
+            .in_percent
+            .extend(found.waiting.in_percent);
         self.make_room(sink)
     }
 
@@ -192,23 +202,36 @@ impl<'a> Parser<'a> {
     pub fn finish(mut self, sink: &mut impl Sink) -> Result<Tally> {
         self.deliver_points(sink)?;
         self.found.problems.finish();
-        self.found.tally.hint = self.state.hint.map(String::from);
+        self.found.tally.hint = self.state.advice.or(self.state.hint.map(String::from));
         Ok(self.found.tally)
     }
 
     /// Whether a warning has not been given yet. From now on it has.
-    pub(super) fn is_news(&mut self, warning: &'static str) -> bool {
-        let is_news = !self.state.warned.contains(&warning);
-        self.state.warned.extend(is_news.then_some(warning));
+    pub(super) fn is_news(&mut self, warning: &str) -> bool {
+        const MOST: usize = 30;
+        let warned = &mut self.state.warned;
+        let is_news = warned.len() < MOST && warned.iter().all(|given| given != warning);
+        warned.extend(is_news.then(|| warning.into()));
         is_news
     }
 
-    pub(super) fn warn(&mut self, warning: &'static str) {
+    pub(super) fn warn(&mut self, warning: &str) {
         if self.is_news(warning) {
             self.found
                 .problems
                 .add(Problem::Warning(format!("{}: {warning}", self.input)));
         }
+    }
+
+    /// A number in doubt ends the run of a tool that `sums_up`. For a filter, it only makes a bad line.
+    #[cold]
+    pub(super) fn misfit(&mut self, number: u64, misfit: Misfit, sums_up: bool) -> Result<()> {
+        match misfit {
+            Misfit::InDoubt(why) if sums_up => return Err(Error::failed(why).about(&self.input)),
+            Misfit::InDoubt(why) | Misfit::Wrong(why) => self.bad(number, why),
+            Misfit::Unread(why) => self.warn(&why),
+        }
+        Ok(())
     }
 
     pub(super) fn title(&mut self, number: Option<u64>, why: String, may_wait: bool) {

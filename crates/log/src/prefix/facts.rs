@@ -79,6 +79,14 @@ impl<'a> Prefix<'a> {
             if kind == Word::Calendar && !is_timed && whole.ends_with(':') {
                 kind = Word::Name;
             }
+            // Levels are in capitals. pdsh may have a host that is called `debug`.
+            if kind == Word::Level
+                && before.1.is_empty()
+                && whole.strip_suffix(':') == Some(word)
+                && word.bytes().all(|byte| byte.is_ascii_lowercase())
+            {
+                kind = Word::Name;
+            }
             // Of two names, one with a digit is the likelier host.
             let is_likelier = |new: &str| {
                 prefix.host.is_empty()

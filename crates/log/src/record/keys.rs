@@ -112,6 +112,7 @@ impl<'a> Record<'a> {
             && cells.bytes(Key::Window).is_none_or(|text| matches!(text, [b'0'..=b'9', b'.', rest @ ..] | [b'1'..=b'9', b'0'..=b'9', b'.', rest @ ..] if are_digits::<3>(rest)))
             && cells.bytes(Key::Sms).is_some_and(|text| text.first() != Some(&b'0') && self.reading.sms.is_some() && whole(text) == self.reading.sms)
             && cells.bytes(Key::Time).is_none_or(is_our_time)
+            && self.reading.known().has(Key::Active)
             && cells.bytes(Key::Host) != Some(b"NA");
         is_exact.then_some(line)
     }

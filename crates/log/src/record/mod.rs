@@ -2,6 +2,7 @@
 
 mod keys;
 mod lookup;
+mod units;
 mod values;
 
 use gputools_core::Reading;
@@ -9,9 +10,8 @@ use gputools_core::card::Device;
 
 pub use keys::Source;
 pub use lookup::Finder;
-pub(crate) use values::{
-    OWN_POD, activity, complete, figure, gpu_number, is_amount, parse_sms, read,
-};
+pub(crate) use units::{Doubt, activity, figure, is_amount};
+pub(crate) use values::{OWN_POD, complete, gpu_number, is_slice, parse_sms, read};
 
 use crate::cells::Cells;
 

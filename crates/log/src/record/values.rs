@@ -1,10 +1,9 @@
 //! What a record says: which GPU, when, and how active.
 
-use gputools_core::card::{Device, Throttle};
-use gputools_core::record::Unit;
-use gputools_core::units::Bytes;
-use gputools_core::{Key, Reading};
+use gputools_core::card::Device;
+use gputools_core::{Key, Keys, Reading};
 
+use super::units::{Doubt, activity, figure};
 use crate::cells::Cells;
 use crate::text::{excerpt, number};
 
@@ -12,15 +11,15 @@ use crate::text::{excerpt, number};
 pub(crate) const OWN_POD: &str = "dcgm-exporter";
 const MOST_SMS: u32 = 1_000_000;
 const LONGEST_WINDOW: f64 = 1e9;
-/// From here up, a number is one of DCGM's ways to say "no value".
-const BLANK: f64 = (1u64 << 47) as f64;
 
 /// Fills `reading` with all but its time, and gives its GPU. `host` is the prefix's, which serves cells that have no sure one.
+/// `doubts` gets the figures that are left out although they are numbers.
 #[inline(always)]
 pub(crate) fn read<'a>(
     cells: &'a Cells,
     host: &'a str,
     reading: &mut Reading,
+    doubts: &mut Vec<(Key, Doubt)>,
 ) -> Result<Device<'a>, String> {
     let active = get(
         cells,
@@ -38,12 +37,15 @@ pub(crate) fn read<'a>(
         .iter()
         .filter_map(|key| Some(!holder_names(key, cells.given(key)?).is_empty()))
         .max();
-    // A value that makes no sense is a missing one, and does not make the line a bad one.
-    for key in cells.figures.iter() {
-        reading.set(
-            key,
-            get(cells, key, |text, scale| Ok(figure(text, key, scale)))?.flatten(),
-        );
+    // A counter that is at 0 may be stuck, which only utilization shows.
+    let is_zero = active.flatten() == Some(0.0);
+    for key in (cells.figures | if is_zero { Keys::BUSY } else { Keys::default() }).iter() {
+        if let Some(((_, meaning), text)) = cells.place(key).zip(cells.given(key)) {
+            match figure(text, meaning) {
+                Ok(value) => reading.set(key, value),
+                Err(doubt) => doubts.push((key, doubt)),
+            }
+        }
     }
     Ok(Device {
         host: match cells.place(Key::Host) {
@@ -66,8 +68,14 @@ pub(crate) fn holder_names(key: Key, text: &str) -> &str {
     }
 }
 
+/// Whether a device is part of a card in MIG mode, by its number or its UUID.
+pub(crate) fn is_slice(device: &Device<'_>) -> bool {
+    device.is_mig() || device.gpu.starts_with("MIG-") || device.uuid.starts_with("MIG-")
+}
+
 /// Derives the figures that follow from others.
 pub(crate) fn complete(reading: &mut Reading, device: &Device<'_>) {
+    reading.merge_utilization();
     // A MIG device has no power of its own, so any that it tells is its card's.
     if let Some(watts) = reading.get(Key::Power).or(reading.get(Key::CardPower)) {
         let is_mig = device.is_mig();
@@ -84,33 +92,6 @@ pub(crate) fn complete(reading: &mut Reading, device: &Device<'_>) {
         );
         reading.set(Key::MemoryFree, None);
     }
-}
-
-/// A cell's value in our units. A unit in the cell, as in `9000 MiB`, overrides the column's `scale`.
-pub(crate) fn figure(text: &str, key: Key, scale: f64) -> Option<f64> {
-    let with_unit = || match key.unit() {
-        Unit::Watts => number::any(text.strip_suffix('W')?),
-        Unit::Bytes if text.ends_with('B') => {
-            Some(text.replace(',', ".").parse::<Bytes>().ok()?.0 as f64)
-        }
-        _ => None,
-    };
-    match key {
-        Key::Throttle => return Some(Throttle::from_names(text).figure()),
-        _ if key.unit() == Unit::Ratio => {
-            return activity(number::scaled_share(text, scale), false).ok()?;
-        }
-        _ => {}
-    }
-    let value = number::any(text)
-        .map(|count| count * scale)
-        .or_else(with_unit);
-    value.filter(|&value| is_amount(value))
-}
-
-/// Whether a number can be a size or a power.
-pub(crate) fn is_amount(value: f64) -> bool {
-    (0.0..BLANK).contains(&value)
 }
 
 /// Under another name than `gpu`, it may be `nvidia0` or `GPU 0`, or no GPU's number at all.
@@ -160,19 +141,6 @@ fn get<T>(
 #[cold]
 fn unread(key: Key, text: &str, why: &str) -> Option<String> {
     (!number::is_missing(text)).then(|| format!("{} {}: {why}", key.name(), excerpt(text)))
-}
-
-#[inline]
-pub(crate) fn activity(share: Option<f64>, has_sign: bool) -> Result<Option<f64>, &'static str> {
-    /// DCGM has been seen to report 1.294 on MIG. Far above that, it is a percentage.
-    const MOST: f64 = 2.0;
-    match share {
-        Some(ratio @ 0.0..=MOST) => Ok(Some(ratio.abs())),
-        // Also in percent, and with the few digits that a spreadsheet keeps.
-        Some(ratio) if ratio > BLANK / 101.0 => Ok(None),
-        Some(MOST..) if !has_sign => Err("not a ratio from 0 to 1; a percentage needs its % sign"),
-        _ => Err("not a ratio from 0 to 1"),
-    }
 }
 
 /// In milliseconds.

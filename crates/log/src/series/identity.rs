@@ -8,11 +8,20 @@ use foldhash::fast::FixedState;
 use gputools_core::record::Unit;
 use gputools_core::{Key, Keys};
 
-use crate::cells::{Meaning, Names, is_lesser, rewritten_key};
-use crate::record::{activity, is_amount};
+use crate::cells::{Meaning, NO_UNIT, Names, is_lesser, rewritten_key};
+use crate::record::{Doubt, activity, figure, is_amount};
 
 /// What the label `job` is called here. In Prometheus, that is the server's name for a group of targets.
 pub const SCRAPE_JOB: &str = "scrape_job";
+
+/// How the names of the known exporters' metrics begin, with dcgm-exporter's first.
+pub const EXPORTERS: [&str; 5] = [
+    "DCGM_",
+    "nvidia_smi_",
+    "nvidia_gpu_",
+    "gputools_",
+    "slurm_job_",
+];
 
 pub type Labels<'a> = Vec<(&'a str, Cow<'a, str>)>;
 
@@ -33,7 +42,8 @@ pub enum Quantity {
 impl Quantity {
     pub fn of(metric: &str, names: &Names) -> Option<Self> {
         let figure = names.meaning(metric).filter(|meaning| {
-            is_lesser(meaning.key) || matches!(meaning.key, Key::Active | Key::Sms)
+            (is_lesser(meaning.key) || matches!(meaning.key, Key::Active | Key::Sms))
+                && (meaning.scale != NO_UNIT || meaning.rank == 0)
         });
         match metric {
             "DCGM_FI_DEV_GPU_UTIL_RATIO" => figure.map(Self::PercentOrRatio),
@@ -45,11 +55,10 @@ impl Quantity {
         }
     }
 
-    /// DCGM's utilization is always of use, as it shows when the counters are stuck.
-    pub fn is_wanted(self, metric: &str, names: &Names) -> bool {
+    /// Utilization is always of use, as it shows when the counters are stuck.
+    pub fn is_wanted(self, names: &Names) -> bool {
         self.key()
-            .is_none_or(|key| !is_lesser(key) || names.figures.has(key))
-            || is_dcgm_utilization(metric)
+            .is_none_or(|key| !is_lesser(key) || (names.figures | Keys::BUSY).has(key))
     }
 
     pub fn meaning(self) -> Option<Meaning> {
@@ -63,38 +72,74 @@ impl Quantity {
         self.meaning().map(|meaning| meaning.key)
     }
 
-    /// A sample's value in our units. Only an SM activity that makes no sense is an error.
-    pub fn convert(self, value: f64) -> Result<Option<f64>, String> {
-        match self {
-            _ if value.is_nan() => Ok(None),
-            Self::Figure(Meaning {
-                key: Key::Active,
-                scale,
-                ..
-            }) => activity(Some(value * scale), true)
-                .map_err(|why| format!("active '{}': {why}", value * scale)),
-            Self::Figure(meaning) if meaning.key.unit() == Unit::Ratio => {
-                Ok(activity(Some(value * meaning.scale), true).unwrap_or(None))
-            }
-            Self::Figure(meaning) => {
-                Ok(Some(value * meaning.scale).filter(|&value| is_amount(value)))
-            }
+    /// A sample's value in our units. Of the values that make no sense, only SM activity and those in doubt are errors.
+    pub fn convert(self, value: f64, metric: &str) -> Result<Option<f64>, Misfit> {
+        let meaning = match self {
+            _ if value.is_nan() => return Ok(None),
             Self::PercentOrRatio(_) => {
-                Ok(Some(value).filter(|value| (0.0..=200.0).contains(value)))
+                return Ok(Some(value).filter(|value| (0.0..=200.0).contains(value)));
             }
-            _ => Ok(Some(value).filter(|&value| is_amount(value))),
+            Self::Figure(meaning) => meaning,
+            _ => return Ok(Some(value).filter(|&value| is_amount(value))),
+        };
+        let (key, scaled) = (meaning.key, value * meaning.scale);
+        match (key.unit(), Doubt::of_ratio(value, meaning)) {
+            (_, Some(doubt)) => Err(Misfit::InDoubt(doubt.explain(key, metric))),
+            (Unit::Ratio, _) if key == Key::Active => activity(Some(scaled), true)
+                .map_err(|why| Misfit::Wrong(format!("active '{scaled}': {why}"))),
+            (Unit::Ratio, _) => Ok(activity(Some(scaled), true).unwrap_or(None)),
+            _ if meaning.scale == NO_UNIT => {
+                figure(&value.to_string(), meaning).map_err(|doubt| Misfit::of(doubt, key, metric))
+            }
+            _ => Ok(Some(scaled).filter(|&value| is_amount(value))),
         }
     }
 }
 
-fn is_dcgm_utilization(metric: &str) -> bool {
-    metric.starts_with("DCGM_FI_DEV_GPU_UTIL")
+/// Why a number is no figure of its column or metric.
+pub enum Misfit {
+    /// Only this number is bad.
+    Wrong(String),
+    /// It shows that the others of its column may have another scale, so that no sum can be given.
+    InDoubt(String),
+    /// Its column is left out.
+    Unread(String),
+}
+
+impl Misfit {
+    pub fn of(doubt: Doubt, key: Key, column: &str) -> Self {
+        match doubt {
+            Doubt::NoUnit => Self::Unread(doubt.explain(key, column)),
+            _ => Self::InDoubt(doubt.explain(key, column)),
+        }
+    }
+}
+
+/// Kubernetes labels each series with the pod that serves it, and moves an exporter's own labels to `exported_pod`.
+/// Only dcgm-exporter knows the pods of a GPU. Its own pod is named after the Prometheus job, or after itself.
+fn is_of_serving_pod(metric: &str, labels: &Labels<'_>) -> bool {
+    let label = |name: &str| {
+        labels
+            .iter()
+            .find(|label| label.0 == name)
+            .map(|label| &*label.1)
+    };
+    let is_named_after = |name| {
+        let job = label(name).and_then(|job| job.rsplit('/').next());
+        job.zip(label("pod")).is_some_and(|(job, pod)| {
+            pod.strip_prefix(job)
+                .is_some_and(|rest| rest.starts_with('-'))
+        })
+    };
+    let knows_no_pods = EXPORTERS
+        .iter()
+        .skip(1)
+        .any(|start| metric.starts_with(start));
+    knows_no_pods || is_named_after("job") || is_named_after("service")
 }
 
 pub struct Series {
     pub quantity: Quantity,
-    /// Whether it is DCGM's copy of nvidia-smi's utilization, which goes on when the counters stick.
-    pub is_dcgm_utilization: bool,
     /// The GPU's host, number and UUID.
     pub names: [(Key, Option<String>); 3],
     /// The names and values of the other labels, packed, as a month has many thousands of series.
@@ -129,6 +174,9 @@ impl Series {
             true => FixedState::default().hash_one((named.each_ref().map(|(_, name)| name), place)),
             false => by_all_labels,
         };
+        if is_of_serving_pod(metric, &labels) {
+            labels.retain(|(name, _)| !matches!(*name, "pod" | "namespace" | "container"));
+        }
         // A label of the cluster's must not pass for one of our keys.
         labels.retain(|(name, _)| rewritten_key(name).is_none());
         let holders = Vec::from_iter(
@@ -144,7 +192,6 @@ impl Series {
         );
         Arc::new(Self {
             holders: (!holders.is_empty()).then(|| FixedState::default().hash_one(holders)),
-            is_dcgm_utilization: is_dcgm_utilization(metric),
             names: named.map(|(key, name)| (key, name.map(String::from))),
             labels_hash: FixedState::default().hash_one(&labels),
             labels: postcard::to_extend(&renamed, Vec::new())
@@ -153,6 +200,19 @@ impl Series {
             quantity,
             gpu,
         })
+    }
+
+    pub fn tells_busy(&self) -> bool {
+        self.quantity.key().is_some_and(|key| Keys::BUSY.has(key))
+    }
+
+    /// What tells its machine, or else its GPU. `host` is that of its line.
+    pub fn machine(&self, host: &str) -> u64 {
+        let [(_, own), ..] = &self.names;
+        match own.as_deref().unwrap_or(host) {
+            "" => self.gpu,
+            host => FixedState::default().hash_one(host),
+        }
     }
 
     /// The memory that it takes, roughly.
@@ -169,7 +229,7 @@ type Named<'a> = [(Key, Option<Cow<'a, str>>); 3];
 
 /// Takes the labels that name the GPU out of `labels`. Gives them, and a hash of all that may tell the GPU.
 fn name_gpu<'a>(labels: &mut Labels<'a>, names: &Names) -> (Named<'a>, u64) {
-    labels.retain(|(_, value)| !value.is_empty());
+    labels.retain(|(name, value)| !value.is_empty() && *name != Key::Metric.name());
     let is_host = |name: &str| {
         names
             .meaning(name)

@@ -5,7 +5,7 @@ mod joined;
 mod scrape;
 mod store;
 
-pub(crate) use identity::{Labels, Point, Quantity, Series};
+pub(crate) use identity::{EXPORTERS, Labels, Misfit, Point, Quantity, Series};
 pub(crate) use joined::{Joined, Member, Origin};
 pub(crate) use scrape::{Scrape, Scrapes};
 pub(crate) use store::{Sample, Store, Stored};

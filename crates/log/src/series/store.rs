@@ -140,8 +140,9 @@ pub struct Store {
     pub bytes: usize,
     /// The time of the sample that came last.
     pub latest_time: u64,
-    /// Whether any series names a holder, so that its GPU may have the same samples under another holder.
-    pub has_holders: bool,
+    /// Whether later series may change what these mean: they name a holder, and their GPU may have others; or they are
+    /// utilization, or counters at 0 that it may show to be stuck.
+    pub awaits_others: bool,
 }
 
 impl Store {
@@ -218,14 +219,16 @@ impl Store {
             }
         }
         self.bytes += added;
-        self.has_holders |= series.holders.is_some();
+        let is_zero = |pair: &[(_, _)]| matches!(pair, [(_, Some(0.0)), (_, Some(0.0))]);
+        self.awaits_others |=
+            series.holders.is_some() || series.tells_busy() || samples.windows(2).any(is_zero);
         self.latest_time = samples.last().map_or(self.latest_time, |&(time, _)| time);
     }
 
     /// Takes in the store of a later part of the input.
     pub fn append(&mut self, other: Self) {
         self.bytes += other.bytes;
-        self.has_holders |= other.has_holders;
+        self.awaits_others |= other.awaits_others;
         if !other.gpus.is_empty() {
             self.latest_time = other.latest_time;
         }

@@ -71,6 +71,23 @@ pub fn scaled_share(text: &str, scale: f64) -> Option<f64> {
     })
 }
 
+/// Whether a number has one comma that may mark thousands, as in `12,345`.
+#[inline]
+pub fn may_be_grouped(text: &str) -> bool {
+    matches!(text.as_bytes(), [b'1'..=b'9', middle @ .., b',', _, _, _] if middle.len() < 3)
+}
+
+/// The number at the start of `text` without its marks of thousands, and then the rest. `None` unless it has such marks.
+pub fn ungrouped(text: &str, marks: &[char]) -> Option<String> {
+    let end = text.find(|c: char| !c.is_ascii_digit() && !marks.contains(&c));
+    let digits = text.get(..end.unwrap_or(text.len()))?.trim_end();
+    let (first, others) = digits.split_once(marks)?;
+    let is_grouped = (1..=3).contains(&first.len())
+        && !first.starts_with('0')
+        && others.split(marks).all(|group| group.len() == 3);
+    is_grouped.then(|| digits.replace(marks, "") + text.get(digits.len()..).unwrap_or_default())
+}
+
 /// Whether `text` is one of the ways to say that there is no value.
 pub fn is_missing(text: &str) -> bool {
     let text = untypeset(text.trim());

@@ -78,7 +78,7 @@ impl Consumer for Ledger<'_> {
                 self.has_idle_unlabelled |= reading.is_exported;
                 self.has_idle_unknown |= !reading.is_exported;
             }
-            if terms.price.is_none() && !self.plan.prices.is_empty() {
+            if terms.price.is_none() && !self.plan.prices.is_empty() && labels.has_known_share() {
                 self.unpriced.insert(shortened(card_name(labels), 60));
             }
         }
@@ -107,6 +107,7 @@ impl Ledger<'_> {
                 .plan
                 .prices
                 .first()
+                .filter(|_| labels.has_known_share())
                 .and_then(|_| price_of(&self.plan.prices, card_name(labels))),
         };
         self.terms.insert(labels.gpu, (labels.clone(), terms));

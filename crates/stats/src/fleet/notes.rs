@@ -15,7 +15,7 @@ impl Fleet<'_> {
         #[rustfmt::skip]
         let fixed = [
             (found.hides_holders, "logs overlap, and one that names no holders came first and counts; put it last"),
-            (self.gpus.has_unknown_card(), "the log does not tell the card of some MIG devices, so each counts as a GPU; record name too"),
+            (self.gpus.has_unknown_card(), "the log does not tell the card or the size of some MIG devices, so each counts as a GPU and has no price; record name and sms too"),
             (found.has_two_levels, "the log has readings of GPUs and of their MIG devices for the same time; only one level is summed"),
             ((total.time.knows_holders || found.has_holder_labels) && lacks_holders, "some idle readings do not tell of holders, so held_idle_hours may be too low"),
             (ledger.books.tables.iter().any(Table::has_too_little_power), "energy is NA where over 5% of the time has no reading of power"),

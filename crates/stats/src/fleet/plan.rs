@@ -32,8 +32,14 @@ pub struct Plan {
 
 impl Plan {
     /// The figures that any report needs.
-    pub const FIGURES: Keys =
-        Keys::of(&[Key::Busy, Key::MemoryUsed, Key::Processes, Key::Allocated]);
+    pub const FIGURES: Keys = Keys::of(&[
+        Key::Busy,
+        Key::MemoryUsed,
+        Key::MemoryTotal,
+        Key::MemoryFree,
+        Key::Processes,
+        Key::Allocated,
+    ]);
 
     fn condition_keys(&self) -> impl Iterator<Item = &String> {
         self.conditions.iter().map(|(key, _)| key)

@@ -33,6 +33,11 @@ impl Labels {
         values(&self.names)
     }
 
+    /// False for a MIG device whose share of its card is not known.
+    pub(crate) fn has_known_share(&self) -> bool {
+        self.share.is_some() || !self.names.device().is_mig()
+    }
+
     pub(crate) fn values_at(&self, positions: &[usize]) -> Vec<&str> {
         positions
             .iter()

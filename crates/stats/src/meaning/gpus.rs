@@ -290,7 +290,7 @@ impl Gpus {
 
     pub(crate) fn has_unknown_card(&self) -> bool {
         let is_unknown =
-            |one: &Gpu| one.device().is_mig() && one.sms.is_some() && one.share.is_none();
+            |one: &Gpu| one.device().is_mig() && one.has_counted && one.share.is_none();
         self.all.values().any(is_unknown)
     }
 }

@@ -85,6 +85,8 @@ pub(super) struct Spacing {
     /// The gaps between the last readings that have left, and the latest time of all that have.
     gaps: RecentGaps,
     last: Option<u64>,
+    /// Whether any of those that wait names a holder.
+    pub has_holders: bool,
 }
 
 /// Readings of one GPU that have the same time.
@@ -124,6 +126,7 @@ impl Spacing {
         {
             self.labels.push(labels.clone());
         }
+        self.has_holders |= reading.lists_holder() == Some(true);
         self.waiting.push(reading, self.labels.len() as u32 - 1);
     }
 

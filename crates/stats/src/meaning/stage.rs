@@ -116,7 +116,7 @@ impl<C: Consumer> Stage<C> {
             has_coarse_clock |= gpu.conflicts.has_coarse_clock;
             has_strays |= disagreeing > Amount::None || dropped > Amount::None;
             let why = match (disagreeing, dropped) {
-                (Amount::OverOnePercent, _) => format!("disagree about the same time; {DISAGREEMENT}. Read each machine's log apart, or log uuid and exact times"),
+                (Amount::OverOnePercent, _) => format!("disagree about the same time; {DISAGREEMENT}. Read each machine's log apart, or log host, uuid and exact times"),
                 (_, Amount::OverOnePercent) => "have no window, and are too far out of order to be sorted in memory; sort the input by time".into(),
                 _ => continue,
             };

@@ -24,7 +24,7 @@ impl<C: Consumer> Stage<C> {
     #[inline]
     pub(super) fn enter(&mut self, reading: &Reading, labels: &Arc<Labels>) -> Result<()> {
         self.consumer.arrive(reading, labels, &mut self.gpus);
-        self.found.has_holder_labels |= reading.is_exported && reading.is_held() == Some(true);
+        self.found.has_holder_labels |= reading.is_exported && reading.lists_holder() == Some(true);
         let Some(time) = reading.time else {
             self.conflicts(reading, labels)
                 .add_undated(reading.is_rival);
@@ -96,8 +96,11 @@ impl<C: Consumer> Stage<C> {
         );
         ids.retain(|&id| Some(id) != kept);
         let mut reading = Reading::default();
-        // Where both have readings, a GPU counts and not its instances.
-        ids.sort_by_key(|&id| self.gpus[id].wholes.len());
+        // Where both have readings, a GPU counts and not its MIG devices, unless only those tell who held it.
+        ids.sort_by_key(|&id| {
+            let has_holders = self.spacings.get(id).is_some_and(|own| own.has_holders);
+            (!has_holders, self.gpus[id].wholes.len())
+        });
         for id in ids {
             let mut spacing = self.spacings.remove(id).unwrap_or_default();
             self.waiting -= spacing.load();

@@ -227,3 +227,40 @@ fn human_gives_a_table_readable_units() {
         .run("sm-count --human -f csv")
         .fails(2, "--human is for tables");
 }
+
+#[test]
+fn words_times_and_fields_are_read_alike_by_every_tool() {
+    let log = "time=$((EPOCHSECONDS - 7200)) window=1 sms=2 active=0 job=a\ntime=$((EPOCHSECONDS - 60)) window=1 sms=2 active=1 job=b";
+    let machine = Machine::new("h100").with_mps();
+    machine.run(&format!("echo \"{log}\" >log")).gives("");
+    for (command, output) in [
+        ("sm-report --since 3600 -o mean log", "2.00"),
+        (
+            "sm-report --since $((EPOCHSECONDS - 3600)) -o mean log",
+            "2.00",
+        ),
+        ("sm-effective -o JOB,Effective log", "a\t0.00\nb\t2.00"),
+        ("sm-count -o ALL | grep -c cores=", "1"),
+        (
+            "echo time=1780300000 window=1 sms=1 active=1 | TZ=JST-9 sm-effective --every day -o from",
+            "2026-05-31T15:00:00.000Z",
+        ),
+        ("gpu-pick --wait 0 -- echo picked", "picked"),
+        ("sm-limit 0 ALL -- echo whole 2>/dev/null", "whole"),
+    ] {
+        machine.run(command).gives(output);
+    }
+    machine
+        .run("sm-report --since 2026 log")
+        .fails(2, "not a time");
+}
+
+#[test]
+fn wide_characters_keep_a_tables_columns_in_line() {
+    Machine::without_driver()
+        .feed(
+            "host=\u{8a08}\u{7b97} sms=1 active=1\nhost=abcd sms=1 active=1\n",
+            "sm-effective -f table -n -o host,sms",
+        )
+        .gives("\u{8a08}\u{7b97}  1\nabcd  1");
+}

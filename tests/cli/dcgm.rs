@@ -203,3 +203,19 @@ fn a_restart_within_a_long_window_is_reported_and_costs_only_its_own_time() {
     machine.set("machine engine=2");
     assert_eq!(live.finish().says(1, "no connection"), "0.50000\n");
 }
+
+#[test]
+fn counters_that_stick_at_0_are_missing_until_they_move_again() {
+    let machine = Machine::new("old").with("machine engine=1\n0 active=0");
+    let once = machine.run("sm-active -i 0 -d 400ms -c 1 -o active,busy");
+    assert_eq!(
+        once.says(1, "stuck at 0 while the utilization is 60%"),
+        "NA\t0.60000\n"
+    );
+    let live = machine.start("sm-active -i 0 -d 300ms -o active");
+    live.until("NA");
+    machine.set("0 active=0.2");
+    live.until("0.20000");
+    machine.set("0 active=0 busy=0.1");
+    live.until("0.00000");
+}

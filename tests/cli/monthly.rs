@@ -1,8 +1,8 @@
-//! The recipe of gputools(7) that takes a month from a Prometheus server to sm-report.
+//! The script, and the recipe of gputools(7), that takes a month from a Prometheus server to sm-report.
 
 use std::net::TcpListener;
 
-use crate::support::{Machine, eventually, examples, manual};
+use crate::support::{Machine, Outcome, ROOT, eventually, examples, manual};
 
 /// 2026-11-01T00:00:00Z, the first day of the recipe.
 const START: u64 = 1_793_491_200;
@@ -44,14 +44,9 @@ fn log(host: fn(u64) -> String) -> String {
     log
 }
 
-#[test]
-#[ignore = "needs prometheus, promtool and curl"]
-fn the_report_from_prometheus_equals_that_of_the_logs() {
-    let machine = Machine::without_driver().file("log", log(|_| "a".into()));
-    // With the time in the host's name, one run gives the metrics of every minute.
-    let backfill = r#"sm-effective -f prometheus | sed -E '/^#/d; /_total\{/d; s/host="a@([0-9]+)"(.*)/host="a"\2 \1/' >samples
-        echo '# EOF' >>samples && promtool tsdb create-blocks-from openmetrics --max-block-duration=48h samples data && echo {} >settings"#;
-    machine.feed(log(|time| format!("a@{time}")), backfill).ok();
+/// Fills a Prometheus server from the file `samples`, and runs the manual's commands against it.
+fn follow_recipe(machine: &Machine) -> Outcome {
+    machine.run("echo '# EOF' >>samples && promtool tsdb create-blocks-from openmetrics --max-block-duration=48h samples data && echo {} >settings").ok();
     let server = TcpListener::bind("127.0.0.1:0")
         .unwrap()
         .local_addr()
@@ -64,9 +59,45 @@ fn the_report_from_prometheus_equals_that_of_the_logs() {
             .success()
     });
     let recipe = examples(&manual("gputools.7"))
-        .find(|block| block.contains("query_range"))
+        .find(|block| block.contains("prometheus-month"))
         .unwrap();
-    let outcome = machine.run(&recipe.replace("localhost:9090", &server.to_string()));
+    let recipe = recipe.replace("/usr/share/gputools", &format!("{ROOT}/tools/fleet"));
+    machine.run(&recipe.replace("localhost:9090", &server.to_string()))
+}
+
+#[test]
+#[ignore = "needs prometheus, promtool and curl"]
+fn pods_that_change_within_a_minute_raise_no_alarm_under_either_set_of_names() {
+    let mut samples = String::new();
+    for (host, [active, power]) in [
+        ("old", ["SM_ACTIVE", "POWER_USAGE"]),
+        ("new", ["SM_UTIL_RATIO", "BOARD_POWER_WATTS"]),
+    ] {
+        for step in 0..240 {
+            // A pod lasts for 90 seconds, and every other one works.
+            let (time, pod) = (START + 5 + step * 15, step / 6);
+            let labels =
+                format!("{{Hostname=\"{host}\",gpu=\"0\",modelName=\"Tesla T4\",pod=\"p{pod}\"}}");
+            samples += &format!(
+                "DCGM_FI_PROF_{active}{labels} {} {time}\nDCGM_FI_DEV_{power}{labels} 50 {time}\n",
+                pod % 2
+            );
+        }
+    }
+    let machine = Machine::without_driver().file("samples", samples);
+    follow_recipe(&machine).gives("");
+    let report = machine.run("sm-report -o host,gpu_hours,mean,energy november/*");
+    report.gives("new\t1.0000\t20.00\t180000\nold\t1.0000\t20.00\t180000");
+}
+
+#[test]
+#[ignore = "needs prometheus, promtool and curl"]
+fn the_report_from_prometheus_equals_that_of_the_logs() {
+    let machine = Machine::without_driver().file("log", log(|_| "a".into()));
+    // With the time in the host's name, one run gives the metrics of every minute.
+    let backfill = r#"sm-effective -f prometheus | sed -E '/^#/d; /_total\{/d; s/host="a@([0-9]+)"(.*)/host="a"\2 \1/' >samples"#;
+    machine.feed(log(|time| format!("a@{time}")), backfill).ok();
+    let outcome = follow_recipe(&machine);
     assert!(
         outcome.status.success() && machine.read("november.html").contains("2.45 GPUs"),
         "{outcome:#?}"
@@ -77,7 +108,7 @@ fn the_report_from_prometheus_equals_that_of_the_logs() {
                 .run(&format!("sm-report --by {by} -o all -f csv {files}"))
                 .stdout
         };
-        let (truth, ours) = (report("log"), report("*.json.gz"));
+        let (truth, ours) = (report("log"), report("november/*.json.gz"));
         let cells = |report: &str| {
             report
                 .split([',', '\n'])

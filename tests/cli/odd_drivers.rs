@@ -90,3 +90,41 @@ fn cudas_errors_of_compatibility_and_mps_are_named() {
         machine.run("sm-count --source cuda").fails(3, cause);
     }
 }
+
+#[test]
+fn a_measured_ratio_is_never_above_1() {
+    let machine = Machine::new("h100").with("0 metric1=100.4 metric2=100.2");
+    machine
+        .run("sm-active -d 100ms -c 1 -o active,busy")
+        .gives("1.00000\t1.00000");
+}
+
+#[test]
+fn temperature_and_throttling_need_only_one_generation_of_calls() {
+    for calls in [
+        [
+            "nvmlDeviceGetTemperature",
+            "nvmlDeviceGetCurrentClocksThrottleReasons",
+        ],
+        [
+            "nvmlDeviceGetTemperatureV",
+            "nvmlDeviceGetCurrentClocksEventReasons",
+        ],
+    ] {
+        let machine = Machine::new("h100").lacking(&calls);
+        machine
+            .run("sm-active -d 100ms -c 1 -o temperature,throttle")
+            .gives("41\tnone");
+    }
+}
+
+#[test]
+fn a_gpu_that_shares_the_hosts_memory_has_what_is_free_there() {
+    let machine = Machine::new("odd");
+    machine
+        .run("gpu-pick -i 1 --memory 10M -- echo picked")
+        .gives("picked");
+    machine
+        .run("gpu-pick -i 1 --memory 121G")
+        .fails(4, "is usable here");
+}

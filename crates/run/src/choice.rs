@@ -7,9 +7,10 @@ use gputools_core::card::{GpuList, Label, Memory};
 use gputools_core::units::Bytes;
 use gputools_core::{Error, Result};
 use gputools_gpu::client::{Client, Kind, Lister, hidden_holders_memory};
-use gputools_gpu::{self as gpu, Faults, Gpu};
+use gputools_gpu::{self as gpu, Attribute, Faults, Gpu};
 
 use super::claim::{self, Claim, Terms};
+use super::memory::free_memory;
 
 /// What a command asks for.
 #[derive(Clone, Copy)]
@@ -34,6 +35,25 @@ pub struct Offer {
     /// The GPU's clients. They are listed before `memory` is read, so that a job that grows in between
     /// is not undercounted.
     clients: Vec<Client>,
+}
+
+/// NVML has no figures for a GPU that shares the host's memory, such as the DGX Spark's. What is free is then the host's.
+fn memory_of(gpu: &Gpu, wish: Wish) -> Result<Memory> {
+    let memory = gpu.memory()?;
+    if wish.memory.is_none()
+        || memory.free.is_some()
+        || !gpu.is_usable()
+        || gpu.attribute(Attribute::Integrated)? != Some(1)
+    {
+        return Ok(memory);
+    }
+    let total = gpu.cuda_memory()?;
+    let free = free_memory().map(|free| total.map_or(free, |total| free.min(total)));
+    Ok(Memory {
+        total,
+        free,
+        ..memory
+    })
 }
 
 impl Offer {
@@ -67,7 +87,7 @@ impl Offer {
         Ok(Self {
             uuid: uuid.to_string(),
             room: if is_usable { room } else { 0 },
-            memory: gpu.memory()?,
+            memory: memory_of(&gpu, wish)?,
             busy: busy.unwrap_or(Some(0.0)).map(|busy| (busy * 100.0) as u32),
             holders,
             has_hidden_holder,

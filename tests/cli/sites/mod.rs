@@ -1,5 +1,7 @@
 //! What sites already collect. This file has the series of exporters.
 
+mod misleading;
+mod scripts;
 mod tables;
 
 use serde_json::{Value, json};

@@ -69,13 +69,9 @@ fn logs_of_utilization_are_for_the_report_and_not_for_sm_effective() {
         run("0 %\n80 %\n", "sm-report --sms 10 -o mean,busy").says(0, NO_SMS),
         "NA\t0.40000\n"
     );
-    // The unit of the first is not stated, and the second is sm-time's summary.
-    for line in [
-        "gpu=0 gpu_util=0.8",
-        "gpu=0 elapsed=9 sms=10 mean=1 busy=0.5",
-    ] {
-        run(line, "sm-report").fails(1, "no key 'active'");
-    }
+    run("gpu=0 gpu_util=0.8", "sm-report").fails(1, "does not say that it is in percent");
+    // This is sm-time's summary.
+    run("gpu=0 elapsed=9 sms=10 mean=1 busy=0.5", "sm-report").fails(1, "no key 'active'");
 }
 
 #[test]
@@ -107,7 +103,7 @@ fn a_table_may_have_a_column_for_each_gpu() {
 }
 
 #[test]
-fn only_the_exact_name_of_a_whole_card_gives_an_sm_count() {
+fn only_the_exact_name_of_a_card_or_a_profile_gives_an_sm_count() {
     let of = |keys: &str| {
         run(
             format!("host=far gpu=0 active=0.5 {keys}")
@@ -119,6 +115,7 @@ fn only_the_exact_name_of_a_whole_card_gives_an_sm_count() {
         ("name=\"Tesla T4\"", "40"),
         ("modelName=\"NVIDIA GeForce RTX 4090\"", "128"),
         ("name=\"Tesla T4\" sms=7", "7"),
+        ("name=\"NVIDIA H100 80GB HBM3 MIG 1g.10gb\"", "16"),
     ] {
         of(keys).gives(sms);
     }
@@ -127,7 +124,7 @@ fn only_the_exact_name_of_a_whole_card_gives_an_sm_count() {
         "name=\"NVIDIA GeForce RTX 4090 Laptop GPU\"",
         "name=\"NVIDIA A10-4Q\"",
         "name=Orin",
-        "name=\"NVIDIA H100 80GB HBM3 MIG 1g.10gb\"",
+        "name=\"NVIDIA H100 80GB HBM3 MIG 1c.3g.40gb\"",
         "gpu=0:gi3 name=\"NVIDIA H200\"",
         "uuid=MIG-1 name=\"NVIDIA H200\"",
         "vgpu=3 name=\"NVIDIA H200\"",

@@ -74,20 +74,12 @@ fn readings_that_may_be_of_several_gpus_are_not_merged_in_silence() {
     )
     .says(0, "differ in 'ip'");
     summary(input, "--map gpu=").gives("3.00");
-    for (input, advice) in [
-        (
-            "ts,active\n1780315200,0.1\n1780315200,0.5\n",
-            "--map gpu=COLUMN",
-        ),
-        (
-            "ts,gpu,rack,active\n1780315200,0,a,0.1\n1780315200,0,b,0.5\n",
-            "--map host=COLUMN",
-        ),
-    ] {
-        let outcome = summary(input, "");
-        assert_eq!((outcome.status.code(), &*outcome.stdout), (Some(1), ""));
-        assert!(outcome.stderr.contains(advice), "{outcome:#?}");
-    }
+    summary("ts,active\n1780315200,0.1\n1780315200,0.5\n", "").fails(1, "log index or uuid");
+    summary(
+        "ts,gpu,rack,active\n1780315200,0,a,0.1\n1780315200,0,b,0.5\n",
+        "",
+    )
+    .fails(1, "--map host=rack");
     summary(
         "ts,watts,active\n1780315200,300,0.1\n1780315201,410,0.5\n",
         "",

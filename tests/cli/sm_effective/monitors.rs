@@ -116,7 +116,7 @@ fn a_figure_that_may_not_be_what_it_seems_is_read_with_one_warning() {
     for input in [lines.concat(), lines[1].to_owned() + lines[0]] {
         assert_eq!(
             filter(input, "--sms 4 -o effective").says(0, "can stick at 0"),
-            "0.00\n"
+            "NA\n"
         );
     }
     for full in ["100", "1"] {

@@ -30,7 +30,7 @@ fn windows(random: &mut Rng) -> Vec<Window> {
                 gpu % 2,
                 start / 6000,
                 100 + gpu,
-                random.f64(),
+                random.f64() * if active == "0" { 0.4 } else { 1.0 },
                 random.u32(50..700),
                 ["", "ann", "ben"][random.usize(..3)],
             );

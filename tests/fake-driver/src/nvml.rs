@@ -79,6 +79,11 @@ fn metric(device: &Subject, id: u32, counts: Counts) -> Option<f64> {
     }
 }
 
+fn throttle(handle: usize) -> Result<u64, i32> {
+    let gpu = discrete(handle)?;
+    Ok(gpu.or("throttle", (Counts::lately(&gpu).mhz() < 400.0).into()))
+}
+
 /// A Jetson's NVML has no sensors and no PCI address.
 fn discrete(handle: usize) -> Result<Subject, i32> {
     Some(whole(handle)?)
@@ -139,13 +144,14 @@ exports! {
     }
     fn nvmlDeviceGetComputeMode(handle: usize, mode: *mut u32) { *mode = whole(handle)?.or("compute_mode", 0) }
     fn nvmlDeviceGetTemperature(handle: usize, _sensor: u32, celsius: *mut u32) { *celsius = discrete(handle)?.or("celsius", 41) }
+    fn nvmlDeviceGetTemperatureV(handle: usize, request: *mut sys::nvmlTemperature_t) {
+        (*request).temperature = ((*request).version == 0x0100_000c).then_some(discrete(handle)?.or("celsius", 41)).ok_or(25)?
+    }
+    fn nvmlDeviceGetCurrentClocksEventReasons(handle: usize, reasons: *mut u64) { *reasons = throttle(handle)? }
     fn nvmlDeviceGetClockInfo(handle: usize, _clock: u32, mhz: *mut u32) {
         *mhz = Counts::lately(&discrete(handle)?).mhz().round() as u32
     }
-    fn nvmlDeviceGetCurrentClocksThrottleReasons(handle: usize, reasons: *mut u64) {
-        let gpu = discrete(handle)?;
-        *reasons = gpu.or("throttle", (Counts::lately(&gpu).mhz() < 400.0).into())
-    }
+    fn nvmlDeviceGetCurrentClocksThrottleReasons(handle: usize, reasons: *mut u64) { *reasons = throttle(handle)? }
     fn nvmlDeviceGetPowerUsage(handle: usize, milliwatts: *mut u32) {
         *milliwatts = (Counts::lately(&discrete(handle)?).watts() * 1e3).round() as u32
     }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use gputools_core::Result;
 use gputools_core::cli::{Args, Common, Tool};
-use gputools_core::units::{parse_count, parse_duration};
+use gputools_core::units::{parse_count, parse_duration_or_zero};
 use gputools_run::{self as run, Wish};
 
 use crate::fields::FIELDS;
@@ -45,7 +45,7 @@ impl Options {
                 "--count" => wish.count = args.value(parse_count)? as usize,
                 "--memory" => wish.memory = Some(args.value(str::parse)?),
                 "--shared" => wish.shared = true,
-                "--wait" => wait = args.value(parse_duration)?,
+                "--wait" => wait = args.value(parse_duration_or_zero)?,
                 "--numbers" => by_number = true,
                 _ => return Err(args.unknown_option()),
             }

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use gputools_core::cli::{Args, Common, Tool};
-use gputools_core::units::parse_length;
+use gputools_core::units::Period;
 use gputools_core::{Error, Result};
 use gputools_log::Logs;
 
@@ -21,7 +21,7 @@ other scripts' CSV or JSON, and bare ratios.
       --counts FILE     take SM counts from saved sm-count output
       --map KEY=COLUMN  read this column as active, gpu, host, time or the like
       --summary         print the mean, percentiles and maximum of each GPU
-      --every PERIOD    print them for each period of UTC time, such as 1h
+      --every PERIOD    print them for each period, such as 1h, day or month
       --chart           draw a bar for each reading or period
       --textfile PATH   keep the latest readings there, for node_exporter
 ",
@@ -34,8 +34,7 @@ pub struct Options {
     pub logs: Logs,
     /// Whether summaries are printed. `--every` sets this too.
     pub summary: bool,
-    /// The length of a period, in milliseconds.
-    pub every: Option<u64>,
+    pub every: Option<Period>,
     pub chart: bool,
     pub textfile: Option<PathBuf>,
     pub common: Common,
@@ -49,7 +48,7 @@ impl Options {
         while let Some(option) = logs.read_option(&mut args)? {
             match option.as_str() {
                 "--summary" => summary = true,
-                "--every" => every = Some(args.value(parse_length)?),
+                "--every" => every = Some(args.value(str::parse)?),
                 "--chart" => chart = true,
                 "--textfile" => logs.protect(textfile.insert(PathBuf::from(args.raw_value()?))),
                 _ => return Err(args.unknown_option()),

@@ -29,7 +29,9 @@ impl FromStr for Amount {
     fn from_str(text: &str) -> Result<Self, String> {
         match parse_count(text) {
             Ok(count) => Ok(Self::Count(count)),
-            _ if matches!(text, "all" | "whole") => "100%".parse().map(Self::Share),
+            _ if matches!(&*text.to_ascii_lowercase(), "all" | "whole") => {
+                "100%".parse().map(Self::Share)
+            }
             _ if text.ends_with('%') => text.parse().map(Self::Share),
             _ if text.to_ascii_lowercase().contains("g.") => {
                 Ok(Self::Profile(text.to_ascii_lowercase()))

@@ -40,9 +40,12 @@ pub fn fitted(
             longest.unwrap_or(0).clamp(column.title.len(), most)
         }
     };
-    let shown = columns
-        .iter()
-        .filter(|field| tells(field) || named.iter().any(|name| name == field.name));
+    let shown = columns.iter().filter(|field| {
+        tells(field)
+            || named
+                .iter()
+                .any(|name| name.eq_ignore_ascii_case(field.name))
+    });
     let mut fitted: Vec<_> = shown.map(|&field| (field, least(&field.get))).collect();
     let used = |fitted: &[(_, usize)]| {
         let with_gaps: usize = fitted.iter().map(|(_, width)| width + 1).sum();

@@ -40,7 +40,11 @@ impl Fields {
             _ if names.iter().collect::<BTreeSet<_>>().len() < names.len() => {
                 Err("a field is named twice".into())
             }
-            _ if names == ["all"] => Ok(Self::All),
+            _ if text.eq_ignore_ascii_case("all")
+                || list.is_some_and(|list| list.eq_ignore_ascii_case("all")) =>
+            {
+                Ok(Self::All)
+            }
             Some(_) => Ok(Self::DefaultAnd(names)),
             None => Ok(Self::Only(names)),
         }

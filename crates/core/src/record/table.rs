@@ -1,5 +1,7 @@
 //! Aligned columns.
 
+use unicode_width::UnicodeWidthStr;
+
 use super::{Output, Value};
 use crate::{Result, text};
 
@@ -9,7 +11,7 @@ use crate::{Result, text};
 pub(super) struct Table {
     /// All cells, one after another.
     text: String,
-    /// Each cell's length in bytes, and in characters.
+    /// Each cell's length in bytes, and in columns of a terminal.
     cells: Vec<(usize, usize)>,
     /// How many cells each row has.
     rows: Vec<usize>,
@@ -67,7 +69,7 @@ impl Table {
             let width = if cell.is_ascii() {
                 cell.len()
             } else {
-                cell.chars().count()
+                cell.width()
             };
             self.cells.push((cell.len(), width));
             column.width = column.width.max(width);

@@ -20,7 +20,7 @@ pub enum Period {
 }
 
 /// A duration that periods can have.
-pub fn parse_length(text: &str) -> Result<u64, String> {
+fn parse_length(text: &str) -> Result<u64, String> {
     let is_whole =
         |length: &Duration| *length != FOREVER && length.subsec_nanos().is_multiple_of(1_000_000);
     let length = Some(parse_duration(text)?)
@@ -89,10 +89,15 @@ impl Period {
     }
 }
 
-/// How long ago a moment such as `7d` was. A bare number could be a year as well as seconds, and is not read.
+/// How long ago a moment such as `7d` or `3600` was. A bare number that could be a year or a date is not read so.
 pub fn time_ago(text: &str) -> Option<Duration> {
-    let text = Some(text).filter(|text| text.contains(char::is_alphabetic))?;
-    parse_duration_or_zero(text.trim_end_matches("ago")).ok()
+    let is_year = text
+        .trim()
+        .parse()
+        .is_ok_and(|year: u32| (1970..2100).contains(&year));
+    let span = parse_duration_or_zero(text.to_ascii_lowercase().trim_end_matches("ago"));
+    span.ok()
+        .filter(|_| !is_year && text.parse::<DateTime>().is_err())
 }
 
 /// A date, a date with its time, or how long ago.
@@ -104,6 +109,11 @@ pub fn parse_moment(text: &str) -> Result<Time, String> {
             let zoned = shown.to_zoned_datetime(zone.clone()).ok();
             zoned.and_then(|zoned| Time::from_millis(since_1970(zoned.timestamp())))
         }
+        // Seconds since 1970 are too many to be a time ago.
+        _ if text.len() == 10 && text.bytes().all(|byte| byte.is_ascii_digit()) => text
+            .parse()
+            .ok()
+            .and_then(|seconds: u64| Time::from_millis(seconds * 1000)),
         _ => time_ago(text).and_then(|span| Time::now()?.before(span)),
     };
     moment.ok_or_else(|| {

@@ -17,7 +17,7 @@ pub fn parse_duration(text: &str) -> Result<Duration, String> {
     }
 }
 
-pub(crate) fn parse_duration_or_zero(text: &str) -> Result<Duration, String> {
+pub fn parse_duration_or_zero(text: &str) -> Result<Duration, String> {
     const MISSPELT: &str = "not a duration; write 10, 0.5, 250ms, 5m, 1h30m, 2d or inf";
     const TOO_LONG: &str = "longer than ten years; write inf for no limit";
     // In lower case, humantime's 5M (months) becomes minutes.

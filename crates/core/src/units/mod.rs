@@ -8,8 +8,8 @@ mod size;
 mod time;
 mod zone;
 
-pub use calendar::{Period, local_time, parse_length, parse_moment, time_ago};
-pub use duration::{FOREVER, parse_duration, show_duration};
+pub use calendar::{Period, local_time, parse_moment, time_ago};
+pub use duration::{FOREVER, parse_duration, parse_duration_or_zero, show_duration};
 pub use ratio::Ratio;
 pub use size::Bytes;
 pub use time::Time;

@@ -125,8 +125,11 @@ impl Probe for Local {
         }
         let gpm = self.gpm.as_mut().map(Gpm::tend);
         let sensors = self.sensors.as_mut().and_then(|sensors| {
-            if self.gpm.as_ref().is_some_and(|gpm| gpm.counts_busy) {
-                sensors.leave(Key::Busy);
+            // Utilization stands in for a counter of busy, and shows when DCGM's counters stick.
+            let has_busy =
+                !self.plan.wants(Key::Busy) || self.gpm.as_ref().is_some_and(|gpm| gpm.counts_busy);
+            if has_busy && (self.gpm.is_some() || self.plan.source == Some(Source::Sensors)) {
+                sensors.leave(Key::Utilization);
             }
             sensors.tend()
         });

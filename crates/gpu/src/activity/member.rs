@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use gputools_core::card::PciAddress;
-use gputools_core::record::Value;
+use gputools_core::record::{Unit, Value};
 use gputools_core::{Error, Key, Reading, Result, Status, os};
 
 use super::plan::{Outcome, Plan, Source};
@@ -57,6 +57,8 @@ pub(super) struct Member {
     /// Asks again for the GPU's fixed facts. `None` once they are all known.
     pub asking: Option<Retry<Facts>>,
     pci: Option<PciAddress>,
+    /// The milliseconds since the last window that had SM activity.
+    since_work: Option<u64>,
     pub tenancy: Tenancy,
     /// Where this GPU's window was last cut apart from the others.
     pub cut: Option<Instant>,
@@ -104,6 +106,7 @@ impl Member {
             row,
             tenancy: tenancy.unwrap_or_default(),
             pci: None,
+            since_work: None,
             cut: None,
             health: None,
             reported: None,
@@ -148,9 +151,40 @@ impl Member {
         self.row.gpu.nvml().is_some() && self.row.gpu.is_usable()
     }
 
+    /// Drops counters that are stuck, and tells of them.
+    fn check_counters(&mut self, reading: &mut Reading) -> Option<Error> {
+        /// Utilization is a mean of up to a second, so a window that ends within these milliseconds of the last work may still have that.
+        const LAG: u64 = 2200;
+        self.since_work = match reading.get(Key::Active) > Some(0.0) {
+            true => Some(0),
+            false => self
+                .since_work
+                .map(|millis| millis.saturating_add(self.row.reading.window.unwrap_or(0))),
+        };
+        let may_stick = self.row.source == Some(Source::Dcgm)
+            && self.since_work.is_none_or(|millis| millis > LAG);
+        let utilization = may_stick.then(|| reading.drop_stuck_counters()).flatten();
+        reading.merge_utilization();
+        // The counters and the clock are read apart, so a full load can come out just above 1.
+        for key in reading
+            .known()
+            .iter()
+            .filter(|key| key.unit() == Unit::Ratio)
+        {
+            reading.set(key, reading.get(key).map(|ratio| ratio.min(1.0)));
+        }
+        let percent = utilization? * 100.0;
+        Some(Error::failed(format!(
+            "DCGM's counters are stuck at 0 while the utilization is {percent:.0}%; restart nv-hostengine"
+        )))
+    }
+
     /// Stores a window's outcome, and gives the error to report, if any. With `needs_source`, a GPU
     /// that has no source gets no rows.
-    pub fn take(&mut self, (reading, mut fault): Outcome, needs_source: bool) -> Option<Error> {
+    pub fn take(&mut self, (mut reading, mut fault): Outcome, needs_source: bool) -> Option<Error> {
+        let stuck = self.check_counters(&mut reading);
+        let is_stuck = stuck.is_some();
+        fault = fault.or(stuck);
         let tenants = self.tenancy.close();
         // When a window is cut, the memory in use already belongs to the next job, so the peak within
         // the window is used.
@@ -168,6 +202,7 @@ impl Member {
         fault.take_if(|fault| has_only_sensors && fault.status() == Status::Unavailable);
         let health = match (reading.get(Key::Active), &fault) {
             (None, None) if has_only_sensors => Health::Good,
+            (None, _) if is_stuck => Health::Faulty,
             (None, _) if self.health.is_none() => return None,
             (None, _) => Health::Down,
             (_, Some(_)) => Health::Faulty,

@@ -20,7 +20,7 @@ struct Sensor {
 
 #[rustfmt::skip]
 const SENSORS: &[Sensor] = &[
-    Sensor { key: Key::Busy, every: SPAN, poll: |gpu, _| gpu.utilization() },
+    Sensor { key: Key::Utilization, every: SPAN, poll: |gpu, _| gpu.utilization() },
     Sensor { key: Key::Clock, every: SPAN, poll: |gpu, _| gpu.hertz() },
     Sensor { key: Key::Power, every: Duration::from_secs(1), poll: Device::watts },
     Sensor { key: Key::CardPower, every: Duration::from_secs(1), poll: Device::card_watts },
@@ -41,7 +41,9 @@ pub(super) struct Sensors {
 
 impl Sensors {
     pub(super) fn begin(device: &Device, uuid: Option<&Uuid>, plan: &Plan, grid: Grid) -> Self {
-        let wanted = SENSORS.iter().filter(|sensor| plan.wants(sensor.key));
+        let wanted = SENSORS
+            .iter()
+            .filter(|sensor| plan.wants(sensor.key) || sensor.key == Key::Utilization);
         let start = grid.opening();
         Self {
             device: device.clone(),
@@ -56,7 +58,7 @@ impl Sensors {
         }
     }
 
-    /// Stops polling for `key`, because a counter gives it.
+    /// Stops polling for `key`, which is not needed.
     pub(super) fn leave(&mut self, key: Key) {
         self.tracks.retain(|(sensor, ..)| sensor.key != key);
     }

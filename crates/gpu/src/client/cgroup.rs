@@ -33,14 +33,20 @@ impl Cgroup {
         let mut found = Self::default();
         for path in text.lines().filter_map(|line| line.splitn(3, ':').nth(2)) {
             let parts = || path.split('/');
+            // From inside a container, the path leads up with dots, and may lack the parts that name the scheduler.
+            let is_relative = path.starts_with("/..");
+            let below = |name: &'static str, is_in: bool| {
+                path.split('/')
+                    .skip_while(move |part| !is_in && !part.contains(name))
+            };
             // The outermost job in the path counts, because a job may make cgroups of its own below it.
-            let in_slurm = || parts().skip_while(|part| !part.contains("slurm"));
+            let in_slurm = || below("slurm", is_relative && path.contains("/step_"));
             let is_number =
                 |id: &&str| !id.is_empty() && id.bytes().all(|byte| byte.is_ascii_digit());
             let job = in_slurm().find_map(|part| part.strip_prefix("job_").filter(is_number));
             found.is_slurm |= job.is_some() || in_slurm().any(|part| part.starts_with("step_"));
             found.slurm_job = found.slurm_job.or(job.map(String::from));
-            let mut in_kubernetes = parts().skip_while(|part| !part.contains("kubepods"));
+            let mut in_kubernetes = below("kubepods", is_relative);
             let pod = in_kubernetes.find_map(|part| pod(part.split(':').next()?));
             found.pod = found.pod.or(pod);
             found.container = found.container.or_else(|| parts().find_map(container));
@@ -120,6 +126,14 @@ mod tests {
                 None,
                 Some(UID),
                 ID,
+            ),
+            ("0::/../../pod{uid}/{id}", false, None, Some(UID), ID),
+            (
+                "0::/../../../job_8/step_0/user",
+                true,
+                Some("8"),
+                None,
+                None,
             ),
             ("0::/system.slice/docker-{id}.scope", false, None, None, ID),
             ("5:devices:/docker/{id}", false, None, None, ID),

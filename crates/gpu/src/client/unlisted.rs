@@ -1,13 +1,10 @@
 //! Memory that belongs to no listed process. Containers hide each other's processes, but not their memory.
 
-use gputools_core::Result;
 use gputools_core::units::Bytes;
+use gputools_core::{Result, shows_hidden_holder};
 
 use super::{Client, Lister};
 use crate::gpu::Gpu;
-
-/// The driver itself may use this much.
-const HARMLESS: Bytes = Bytes(512 << 20);
 
 /// The memory that no listed process accounts for, if it shows that a hidden process holds the GPU.
 /// `listed` is a recent list, which may lack some processes.
@@ -28,9 +25,8 @@ fn telling_excess(gpu: &Gpu, listed: &[Client]) -> Result<Option<Bytes>> {
     let excess = memory
         .used
         .and_then(|used| listed.iter().try_fold(used.0, less));
-    let Some(excess) = excess.map(Bytes).filter(|&excess| excess > HARMLESS) else {
-        return Ok(None);
-    };
-    let is_over_half = memory.total.is_some_and(|total| excess.0 > total.0 / 2);
-    Ok((is_over_half || gpu.utilization()? > Some(0.5)).then_some(excess))
+    let (total, mut fault) = (memory.total.map(|total| total.0 as f64), Ok(()));
+    let busy = || gpu.utilization().map_err(|error| fault = Err(error)).ok()?;
+    let excess = excess.filter(|&excess| shows_hidden_holder(excess as f64, total, busy));
+    fault.map(|()| excess.map(Bytes))
 }

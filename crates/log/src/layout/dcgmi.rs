@@ -93,7 +93,9 @@ impl Rows for Columns {
             _ => return Some(Verdict::Skip),
         };
         let Some(column) = self.active else {
-            return Some(Verdict::Refused("no SMACT column; run dcgmi dmon -e 1002"));
+            return Some(Verdict::Refused(
+                "no SMACT column; run dcgmi dmon -e 1002".into(),
+            ));
         };
         let rest = words.rest();
         let Some(row) = self

@@ -4,15 +4,12 @@ use gputools_core::record::Unit;
 use gputools_core::text::{Scanner, csv_text, trim};
 use gputools_core::{Key, Keys};
 
-use super::verdict::{Context, Rows, Unusable, Verdict, under_header};
+use super::verdict::{Context, Rows, Verdict, under_header};
 use super::wide::Wide;
 use crate::cells::{Form, Names, is_lesser, marks_readings};
 use crate::text::csv::{Csv, Misquote};
 use crate::text::excerpt;
 use crate::text::number::{self, is_digits, untypeset};
-
-const NVITOP: &str =
-    "the logs of nvitop's collector are not read; run sm-active -o all, or nvidia-smi dmon -o DT";
 
 #[derive(Clone, Copy, PartialEq)]
 enum Separator {
@@ -55,9 +52,6 @@ pub fn header(text: &str, context: &mut Context) -> Option<Verdict> {
     let Context {
         cells, csv, wanted, ..
     } = context;
-    if text.contains("/gpu:0/") && text.contains("/mean") {
-        return under_header(Unusable(NVITOP));
-    }
     for separator in SEPARATORS {
         let (mut names, mut is_data) = (Vec::new(), false);
         let result = split(text, separator, csv, |name, form| {
@@ -210,9 +204,7 @@ impl Rows for Columns {
         let Some(key) = self.wanted else {
             return any_figure.then(|| match self.names.iter().any(|(_, key)| *key == Some(Key::Event)) {
                 true => Verdict::Skip,
-                false => Verdict::Refused(
-                    "its header lacks the column that is needed: active in a log, sms in a file of counts; name another with --map",
-                ),
+                false => Verdict::Refused("its header lacks the column that is needed: active in a log, sms in a file of counts; name another with --map".into()),
             });
         };
         cells.finish();

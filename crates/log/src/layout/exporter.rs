@@ -11,8 +11,7 @@ use crate::text::excerpt;
 use crate::text::number::{self, untypeset};
 
 pub const NO_ACTIVITY: &str = "no DCGM_FI_PROF_SM_ACTIVE among its metrics; add it to dcgm-exporter's counters, or give utilization to sm-report";
-const NO_UTILIZATION: &str =
-    "none of its metrics is SM activity or utilization; if one is, name it with --map";
+const NO_UTILIZATION: &str = "none of its metrics is SM activity or utilization; if one is, give --map active=NAME or busy=NAME, with a % behind the NAME of percentages";
 const MALFORMED: &str = "not a metric in Prometheus's text format";
 
 /// At a name that labels follow, or else behind a marked prefix.

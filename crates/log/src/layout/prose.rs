@@ -69,7 +69,7 @@ pub fn read(line: &str, context: &mut Context) -> Option<Verdict> {
     match (is_member || is_bracket || is_time, context.in_document) {
         (true, false) => {
             context.in_document = true;
-            Some(Verdict::Refused(FRAGMENT))
+            Some(Verdict::Refused(FRAGMENT.into()))
         }
         (is_json, true) if is_json || is_value && !line.contains("\",\"") => Some(Verdict::Skip),
         _ => None,

@@ -61,6 +61,16 @@ pub fn query(text: &str, context: &mut Context) -> Option<Verdict> {
     ))?)
 }
 
+/// The header of nvitop's collector.
+pub fn nvitop(text: &str, _: &mut Context) -> Option<Verdict> {
+    const WHY: &str = "the logs of nvitop's collector are not read; run sm-active -o all, or nvidia-smi dmon -o DT";
+    let names_gpu = text.contains("/gpu:") || text.contains(" (gpu:");
+    under_header(
+        (names_gpu && text.contains("/mean") && !text.contains(['=', '{']))
+            .then_some(Unusable(WHY))?,
+    )
+}
+
 pub fn header(text: &str, context: &mut Context) -> Option<Verdict> {
     const TELLING: [&str; 8] = [
         "smutil", "sm", "pwr", "mclk", "fb", "rxpci", "sbecc", "pviol",
@@ -135,7 +145,7 @@ impl Rows for Columns {
         else {
             return (found > 1 || is_digits(line.trim_end())).then(|| match self.is_usable {
                 true => Verdict::Bad(format!("{found} cells that do not fit a header of {}", self.columns.len())),
-                false => Verdict::Refused("no smutil column, and sm is not SM activity; run nvidia-smi dmon --gpm-metrics 2, or give this to sm-report"),
+                false => Verdict::Refused("no smutil column, and sm is not SM activity; run nvidia-smi dmon --gpm-metrics 2, or give this to sm-report".into()),
             });
         };
         let Context { cells, scratch, .. } = context;

@@ -21,6 +21,7 @@ const LAYOUTS: &[Layout] = &[
     Layout { start: at_hash, read: dcgmi::header },
     Layout { start: at_hash, read: smi::header },
     Layout { start: |_| Some(0), read: prose::read },
+    Layout { start: |_| Some(0), read: smi::nvitop },
     Layout { start: marked, read: smi::query },
     Layout { start: marked, read: prose::read },
     Layout { start: delimited::last_word, read: delimited::header },

@@ -1,5 +1,6 @@
 //! What every layout is given, and what it answers.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use foldhash::HashMap;
@@ -34,7 +35,7 @@ pub(crate) enum Verdict {
     /// A number that is no figure of its column.
     Misfit(Misfit),
     /// Why no row under this header can be read. It is said once.
-    Refused(&'static str),
+    Refused(Cow<'static, str>),
 }
 
 /// Reads the rows under a header.
@@ -108,6 +109,6 @@ pub struct Unusable(pub &'static str);
 impl Rows for Unusable {
     fn read(&self, line: &str, _: bool, _: &mut Context) -> Option<Verdict> {
         let has_figures = line.contains(|c: char| c.is_ascii_digit());
-        has_figures.then_some(Verdict::Refused(self.0))
+        has_figures.then_some(Verdict::Refused(self.0.into()))
     }
 }

@@ -7,12 +7,13 @@ use gputools_core::{Key, Keys};
 
 use super::exporter;
 use super::verdict::{Context, Verdict};
-use crate::cells::{Form, Meaning, Names, is_lesser};
+use crate::cells::{Form, Meaning, Names, is_lesser, map_option};
 use crate::record::figure;
 use crate::series::{Misfit, Quantity, Series};
 use crate::text::{excerpt, number};
 
-const NO_METRIC: &str = "its columns name GPUs and no metric; if they are SM activity, give --map 'active=GPU *', where * stands for the GPU's number";
+const UTILIZATION: &str =
+    "its columns have utilization, which is not SM activity; sm-report reads that";
 
 enum Column {
     /// Also its name, with a `*` for any number of a GPU.
@@ -27,7 +28,13 @@ pub struct Wide {
     /// The columns up to the last that has a name.
     named: usize,
     /// Why its rows cannot be read.
-    refusal: Option<&'static str>,
+    refusal: Option<Refusal>,
+}
+
+enum Refusal {
+    Utilization,
+    /// The name of the columns that only tell a GPU, with a `*` for its number.
+    NoMetric(String),
 }
 
 /// The GPU's number in a name such as `gpu0_util` or `system.gpu.0.smActive`, and the rest of the name.
@@ -44,6 +51,11 @@ fn numbered(name: &str) -> Option<(&str, String)> {
             .filter(|number| !number.is_empty())?;
         Some((number, format!("{before}{rest}")))
     })
+}
+
+/// A column's name with a `*` for any GPU's number, as `--map` takes it.
+fn starred(name: &str) -> String {
+    numbered(name).map_or_else(|| name.into(), |(number, _)| name.replacen(number, "*", 1))
 }
 
 fn series(name: &str, names: &Names) -> Option<Arc<Series>> {
@@ -91,10 +103,7 @@ impl Wide {
     /// `None` unless some of the header's columns are each of one GPU. `width` also counts the unnamed at its end.
     pub fn of(header: &[String], width: usize, names: &Names) -> Option<Self> {
         let column = |name: &String| match series(name, names) {
-            Some(series) => {
-                let starred = numbered(name).map(|(number, _)| name.replacen(number, "*", 1));
-                Column::Series(series, starred.unwrap_or_else(|| name.clone()))
-            }
+            Some(series) => Column::Series(series, starred(name)),
             None => Column::Shared(name.clone()),
         };
         let mut columns: Vec<_> = header.iter().map(column).collect();
@@ -115,10 +124,10 @@ impl Wide {
             header.iter().filter(|name| is_bare(name)).count() > usize::from(!has_shared);
         let refusal = match (has(Keys::of(&[Key::Active])), has(Keys::BUSY)) {
             (true, _) => None,
-            (_, true) => (!names.accepts_utilization).then_some(
-                "its columns have utilization, which is not SM activity; sm-report reads that",
-            ),
-            _ => Some(names_gpus.then_some(NO_METRIC)?),
+            (_, true) => (!names.accepts_utilization).then_some(Refusal::Utilization),
+            _ => Some(Refusal::NoMetric(starred(
+                header.iter().find(|name| names_gpus && is_bare(name))?,
+            ))),
         };
         Some(Self {
             columns,
@@ -158,8 +167,16 @@ impl Wide {
                 self.columns.len()
             )));
         }
-        if let Some(why) = self.refusal {
-            return Some(Verdict::Refused(why));
+        match &self.refusal {
+            None => {}
+            Some(Refusal::Utilization) => return Some(Verdict::Refused(UTILIZATION.into())),
+            Some(Refusal::NoMetric(name)) => {
+                let option = map_option(Key::Active, name);
+                let why = format!(
+                    "its columns name GPUs and no metric; if they are SM activity, give {option}, with a % behind the * for percentages"
+                );
+                return Some(Verdict::Refused(why.into()));
+            }
         }
         context.points.clear();
         for (column, cell) in self

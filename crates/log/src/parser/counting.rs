@@ -17,6 +17,7 @@ pub struct Tally {
     pub(super) uncounted: u64,
     pub(super) unlisted: u64,
     pub(super) hint: Option<String>,
+    pub(super) takes_utilization: bool,
 }
 
 impl Tally {
@@ -39,6 +40,11 @@ impl Tally {
                 return Err(Error::quiet(Status::Unavailable));
             }
             _ if os::has_reported() || os::signalled() => return Ok(()),
+            Self {
+                missing: 1..,
+                takes_utilization: true,
+                ..
+            } => "every one is NA".into(),
             Self { missing: 1.., .. } => {
                 "every one is NA; where there is only utilization, see sm-report".into()
             }

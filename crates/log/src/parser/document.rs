@@ -367,7 +367,7 @@ impl<S: Sink> Document<'_, '_, '_, S> {
                 let state = &mut self.parser.state;
                 state.advice = state.advice.take().or_else(|| exporter::advice(metric, &names));
                 state.hint = Some(match names.accepts_utilization {
-                    true => format!("{} is neither SM activity nor utilization; if it is, name it with --map", excerpt(metric)).into(),
+                    true => format!("{} is neither SM activity nor utilization; if it is, give --map active=NAME or busy=NAME, with a % behind the NAME of percentages", excerpt(metric)).into(),
                     false => not_activity(metric).into(),
                 });
             }

@@ -117,7 +117,7 @@ impl Parser<'_> {
             Verdict::Unclosed => self.state.unclosed = Some(Unclosed::new(line)),
             Verdict::Title(why) => self.title(None, why.into(), true),
             Verdict::Bad(why) | Verdict::Error(why) => self.bad(line.number, why),
-            Verdict::Refused(why) => self.refuse(why),
+            Verdict::Refused(why) => self.refuse(&why),
         }
         Ok(())
     }

@@ -12,6 +12,8 @@ use crate::text::number::{self, is_digits};
 
 /// The rhythm of an input's rows is judged by so many at its start.
 const FIRST_ROWS: u8 = 40;
+/// No machine has more GPUs than this, so an id that takes longer to come back is none of theirs.
+const LONGEST_ROUND: u8 = 16;
 /// nvidia-smi writes the rows of one round within so many milliseconds of each other.
 const SAME_ROUND: u64 = 100;
 
@@ -40,6 +42,11 @@ struct Last {
     labels: Vec<(usize, String)>,
     /// Those of the first reading.
     first_labels: Vec<(usize, String)>,
+    /// In how many rows in a row a label has changed, up to [`LONGEST_ROUND`], and how many rows there have been, up to 3.
+    changes: u8,
+    seen: u8,
+    /// Whether the first label has come back within those changes.
+    has_turns: bool,
     /// Within the first rows: their count, the latest one's figures, and the milliseconds between the latest three.
     rows: u8,
     figures: [Option<f64>; 3],
@@ -75,7 +82,7 @@ fn names_id(column: &str) -> bool {
     WORDS.iter().any(|own| own.eq_ignore_ascii_case(word))
 }
 
-/// The cells of no known meaning that could name a GPU or a machine: words and small numbers.
+/// The cells of no known meaning that could name a GPU or a machine: words, and small numbers that have no unit.
 fn labels(cells: &Cells) -> impl Iterator<Item = (usize, &str)> {
     let unknown = cells.columns().filter(|(_, column)| match column.key() {
         Some(key) => matches!(key, Key::Gpu | Key::Name),
@@ -84,7 +91,8 @@ fn labels(cells: &Cells) -> impl Iterator<Item = (usize, &str)> {
     let texts = unknown.filter_map(|(index, _)| Some((index, cells.text(index)?)));
     texts.filter(|(_, text)| {
         is_digits(text) && text.len() < 3
-            || number::share(text).is_none() && !number::is_missing(text)
+            || number::share(text.split(' ').next().unwrap_or(text)).is_none()
+                && !number::is_missing(text)
     })
 }
 
@@ -191,6 +199,12 @@ impl Mixing {
                 .map(|(index, text)| (index, text.into()))
                 .collect();
         }
+        last.seen = (last.seen + 1).min(3);
+        last.changes = if differing.is_some() {
+            (last.changes + 1).min(LONGEST_ROUND + 1)
+        } else {
+            0
+        };
         let Some((index, text)) = differing else {
             let why = "readings that name no GPU have about the same time; log index or uuid too. If all are of one GPU, give";
             return match has_rounds {
@@ -198,19 +212,20 @@ impl Mixing {
                 false => Ok(None),
             };
         };
-        // One machine's label may change too, but only as its time goes on. An id that comes back is no row's number.
-        let (column, comes_back) = (
-            name(index),
-            last.first_labels
-                .iter()
-                .any(|first| (first.0, &*first.1) == (index, text)),
-        );
-        let is_telling = names_id(column) || !is_digits(text);
-        let is_same_time = gap.is_some_and(|gap| gap <= SAME_ROUND);
+        // A GPU's own labels may change too, and rows have numbers. But those do not take turns.
+        let comes_back = last
+            .first_labels
+            .iter()
+            .any(|first| (first.0, &*first.1) == (index, text));
+        let (column, changes, is_second) = (name(index), last.changes, last.seen == 2);
+        last.has_turns =
+            comes_back && (2..=LONGEST_ROUND).contains(&changes) || last.has_turns && changes > 2;
+        let is_together = gap == Some(0) && is_second
+            || last.has_turns && gap.is_some_and(|gap| gap <= SAME_ROUND) && changes > 2;
         let is_certain = has_rounds
-            || is_telling && (gap == Some(0) || is_same_time && comes_back)
-            || key == Key::Gpu && names_id(column) && comes_back;
-        let is_doubtful = gap.is_none_or(|gap| gap < 500) && !self.has_told_of_labels;
+            || is_together && (names_id(column) || !is_digits(text))
+            || key == Key::Gpu && names_id(column) && last.has_turns;
+        let is_doubtful = gap.is_none_or(|gap| gap < 500 && is_second) && !self.has_told_of_labels;
         if !is_certain && !is_doubtful {
             return Ok(None);
         }

@@ -203,6 +203,7 @@ impl<'a> Parser<'a> {
         self.deliver_points(sink)?;
         self.found.problems.finish();
         self.found.tally.hint = self.state.advice.or(self.state.hint.map(String::from));
+        self.found.tally.takes_utilization = self.context.cells.names.accepts_utilization;
         Ok(self.found.tally)
     }
 

@@ -7,6 +7,7 @@ use gputools_core::record::{Output, Value};
 use gputools_core::text::printable;
 use gputools_core::units::Time;
 use gputools_core::{Result, os};
+use unicode_width::UnicodeWidthStr;
 
 /// What a time, a short host name, a GPU and the figures take.
 const BESIDE_THE_BAR: usize = 56;
@@ -68,7 +69,13 @@ impl Chart {
                 word.append_to(out);
                 out.push(' ');
             }
-            let width = out.get(start..).map_or(0, |label| label.chars().count());
+            let width = out.get(start..).map_or(0, |label| {
+                if label.is_ascii() {
+                    label.len()
+                } else {
+                    label.width()
+                }
+            });
             self.label_width = self.label_width.max(width.min(WIDEST_LABEL));
             repeat(out, ' ', self.label_width.saturating_sub(width));
             out.push('|');

@@ -68,7 +68,9 @@ impl<'a> Filter<'a> {
         };
         for name in self.common.named_fields() {
             let key = rewritten_key(name).map_or(name.as_str(), |key| key.name());
-            let found = all.iter().find(|(own, _)| *own == key);
+            let alike = || all.iter().find(|(own, _)| own.eq_ignore_ascii_case(key));
+            let found = all.iter().find(|(own, _)| *own == key).or_else(alike);
+            let key = found.map_or(key, |&(own, _)| own);
             self.unseen
                 .retain(|unseen| found.is_none() || unseen != name);
             if chosen.iter().all(|(own, _)| *own != key) {

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use gputools_core::record::Output;
-use gputools_core::units::{Period, Time};
+use gputools_core::units::Time;
 use gputools_core::{Error, Result, os};
 use gputools_log::{Pause, Record, Rejection, Sink};
 use gputools_stats::{Consumer, Entry, Groups, Run, Runs, Selection, Stage, Terms};
@@ -65,7 +65,7 @@ impl<'a> Periods<'a> {
     pub fn new(options: &'a Options, output: Output) -> Self {
         let has_periods = options.every.is_some();
         let summaries = Summaries {
-            runs: Runs::new(options.every.map(Period::Fixed)),
+            runs: Runs::new(options.every),
             rows: Spill::new(),
             has_periods,
         };

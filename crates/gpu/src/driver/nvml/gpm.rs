@@ -35,6 +35,7 @@ impl Counters {
     pub fn open(device: &Device) -> Result<Result<Self>> {
         // Dropping a sample panics in a library without this symbol.
         let can_free = device.board.nvml().lib().nvmlGpmSampleFree.is_ok();
+        // Only a sample tells whether GPM works. An H200 gives true samples while it calls its GPM stream disabled.
         let opened = match device.board.gpm_support() {
             Ok(true) if can_free => Self::reach(device),
             Ok(_) => Err(NvmlError::NotSupported),
@@ -88,9 +89,9 @@ fn refusal(error: NvmlError) -> Error {
         NvmlError::NoPermission => {
             Error::unavailable("the driver denies this user the GPM counters")
         }
-        NvmlError::NoData => {
-            Error::unavailable("the GPM counters have no data, as on a vGPU that is part of a card")
-        }
+        NvmlError::NoData => Error::unavailable(
+            "the GPM counters have no data, as on a vGPU that is part of a card, or whose host has not enabled the GPM stream",
+        ),
         error => match optional::<()>(Err(error)) {
             Ok(_) => Error::unavailable(
                 "no GPM counters, which need Hopper or newer and driver 520 or newer",

@@ -26,8 +26,19 @@ impl Device {
         })
     }
 
+    /// NVML 13 deprecates the older call, which is the only one that old drivers have.
     pub fn celsius(&self) -> Result<Option<u32>> {
-        optional(self.board.temperature(TemperatureSensor::Gpu))
+        let Ok(get) = &self.board.nvml().lib().nvmlDeviceGetTemperatureV else {
+            return optional(self.board.temperature(TemperatureSensor::Gpu));
+        };
+        let mut request = sys::nvmlTemperature_t {
+            version: size_of::<sys::nvmlTemperature_t>() as u32 | 1 << 24,
+            sensorType: TemperatureSensor::Gpu.as_c(),
+            temperature: 0,
+        };
+        // SAFETY: the handle is NVML's own, and the request has its size and version.
+        let result = nvml_try(unsafe { get(self.board.handle(), &mut request) });
+        Ok(optional(result)?.and_then(|()| request.temperature.try_into().ok()))
     }
 
     /// The SMs' clock. A driver that does not know it says 0.
@@ -42,7 +53,11 @@ impl Device {
     pub fn throttle_reasons(&self) -> Result<Option<u64>> {
         let read = || {
             let lib = self.board.nvml().lib();
-            let get = nvml_sym(lib.nvmlDeviceGetCurrentClocksThrottleReasons.as_ref())?;
+            let (new, old) = (
+                &lib.nvmlDeviceGetCurrentClocksEventReasons,
+                &lib.nvmlDeviceGetCurrentClocksThrottleReasons,
+            );
+            let get = nvml_sym(new.as_ref().or(old.as_ref()))?;
             let mut bits = 0;
             // SAFETY: the handle is NVML's own, and the call writes one integer.
             nvml_try(unsafe { get(self.board.handle(), &mut bits) }).map(|()| bits)

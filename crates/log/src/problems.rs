@@ -23,7 +23,11 @@ pub(crate) enum Problem {
 pub(crate) struct Problems {
     /// If this is set, problems are kept here and not reported.
     pub kept: Option<Vec<Problem>>,
+    /// How many bad lines there have been, how many have been shown, and how many at the start have had the first one's fault.
     lines: u64,
+    shown: u64,
+    alike: u64,
+    first_fault: Option<String>,
     said: HashSet<String>,
 }
 
@@ -49,7 +53,12 @@ impl Problems {
         match problem {
             Problem::BadLine(input, number, why) => {
                 self.lines += 1;
-                if self.lines <= MOST_MESSAGES {
+                // If each line from the first on has one fault, that is the input's fault, and is told once.
+                let is_alike = number == self.lines
+                    && *self.first_fault.get_or_insert_with(|| why.clone()) == why;
+                self.alike += u64::from(is_alike && self.alike + 1 == number);
+                if self.shown < MOST_MESSAGES && (number == 1 || self.alike != self.lines) {
+                    self.shown += 1;
                     os::report(&Error::failed(format!("{input}:{number}: {why}")));
                 }
             }
@@ -68,7 +77,7 @@ impl Problems {
     }
 
     pub fn finish(&self) {
-        if let Some(more @ 1..) = self.lines.checked_sub(MOST_MESSAGES) {
+        if let more @ 1.. = self.lines - self.shown {
             os::warn(format_args!("{more} more bad lines are not shown"));
         }
     }

@@ -44,6 +44,7 @@ fn a_mig_device_has_its_size_and_price_from_its_profile_and_no_utilization() {
     let log = series("PROF_SM_ACTIVE", &slice(1, "3g.20gb"), 0.5)
         + &series("PROF_SM_ACTIVE", &slice(9, "1g.5gb+me"), 0.5);
     run(&log, "sm-report --price 1.08 -o mean,cost").gives("21.00\t0.8400\n7.00\t0.2800");
+    run(&log, "sm-report --sms 108 --price 1.08 -o cost").gives("0.8400\n0.2800");
     let unknown = series("PROF_GR_ENGINE_ACTIVE", &slice(1, "5g.33gb"), 0.5);
     assert_eq!(
         run(&unknown, "sm-report --price 108 -o cost").says(0, "has no price"),

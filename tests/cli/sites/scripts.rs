@@ -134,6 +134,14 @@ fn each_refusal_advises_an_option_that_then_works() {
             "",
             "2\t4.0000\tNA",
         ),
+        (
+            twice(
+                "time,device,gpu_util%",
+                &["T:00,cuda:0,20", "T:00,cuda:1,80"],
+            ),
+            "",
+            "2\t4.0000\t0.50000",
+        ),
         (metric("node:sm_active:avg1h"), "", "1\t2.0000\tNA"),
         (query("site:gpu_util:mean", 0.5), "", "1\t2.0000\t0.50000"),
         (query("load", 50.0), "--map busy=load", "1\t2.0000\t0.50000"),
@@ -197,6 +205,8 @@ fn a_unit_stands_in_the_header_in_the_cell_or_at_the_end_of_the_name() {
         (",power.draw", "250.5 W"),
         (",Power (W)", "250.5"),
         (",power_usage_mw", "250500"),
+        (",Power (kW)", "0.2505"),
+        ("\tpower.draw [W]", "250,500"),
     ] {
         report(&log(column, cell), "-o energy").gives("15030");
     }
@@ -256,6 +266,17 @@ fn holders_stay_lists_and_text_in_any_table() {
     report(tsv, "--by all --where job=8 -o held_idle_hours").gives("1.0000");
     let own = "gpu  window  sms  active  hpc_job\n0      3600   10       0  -\n";
     report(own, "-o held_idle_hours").gives("0.0000");
+    report(&tsv.replace("7,8", "N/A"), "-o held_idle_hours").gives("NA");
     let array = r#"[{"gpu": 0, "window": 3600, "sms": 10, "active": 0, "user": ["ann"]}]"#;
     report(array, "-o held_idle_hours").gives("1.0000");
+}
+
+#[test]
+fn a_fault_that_every_line_has_is_told_once() {
+    let outcome = report(&"{\"gpu\":0,\"load\":4}\n".repeat(50), "");
+    let lines = Vec::from_iter(outcome.stderr.lines());
+    assert!(
+        matches!(lines[..], [first, count] if first.contains("log:1: ") && count.contains("49 more")),
+        "{outcome:#?}"
+    );
 }

@@ -127,6 +127,7 @@ fn a_figure_that_may_not_be_what_it_seems_is_read_with_one_warning() {
         for tool in ["sm-effective", "sm-report"] {
             Machine::without_driver()
                 .feed(&input, &format!("{tool} --sms 4"))
+                .ignoring("the input has no SM activity")
                 .says(0, "can stick at 0");
         }
     }

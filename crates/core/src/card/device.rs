@@ -13,9 +13,12 @@ pub struct Device<'a> {
 }
 
 impl<'a> Device<'a> {
+    /// Whether its number is one such as `0:1`, `0:gi3` or `GPU-I:21`. `cuda:0` and a PCI address are none.
     pub fn is_mig(&self) -> bool {
-        // A PCI address has a dot.
-        self.gpu.contains(':') && !self.gpu.contains('.') && !self.gpu.starts_with("opencl:")
+        let is_card =
+            |card: &str| card.bytes().all(|byte| byte.is_ascii_digit()) || card.starts_with("GPU-");
+        let parts = self.gpu.split_once(':');
+        parts.is_some_and(|(card, part)| is_card(card) && !part.contains('.'))
     }
 
     /// The UUID, unless it is that of the GPU around a MIG device, as dcgm-exporter's is.

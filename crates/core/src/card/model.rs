@@ -50,7 +50,10 @@ impl Model {
     /// The SM count of a card's MIG device, by a profile such as `3g.40gb`.
     pub fn sms_of_slice(card: &str, profile: &str) -> Option<u32> {
         // A slice with media engines or graphics has the same SMs.
-        let name = profile.split(['+', '-']).next()?;
+        let name = profile
+            .split(['+', '-'])
+            .next()
+            .filter(|name| !name.is_empty())?;
         let profiles = Self::named(card)?.profiles;
         Some(
             profiles

@@ -13,10 +13,10 @@ pub(crate) const NO_UNIT: f64 = 0.0;
 
 /// The units that a name may end in, each before those that it ends in. Scripts write MB for nvidia-smi's MiB.
 #[rustfmt::skip]
-const UNITS: [(&str, Unit, f64); 15] = [
+const UNITS: [(&str, Unit, f64); 17] = [
     ("bytes", Unit::Bytes, 1.0), ("kib", Unit::Bytes, 1024.0), ("kb", Unit::Bytes, 1024.0), ("mib", Unit::Bytes, MIB), ("mb", Unit::Bytes, MIB),
     ("gib", Unit::Bytes, 1024.0 * MIB), ("gb", Unit::Bytes, 1024.0 * MIB),
-    ("milliwatts", Unit::Watts, 0.001), ("watts", Unit::Watts, 1.0), ("watt", Unit::Watts, 1.0), ("mw", Unit::Watts, 0.001), ("w", Unit::Watts, 1.0),
+    ("milliwatts", Unit::Watts, 0.001), ("kilowatts", Unit::Watts, 1e3), ("kw", Unit::Watts, 1e3), ("watts", Unit::Watts, 1.0), ("watt", Unit::Watts, 1.0), ("mw", Unit::Watts, 0.001), ("w", Unit::Watts, 1.0),
     ("percent", Unit::Ratio, PERCENT), ("pct", Unit::Ratio, PERCENT), ("ratio", Unit::Ratio, 1.0),
 ];
 

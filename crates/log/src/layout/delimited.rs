@@ -1,23 +1,15 @@
 //! CSV, TSV and our tables, under a header that names the columns.
 
-use gputools_core::record::Unit;
 use gputools_core::text::{Scanner, csv_text, trim};
 use gputools_core::{Key, Keys};
 
+use super::spelling::{AMOUNTS, Separator, is_as_it_stands, plain_amount, respelt};
 use super::verdict::{Context, Rows, Verdict, under_header};
 use super::wide::Wide;
-use crate::cells::{Form, Names, is_lesser, marks_readings};
+use crate::cells::{Form, Names, marks_readings};
 use crate::text::csv::{Csv, Misquote};
 use crate::text::excerpt;
 use crate::text::number::{self, is_digits, untypeset};
-
-#[derive(Clone, Copy, PartialEq)]
-enum Separator {
-    Byte(u8),
-    /// Two spaces or more, as in a table.
-    Gap,
-    Space,
-}
 
 const SEPARATORS: [Separator; 5] = [
     Separator::Byte(b','),
@@ -151,6 +143,7 @@ impl Rows for Columns {
 
     fn read(&self, line: &str, is_first: bool, context: &mut Context) -> Option<Verdict> {
         let Context { cells, csv, .. } = context;
+        let is_csv = self.separator == Separator::Byte(b',');
         let (mut found, mut is_overfull, mut any_figure) = (0, false, false);
         let result = split(
             line,
@@ -161,6 +154,11 @@ impl Rows for Columns {
                 match self.names.get(found) {
                     None => is_overfull |= !cell.is_empty(),
                     Some((name, _)) if name.is_empty() => {}
+                    Some((name, key))
+                        if is_csv && form == Form::Plain && is_as_it_stands(cell, *key) =>
+                    {
+                        cells.push(name, cell, form)
+                    }
                     Some((name, Some(key)))
                         if AMOUNTS.has(*key) && !is_digits(cell) && !cell.is_empty() =>
                     {
@@ -226,67 +224,6 @@ impl Rows for Columns {
             }
             _ => Some(Verdict::Record),
         }
-    }
-}
-
-/// The figures that may be large enough for marks of thousands.
-const AMOUNTS: Keys = Keys::of(&[
-    Key::MemoryUsed,
-    Key::MemoryTotal,
-    Key::MemoryFree,
-    Key::Power,
-    Key::CardPower,
-]);
-
-/// A size or a power with a decimal point and no other mark. Spreadsheets that part cells with commas
-/// mark thousands with them too, and those that use semicolons have decimal commas.
-fn plain_amount(cell: &str, key: Key, separator: Separator) -> Option<String> {
-    let ungrouped = |marks: &[char]| number::ungrouped(cell, marks);
-    let has_only_point = cell
-        .bytes()
-        .all(|byte| byte.is_ascii_digit() || byte == b'.');
-    match separator {
-        Separator::Byte(b';') if has_only_point && cell.matches('.').count() == 1 => {
-            // Scripts write decimal points here too, so the comma leaves this size in doubt.
-            ungrouped(&['.'])
-                .filter(|_| key.unit() == Unit::Bytes)
-                .map(|_| cell.replace('.', ","))
-        }
-        Separator::Byte(b';') => {
-            let plain = ungrouped(&['.', ' ', '\u{a0}', '\u{202f}', '\''])
-                .filter(|_| !cell.ends_with('W') || cell.contains(','));
-            Some(plain.as_deref().unwrap_or(cell).replace(',', "."))
-        }
-        _ if has_only_point => None,
-        Separator::Byte(b',') => ungrouped(&[',', ' ', '\u{a0}', '\u{202f}', '\'']),
-        _ if cell.contains('.') || cell.matches(',').count() > 1 => ungrouped(&[',']),
-        _ if number::may_be_grouped(cell) => None,
-        _ => ungrouped(&[' ', '\u{a0}', '\u{202f}', '\''])
-            .or_else(|| respelt(cell, Some(key), separator)),
-    }
-}
-
-/// A spreadsheet's decimal comma, and its 0.0 for GPU 0.
-#[inline]
-fn respelt(cell: &str, key: Option<Key>, separator: Separator) -> Option<String> {
-    let marks = match key {
-        Some(Key::Gpu) if cell.len() > 2 => [b',', b'.'],
-        None | Some(Key::Throttle) if separator == Separator::Gap => return None,
-        _ if separator == Separator::Byte(b',') || key.is_some_and(|key| !is_lesser(key)) => {
-            return None;
-        }
-        _ => [b','; 2],
-    };
-    let (whole, rest) =
-        cell.split_at_checked(cell.bytes().position(|byte| !byte.is_ascii_digit())?)?;
-    let fraction = rest.strip_prefix(marks.map(char::from))?;
-    match (
-        Some((whole, fraction)).filter(|_| is_digits(whole) && is_digits(fraction))?,
-        key,
-    ) {
-        ((whole, "0" | "00"), Some(Key::Gpu)) => Some(whole.into()),
-        (_, Some(Key::Gpu)) => None,
-        ((whole, fraction), _) => Some(format!("{whole}.{fraction}")),
     }
 }
 

@@ -10,6 +10,7 @@ pub mod json;
 mod logfmt;
 pub mod prose;
 mod smi;
+mod spelling;
 mod table;
 mod verdict;
 mod wide;

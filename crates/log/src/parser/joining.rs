@@ -4,8 +4,13 @@ use gputools_core::units::Time;
 use gputools_core::{Key, Reading, Result};
 
 use super::state::Parser;
-use crate::series::{Member, Origin, Quantity, Series};
+use crate::prefix::Prefix;
+use crate::series::{Member, Origin, Quantity, Sample, Series, Stored};
 use crate::sink::{Rejection, Sink};
+
+pub(super) const HOUR: u64 = 3_600_000;
+/// Separate queries may have begun at different times, so the points of a reading may lie so many milliseconds apart.
+const MOST_SKEW: u64 = 300_000;
 
 impl Parser<'_> {
     /// Delivers the reading that `members` make. `carried` are earlier points, whose figures still hold.
@@ -73,5 +78,84 @@ impl Parser<'_> {
             }
         }
         Ok(())
+    }
+
+    /// The points of one time join those just before, if they bring only other metrics. A metric
+    /// that is sampled less often than the others keeps its value until its next sample is due.
+    pub(super) fn deliver_gpu(
+        &mut self,
+        gpu: &Stored,
+        is_kept: impl Fn(u64) -> bool,
+        sink: &mut impl Sink,
+    ) -> Result<()> {
+        let mut samples = gpu
+            .samples()
+            .filter(|sample| !is_kept(sample.time))
+            .peekable();
+        let origin = origin(&gpu.host, gpu.series());
+        let (mut members, mut carried) = (Vec::<Member<'_>>::new(), Vec::<Member<'_>>::new());
+        // The samples of the next time, and the latest sample of each metric.
+        let (mut next, mut latest) = (Vec::<Sample<'_>>::new(), Vec::<Sample<'_>>::new());
+        let (mut start, mut anchor) = (0, None);
+        loop {
+            let time = samples.peek().map(|sample| sample.time);
+            next.extend(std::iter::from_fn(|| {
+                samples.next_if(|sample| Some(sample.time) == time)
+            }));
+            let is_known = |new: &Sample<'_>| {
+                members
+                    .iter()
+                    .any(|(old, _)| old.quantity == new.series.quantity)
+            };
+            if time.is_none_or(|time| time - start > MOST_SKEW) || next.iter().any(is_known) {
+                if let Some(anchor) = anchor.take() {
+                    let holds = |old: &&Sample<'_>| {
+                        old.time < start
+                            && old
+                                .usual_step
+                                .is_some_and(|step| anchor < old.time + step.min(HOUR))
+                    };
+                    carried.clear();
+                    carried.extend(
+                        latest
+                            .iter()
+                            .filter(holds)
+                            .map(|old| (&**old.series, old.value)),
+                    );
+                    self.deliver_joined(
+                        &origin,
+                        Time::from_millis(anchor),
+                        (&members, &carried),
+                        sink,
+                    )?;
+                }
+                members.clear();
+            }
+            let Some(time) = time else {
+                return Ok(());
+            };
+            start = if members.is_empty() { time } else { start };
+            for sample in next.drain(..) {
+                anchor = anchor.or(self.is_anchor(sample.series).then_some(time));
+                members.push((sample.series, sample.value));
+                match latest
+                    .iter_mut()
+                    .find(|old| old.series.quantity == sample.series.quantity)
+                {
+                    Some(old) => *old = sample,
+                    None => latest.extend(sample.series.quantity.meaning().map(|_| sample)),
+                }
+            }
+        }
+    }
+}
+
+pub(super) fn origin<'a>(host: &'a str, mut all: impl Iterator<Item = &'a Series>) -> Origin<'a> {
+    Origin {
+        prefix: Prefix {
+            host: host.into(),
+            ..Prefix::default()
+        },
+        has_activity: all.any(|series| series.quantity.key() == Some(Key::Active)),
     }
 }

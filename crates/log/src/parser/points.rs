@@ -1,23 +1,20 @@
-//! Lets the points of series wait, and decides which of them make one reading.
+//! Lets the points of series wait until the others of their GPU and time have come.
 
 use std::sync::Arc;
 
 use gputools_core::card::Device;
-use gputools_core::units::Time;
 use gputools_core::{Error, Key, Reading, Result, Status};
 
+use super::joining::{HOUR, origin};
 use super::state::{Parser, Waiting};
 use crate::layout::exporter::NO_ACTIVITY;
 use crate::prefix::Prefix;
 use crate::record::Record;
-use crate::series::{Member, Origin, Quantity, Sample, Scrape, Series, Store, Stored};
+use crate::series::{Member, Quantity, Scrape, Series, Store};
 use crate::sink::Sink;
 
-const HOUR: u64 = 3_600_000;
 /// When memory is short, the points within so many hours of the latest go on waiting.
 const KEPT_HOURS: u64 = 25;
-/// Separate queries may have begun at different times, so the points of a reading may lie so many milliseconds apart.
-const MOST_SKEW: u64 = 300_000;
 const MOST_OPEN_SCRAPES: usize = 100_000;
 const TOO_MANY: &str = "there are too many samples to join in memory, so some readings lack some metrics; give all metrics of a day together";
 
@@ -26,7 +23,7 @@ const LITTLE_ROOM: usize = 512 << 10;
 
 impl Parser<'_> {
     /// Whether a series is one that readings are built around.
-    fn is_anchor(&self, series: &Series) -> bool {
+    pub(super) fn is_anchor(&self, series: &Series) -> bool {
         series.quantity.key() == Some(Key::Active)
             || series.tells_busy() && self.context.cells.names.accepts_utilization
     }
@@ -240,85 +237,6 @@ impl Parser<'_> {
             self.input = input;
         }
         Ok(())
-    }
-
-    /// The points of one time join those just before, if they bring only other metrics. A metric
-    /// that is sampled less often than the others keeps its value until its next sample is due.
-    fn deliver_gpu(
-        &mut self,
-        gpu: &Stored,
-        is_kept: impl Fn(u64) -> bool,
-        sink: &mut impl Sink,
-    ) -> Result<()> {
-        let mut samples = gpu
-            .samples()
-            .filter(|sample| !is_kept(sample.time))
-            .peekable();
-        let origin = origin(&gpu.host, gpu.series());
-        let (mut members, mut carried) = (Vec::<Member<'_>>::new(), Vec::<Member<'_>>::new());
-        // The samples of the next time, and the latest sample of each metric.
-        let (mut next, mut latest) = (Vec::<Sample<'_>>::new(), Vec::<Sample<'_>>::new());
-        let (mut start, mut anchor) = (0, None);
-        loop {
-            let time = samples.peek().map(|sample| sample.time);
-            next.extend(std::iter::from_fn(|| {
-                samples.next_if(|sample| Some(sample.time) == time)
-            }));
-            let is_known = |new: &Sample<'_>| {
-                members
-                    .iter()
-                    .any(|(old, _)| old.quantity == new.series.quantity)
-            };
-            if time.is_none_or(|time| time - start > MOST_SKEW) || next.iter().any(is_known) {
-                if let Some(anchor) = anchor.take() {
-                    let holds = |old: &&Sample<'_>| {
-                        old.time < start
-                            && old
-                                .usual_step
-                                .is_some_and(|step| anchor < old.time + step.min(HOUR))
-                    };
-                    carried.clear();
-                    carried.extend(
-                        latest
-                            .iter()
-                            .filter(holds)
-                            .map(|old| (&**old.series, old.value)),
-                    );
-                    self.deliver_joined(
-                        &origin,
-                        Time::from_millis(anchor),
-                        (&members, &carried),
-                        sink,
-                    )?;
-                }
-                members.clear();
-            }
-            let Some(time) = time else {
-                return Ok(());
-            };
-            start = if members.is_empty() { time } else { start };
-            for sample in next.drain(..) {
-                anchor = anchor.or(self.is_anchor(sample.series).then_some(time));
-                members.push((sample.series, sample.value));
-                match latest
-                    .iter_mut()
-                    .find(|old| old.series.quantity == sample.series.quantity)
-                {
-                    Some(old) => *old = sample,
-                    None => latest.extend(sample.series.quantity.meaning().map(|_| sample)),
-                }
-            }
-        }
-    }
-}
-
-fn origin<'a>(host: &'a str, mut all: impl Iterator<Item = &'a Series>) -> Origin<'a> {
-    Origin {
-        prefix: Prefix {
-            host: host.into(),
-            ..Prefix::default()
-        },
-        has_activity: all.any(|series| series.quantity.key() == Some(Key::Active)),
     }
 }
 

@@ -22,6 +22,8 @@ pub(crate) enum Doubt {
     /// It is of SM activity or utilization, and may be a percentage.
     Percentage,
     NoUnit,
+    /// It is followed by something that is no unit.
+    Unread,
     /// Its comma may mark thousands or decimals.
     Comma,
 }
@@ -61,6 +63,9 @@ impl Doubt {
                     option(unit)
                 )
             }
+            Self::Unread => format!(
+                "{name} has cells that are not one number and its unit, and those are read as NA"
+            ),
             Self::Comma => format!(
                 "the mark in a number such as 12,345 under {name} may be one of thousands or of decimals; save it with no mark of thousands"
             ),
@@ -100,15 +105,26 @@ fn with_unit(text: &str, unit: Unit) -> Result<Option<f64>, Doubt> {
         (Unit::Ratio, _) => activity(number::share(text), true).unwrap_or(None),
         _ if number::may_be_grouped(digits.trim_end()) => return Err(Doubt::Comma),
         (Unit::Watts, "W") => number::any(digits),
+        (Unit::Watts, "kW") => number::any(digits).map(|count| count * 1e3),
         (Unit::Watts, "mW") => number::any(digits).map(|count| count / 1e3),
-        (Unit::Bytes, sign) if sign.ends_with('B') && number::any(digits) == Some(0.0) => Some(0.0),
-        (Unit::Bytes, sign) if sign.ends_with('B') => text
+        (Unit::Bytes, sign)
+            if sign.ends_with(['B', 'K', 'M', 'G']) && number::any(digits) == Some(0.0) =>
+        {
+            Some(0.0)
+        }
+        (Unit::Bytes, sign) if sign.ends_with(['B', 'K', 'M', 'G']) => text
             .replace(',', ".")
             .parse()
             .ok()
             .map(|Bytes(count)| count as f64),
         _ => None,
     };
+    if value.is_none()
+        && matches!(unit, Unit::Bytes | Unit::Watts)
+        && text.starts_with(|c: char| c.is_ascii_digit())
+    {
+        return Err(Doubt::Unread);
+    }
     Ok(value.filter(|&value| is_amount(value)))
 }
 

@@ -35,7 +35,9 @@ pub(crate) fn read<'a>(
     reading.names_holder = cells
         .holders
         .iter()
-        .filter_map(|key| Some(!holder_names(key, cells.given(key)?).is_empty()))
+        .filter_map(|key| {
+            Some(!holder_names(key, cells.given(key).filter(|text| !is_no_name(text))?).is_empty())
+        })
         .max();
     // A counter that is at 0 may be stuck, which only utilization shows.
     let is_zero = active.flatten() == Some(0.0);
@@ -56,6 +58,15 @@ pub(crate) fn read<'a>(
         vgpu: cells.given(Key::Vgpu).unwrap_or_default(),
         uuid: cells.given(Key::Uuid).unwrap_or_default(),
     })
+}
+
+/// How scripts write that they know no holder.
+#[inline]
+fn is_no_name(text: &str) -> bool {
+    matches!(
+        text,
+        "N/A" | "n/a" | "#N/A" | "[N/A]" | "None" | "null" | "NULL" | "(null)" | "nan" | "NaN"
+    )
 }
 
 /// A holder's cell, unless that names the exporter's own pod, which holds no GPU.

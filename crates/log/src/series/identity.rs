@@ -109,7 +109,7 @@ pub enum Misfit {
 impl Misfit {
     pub fn of(doubt: Doubt, key: Key, column: &str) -> Self {
         match doubt {
-            Doubt::NoUnit => Self::Unread(doubt.explain(key, column)),
+            Doubt::NoUnit | Doubt::Unread => Self::Unread(doubt.explain(key, column)),
             _ => Self::InDoubt(doubt.explain(key, column)),
         }
     }

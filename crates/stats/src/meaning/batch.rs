@@ -11,7 +11,7 @@ use super::readings::Readings;
 use super::selection::Selection;
 use crate::groups::{Groups, Names};
 
-const FIRST_VALUE: usize = MODEL + 1;
+const FIRST_VALUE: usize = MODEL + 2;
 
 /// What the readings of one GPU share for as long as the selection's keys keep their values.
 pub struct Labels {
@@ -61,7 +61,8 @@ pub(super) struct Known {
 /// The readings of one piece of the input. It remembers their labels from piece to piece.
 pub struct Batch {
     needs_time: bool,
-    model: Finder,
+    /// For a MIG device's model and profile.
+    model: [Finder; 2],
     numbering_job: Finder,
     /// One for each of the selection's keys.
     pub(super) keys: Vec<Finder>,
@@ -76,7 +77,7 @@ impl Batch {
     pub(super) fn new(selection: &Selection) -> Self {
         Self {
             needs_time: selection.needs_time(),
-            model: Finder::new(Key::Name.name()),
+            model: [Key::Name, Key::Profile].map(|key| Finder::new(key.name())),
             numbering_job: Finder::new("slurmjobid"),
             keys: selection.keys.iter().map(|key| Finder::new(key)).collect(),
             numbers: Groups::up_to(usize::MAX),
@@ -109,8 +110,14 @@ impl Batch {
             .uuid
             .is_empty()
             .then(|| self.numbering_job.text(record));
-        let model = (device.gpu.len() > 2 && device.is_mig()).then(|| self.model.text(record));
-        let [job, model] = [job, model].map(|name| name.flatten().unwrap_or_default());
+        let job = job.flatten().unwrap_or_default();
+        let [model, profile] = match device.gpu.len() > 2 && device.is_mig() {
+            true => self
+                .model
+                .each_mut()
+                .map(|key| key.text(record).unwrap_or_default()),
+            false => [""; 2],
+        };
         let first = [
             device.host,
             device.gpu,
@@ -118,6 +125,7 @@ impl Batch {
             device.uuid,
             job,
             model,
+            profile,
         ];
 
         // GPUs mostly come in the same order, and a comparison costs less than a hash.

@@ -16,7 +16,7 @@ use super::cover::{Cover, Span};
 use crate::groups::{Groups, Names};
 
 /// The names of labels begin with the GPU's host, number, vGPU, UUID and `slurmjobid`. A MIG device's
-/// model follows, and then the values of the selection's keys.
+/// model and profile follow, and then the values of the selection's keys.
 const GPU_NAMES: usize = 5;
 pub(super) const MODEL: usize = GPU_NAMES;
 /// A whole card, in the millionths in which shares are counted.
@@ -143,8 +143,8 @@ impl Gpus {
             .and_then(Model::named)
             .map(|model| model.sms)
             .or_else(|| wholes.find_map(|whole| whole.sms.filter(|_| !whole.device().is_mig())));
-        let share = labels
-            .sms
+        let share = Model::sms_of_slice(labels.name(MODEL), labels.name(MODEL + 1))
+            .or(labels.sms)
             .zip(card_sms)
             .filter(|_| labels.device().is_mig());
         let share = share.map(|(sms, all)| {

@@ -29,6 +29,11 @@ pub(super) struct Readings {
 impl Readings {
     #[inline]
     pub fn push(&mut self, reading: &Reading, labels: u32) {
+        // Doubling would leave a third of many megabytes unused.
+        if self.slots.len() == self.slots.capacity() {
+            self.slots.reserve_exact(self.slots.len() / 8 + 4);
+            self.figures.reserve_exact(self.figures.len() / 8 + 4);
+        }
         self.slots.push(Slot {
             time: reading.time.map_or(u64::MAX, Time::millis),
             window: reading.window.unwrap_or(0),

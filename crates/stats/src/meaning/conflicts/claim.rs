@@ -16,22 +16,48 @@ pub struct Claim {
     pub kind: Kind,
 }
 
-/// What all readings of one logger have in common.
+/// What all readings of one logger have in common. It has two bytes, as many thousands are kept.
 #[derive(Clone, Copy, PartialEq)]
 pub struct Kind {
-    pub sms: Option<u32>,
-    /// Whether the value is utilization, and not SM activity.
-    pub is_utilization: bool,
-    pub has_window: bool,
-    /// Whether a UUID proves which card it is of.
-    pub has_uuid: bool,
+    /// The SM count, up to 255; or 0 if that is not known.
+    sms: u8,
+    flags: u8,
 }
 
 impl Kind {
+    #[inline]
+    fn of(reading: &Reading, has_uuid: bool) -> Self {
+        let flags = [
+            reading.get(Key::Active).is_none(),
+            reading.window.is_some(),
+            has_uuid,
+        ];
+        Self {
+            sms: reading
+                .sms
+                .map_or(0, |sms| sms.try_into().unwrap_or(u8::MAX)),
+            flags: flags
+                .into_iter()
+                .rfold(0, |bits, flag| bits << 1 | u8::from(flag)),
+        }
+    }
+
+    /// Whether the value is utilization, and not SM activity.
+    pub fn is_utilization(self) -> bool {
+        self.flags & 1 != 0
+    }
+
+    pub fn has_window(self) -> bool {
+        self.flags & 2 != 0
+    }
+
+    /// Whether a UUID proves which card it is of.
+    pub fn has_uuid(self) -> bool {
+        self.flags & 4 != 0
+    }
+
     pub fn is_of_another_size(self, other: Self) -> bool {
-        self.sms
-            .zip(other.sms)
-            .is_some_and(|(one, other)| one != other)
+        self.sms.min(other.sms) > 0 && self.sms != other.sms
     }
 }
 
@@ -47,12 +73,7 @@ impl Claim {
         Self {
             length: (end - start).try_into().unwrap_or(u32::MAX),
             value: (active.or(reading.get(Key::Busy)).unwrap_or(0.0) * PARTS + 0.5) as u16,
-            kind: Kind {
-                sms: reading.sms,
-                is_utilization: active.is_none(),
-                has_window: reading.window.is_some(),
-                has_uuid,
-            },
+            kind: Kind::of(reading, has_uuid),
             end,
         }
     }
@@ -68,7 +89,7 @@ impl Claim {
     /// Whether both are of the same end, length and metric.
     #[inline]
     pub fn is_beside(&self, other: &Self) -> bool {
-        let is_alike = |kind: Kind| (kind.has_window, kind.is_utilization);
+        let is_alike = |kind: Kind| (kind.has_window(), kind.is_utilization());
         self.end == other.end
             && is_alike(self.kind) == is_alike(other.kind)
             && (self.length.min(other.length) == 0

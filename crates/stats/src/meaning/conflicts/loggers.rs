@@ -62,19 +62,19 @@ fn count_conflicts(earlier: &[Claim], later: &[Claim]) -> Option<usize> {
     let (one, other) = (earlier.first()?, later.first()?);
     let common = (other.start(), earlier.last()?.end.min(later.last()?.end));
     let (one, other) = (one.kind, other.kind);
-    (common.0 + SLACK < common.1 && !(one.has_uuid && other.has_uuid)).then_some(())?;
+    (common.0 + SLACK < common.1 && !(one.has_uuid() && other.has_uuid())).then_some(())?;
     let (earlier, later) = (within(earlier, common), within(later, common));
     if one.is_of_another_size(other)
-        && (one.has_window && other.has_window || later.len().min(earlier.len()) > 1)
+        && (one.has_window() && other.has_window() || later.len().min(earlier.len()) > 1)
     {
         return Some(later.len());
     }
-    (one.is_utilization == other.is_utilization).then_some(())?;
-    if !(one.has_window && other.has_window) {
+    (one.is_utilization() == other.is_utilization()).then_some(())?;
+    if !(one.has_window() && other.has_window()) {
         return have_other_means(earlier, later).then_some(later.len());
     }
     // A logger sees a change up to 200 ms late, and utilization lags by up to a second. A span has two ends.
-    let lag = if one.is_utilization { 2000.0 } else { 400.0 };
+    let lag = if one.is_utilization() { 2000.0 } else { 400.0 };
     let disagree = |span: Span| {
         let exceeds = |(least, _): (f64, f64), (_, most): (f64, f64)| {
             least > most + lag && !are_close(least, most + lag, (span.1 - span.0) as f64)

@@ -11,7 +11,7 @@ use super::cover::SLACK;
 
 /// The readings that are kept of all GPUs together, and the least that one GPU may keep.
 const SAMPLE: usize = 1 << 16;
-const LEAST_SAMPLE: usize = 96;
+const LEAST_SAMPLE: usize = 64;
 /// A block has about so many readings, so that those of two loggers can be compared although their windows are offset.
 const BLOCK: u64 = 16;
 /// In a log that is out of order, a longer time since the reading before says nothing of the interval.
@@ -48,10 +48,12 @@ impl Differences {
         }
     }
 
-    /// Timing errs now and then, and in both directions. It does not explain that most pairs differ in one direction.
-    fn unexplained(&self) -> u64 {
+    /// Timing errs now and then, and in both directions. It does not explain that most pairs differ in one direction, if at least `least` do.
+    fn unexplained(&self, least: u64) -> u64 {
         let doubtful = self.lower + self.higher;
-        let is_biased = self.lower.min(self.higher) * 10 <= doubtful && doubtful > self.alike;
+        let is_biased = self.lower.min(self.higher) * 10 <= doubtful
+            && doubtful > self.alike
+            && doubtful >= least;
         self.certain + if is_biased { doubtful } else { 0 }
     }
 }
@@ -91,7 +93,7 @@ impl Conflicts {
             Some(latest) if self.follows_gap && claim.value != latest.value => {
                 self.in_a_row.certain += 1
             }
-            Some(latest) => self.in_a_row.add(&latest, &claim, claim.kind.has_uuid),
+            Some(latest) => self.in_a_row.add(&latest, &claim, claim.kind.has_uuid()),
             None => {
                 self.follows_gap = self
                     .latest
@@ -105,7 +107,7 @@ impl Conflicts {
     #[inline]
     pub fn add_moment(&mut self, mut claim: Claim, is_rival: bool, gpus: usize) {
         self.count(&claim, false);
-        let has_uuid = claim.kind.has_uuid;
+        let has_uuid = claim.kind.has_uuid();
         match self.latest {
             // With a UUID, they are of one card, and share the time. Only series of one scrape can contradict each other.
             Some(latest) if claim.is_beside(&latest) && has_uuid && !is_rival => {}
@@ -151,7 +153,7 @@ impl Conflicts {
     fn keep(&mut self, claim: Claim, gpus: usize) {
         self.latest = Some(claim);
         if self.blocks.is_none() && claim.length > 0 {
-            let length = if claim.kind.has_window {
+            let length = if claim.kind.has_window() {
                 claim.length
             } else {
                 claim.length.min(LONGEST_STEP)
@@ -163,7 +165,7 @@ impl Conflicts {
         }
         if self.is_sampled(claim.end) && self.skipped < u64::MAX {
             self.sample.push(claim);
-            if self.sample.len() >= (SAMPLE / gpus).max(LEAST_SAMPLE) {
+            if self.sample.len() >= (SAMPLE / gpus.next_power_of_two()).max(LEAST_SAMPLE) {
                 self.halve_sample();
             }
         }
@@ -214,23 +216,25 @@ impl Conflicts {
             };
             single.extend(others.is_empty().then_some(first.end));
             for claim in others.iter().filter(|claim| claim.is_beside(first)) {
-                let has_uuids = first.kind.has_uuid && claim.kind.has_uuid;
+                let has_uuids = first.kind.has_uuid() && claim.kind.has_uuid();
                 // The first readings of two loggers do not tell whether those have one interval.
                 if claim.length.min(first.length) > 0 || !has_lengths {
                     apart.add(first, claim, has_uuids);
                 }
             }
         }
+        // A load that begins within a second makes a fast logger's readings differ in one direction.
+        let least = if self.has_coarse_clock { 4 } else { 1 };
         let lost = self
             .dropped
             .iter()
             .filter(|time| single.binary_search(time).is_ok())
             .count();
         let disagreeing = apart
-            .unexplained()
+            .unexplained(1)
             .max(loggers::count_offset_conflicts(sample) as u64);
         (
-            self.amount(disagreeing, self.in_a_row.unexplained()),
+            self.amount(disagreeing, self.in_a_row.unexplained(least)),
             self.amount(lost as u64, 0),
         )
     }

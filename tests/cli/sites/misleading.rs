@@ -106,6 +106,11 @@ fn a_counter_at_0_beside_high_utilization_is_missing_in_every_tool() {
         assert!(!run("sm-effective -f prometheus").contains("gputools_sm_effective{"));
     });
     run(
+        "#Entity GPUTL SMACT\nGPU 0 90 0.000\nGPU 0 90 0.500\n",
+        "sm-fit",
+    )
+    .fails(3, "no SM count");
+    run(
         &(active + &series("DEV_GPU_UTIL", A100, 49.0)),
         "sm-report -o mean",
     )

@@ -85,7 +85,13 @@ impl Counting<'_> {
     }
 
     /// The count of a record that states none. `is_local` is set if this machine's GPU of that number gave it.
-    pub(super) fn count(&self, record: &Record<'_>, is_local: &mut bool) -> Result<Option<u32>> {
+    /// A reading whose counters are stuck needs one too, or it would count while the others of its GPU are left out.
+    pub(super) fn count(
+        &self,
+        record: &Record<'_>,
+        is_stuck: bool,
+        is_local: &mut bool,
+    ) -> Result<Option<u32>> {
         let (device, active) = (&record.device, record.reading.get(Key::Active));
         let saved = self
             .saved
@@ -100,7 +106,7 @@ impl Counting<'_> {
             // sm-active's record of a GPU that was down.
             Err(_) if active.is_none() && record.cells.has(Key::Sms) => Ok(None),
             Err(error) => match count_by_name(record) {
-                None if active.is_some() || !self.has_other_value(record) => Err(error),
+                None if active.is_some() || is_stuck || !self.has_other_value(record) => Err(error),
                 sms => Ok(sms),
             },
             Ok(sms) => Ok(Some(sms)),

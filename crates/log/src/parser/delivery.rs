@@ -130,7 +130,11 @@ impl Parser<'_> {
         let mut is_local = false;
         reading.sms = match counting.given.or(reading.sms) {
             None => counting
-                .count(&Record::new(device, reading, cells), &mut is_local)
+                .count(
+                    &Record::new(device, reading, cells),
+                    stuck.is_some(),
+                    &mut is_local,
+                )
                 .map_err(|error| {
                     found.tally.uncounted += 1;
                     Rejection::Shared(error)

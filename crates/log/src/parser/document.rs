@@ -11,6 +11,7 @@ use gputools_core::{Error, Key, Result};
 use serde_json::value::RawValue;
 
 use super::delivery::not_activity;
+use super::samples::{figure, labels, sample};
 use super::state::Parser;
 use crate::input::{LONGEST_LINE, Lines};
 use crate::layout::{Verdict, exporter, json};
@@ -18,7 +19,7 @@ use crate::prefix::Prefix;
 use crate::problems::Problem;
 use crate::series::{Misfit, Quantity, Series};
 use crate::sink::{Sink, Trouble};
-use crate::text::{clock, excerpt, number};
+use crate::text::{clock, excerpt};
 
 /// So many bad samples of one series are reported.
 const MOST_REJECTIONS: usize = 20;
@@ -112,35 +113,6 @@ struct Object {
     /// NaN stands for no value.
     values: Vec<f64>,
     has_results: bool,
-}
-
-/// A number, in quotes or not; NaN for null.
-#[inline]
-fn figure(json: &str) -> Option<f64> {
-    let text = json.trim_ascii().trim_matches('"');
-    number::any(text)
-        .or_else(|| text.parse().ok())
-        .or((json == "null").then_some(f64::NAN))
-}
-
-/// Prometheus' `[time, "value"]`, or a value alone.
-#[inline]
-fn sample(json: &str) -> Option<(Option<f64>, f64)> {
-    match json.strip_prefix('[') {
-        Some(pair) => {
-            let (time, value) = pair.strip_suffix(']')?.split_once(',')?;
-            Some((Some(figure(time)?), figure(value.trim_ascii())?))
-        }
-        None => Some((None, figure(json)?)),
-    }
-}
-
-fn labels(json: &str) -> Option<Vec<(String, String)>> {
-    let mut labels = Vec::new();
-    json::members(&mut Scanner::new(json), |name, value, _| {
-        labels.push((name.into(), value.into()))
-    })?;
-    Some(labels)
 }
 
 impl<S: Sink> Document<'_, '_, '_, S> {
@@ -281,9 +253,26 @@ impl<S: Sink> Document<'_, '_, '_, S> {
         Ok(())
     }
 
+    /// Takes a `[time, "value"]` that ends within the bytes at hand, which is quicker than taking any value.
+    #[inline]
+    fn short_pair(&mut self) -> Result<Option<(Option<f64>, f64)>, Fault> {
+        const LONGEST: usize = 64;
+        let start = (self.peek()? == b'[')
+            .then(|| self.lines.pending().get(..LONGEST))
+            .flatten();
+        let json = start
+            .and_then(|start| str::from_utf8(start.get(..=memchr::memchr(b']', start)?)?).ok());
+        let found = json.and_then(|json| Some((json.len(), sample(json)?)));
+        found.inspect(|&(length, _)| self.take(length, false));
+        Ok(found.map(|(_, pair)| pair))
+    }
+
     #[inline]
     fn add_sample(&mut self, object: &mut Object) -> Result<(), Fault> {
-        let (time, value) = self.value("a sample, which is a time and a number", sample)?;
+        let (time, value) = match self.short_pair()? {
+            Some(pair) => pair,
+            None => self.value("a sample, which is a time and a number", sample)?,
+        };
         object.times.extend(time);
         object.values.push(value);
         if time.is_some() && object.times.len() >= MANY_SAMPLES && object.labels.is_some() {

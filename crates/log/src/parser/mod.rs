@@ -8,6 +8,7 @@ mod joining;
 mod lines;
 mod mixing;
 mod points;
+mod samples;
 mod state;
 mod stream;
 mod times;

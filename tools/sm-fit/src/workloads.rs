@@ -266,13 +266,7 @@ impl<'a> Workloads<'a> {
                 needs,
             })
         };
-        Ok(self
-            .stage
-            .consumer
-            .workloads
-            .sorted()
-            .into_iter()
-            .filter_map(workload)
-            .collect())
+        let all = self.stage.consumer.workloads.sorted();
+        Ok(all.into_iter().filter_map(workload).collect())
     }
 }

@@ -59,117 +59,41 @@ impl Cgroup {
 mod tests {
     use super::*;
 
+    /// What is to be found, and the text that it is found in.
+    const FORMS: &str = r"
+        slurm 123      | 9:cpuset:/slurm/uid_1000/job_123/step_0/task_0\n1:name=systemd:/system.slice/slurmd.service
+        slurm 9        | 4:memory:/slurm_node7/uid_1000/job_9/step_batch
+        slurm 123      | 0::/system.slice/slurmstepd.scope/job_123/step_0/user/task_0/job_5
+        slurm 123      | 0::/system.slice/node7_slurmstepd.scope/job_123/step_extern/user/task_special
+        slurm          | 0::/system.slice/slurmstepd.scope/sEKNKTV3WPV500/step_0/user/task_0
+        pod container  | 3:devices:/kubepods/burstable/pod{uid}/{id}
+        pod container  | 0::/kubepods.slice/kubepods-burstable.slice/kubepods-burstable-pod{u_id}.slice/cri-containerd-{id}.scope
+        pod container  | 0::/kubepods.slice/kubepods-pod{u_id}.slice/crio-{id}.scope
+        pod container  | 0::/system.slice/containerd.service/kubepods-pod{u_id}.slice:cri-containerd:{id}
+        pod container  | 0::/../../pod{uid}/{id}
+        slurm 8        | 0::/../../../job_8/step_0/user
+        container      | 0::/system.slice/docker-{id}.scope
+        container      | 5:devices:/docker/{id}
+        container      | 0::/user.slice/user-1000.slice/user@1000.service/user.slice/libpod-{id}.scope/container
+                       | 0::/user.slice/user-1000.slice/job_7
+                       | 0::/system.slice/slurmd.service
+                       | 0::/";
+
     #[test]
     fn reads_each_form() {
         const UID: &str = "0f3c2a9e-1b7d-4c55-9a10-7e2d5f8b6c41";
-        const ID: Option<&str> = Some("abcdef012345");
-        for (text, is_slurm, job, pod, container) in [
-            (
-                "9:cpuset:/slurm/uid_1000/job_123/step_0/task_0\n1:name=systemd:/system.slice/slurmd.service",
-                true,
-                Some("123"),
-                None,
-                None,
-            ),
-            (
-                "4:memory:/slurm_node7/uid_1000/job_9/step_batch",
-                true,
-                Some("9"),
-                None,
-                None,
-            ),
-            (
-                "0::/system.slice/slurmstepd.scope/job_123/step_0/user/task_0/job_5",
-                true,
-                Some("123"),
-                None,
-                None,
-            ),
-            (
-                "0::/system.slice/node7_slurmstepd.scope/job_123/step_extern/user/task_special",
-                true,
-                Some("123"),
-                None,
-                None,
-            ),
-            (
-                "0::/system.slice/slurmstepd.scope/sEKNKTV3WPV500/step_0/user/task_0",
-                true,
-                None,
-                None,
-                None,
-            ),
-            (
-                "3:devices:/kubepods/burstable/pod{uid}/{id}",
-                false,
-                None,
-                Some(UID),
-                ID,
-            ),
-            (
-                "0::/kubepods.slice/kubepods-burstable.slice/kubepods-burstable-pod{u_id}.slice/cri-containerd-{id}.scope",
-                false,
-                None,
-                Some(UID),
-                ID,
-            ),
-            (
-                "0::/kubepods.slice/kubepods-pod{u_id}.slice/crio-{id}.scope",
-                false,
-                None,
-                Some(UID),
-                ID,
-            ),
-            (
-                "0::/system.slice/containerd.service/kubepods-pod{u_id}.slice:cri-containerd:{id}",
-                false,
-                None,
-                Some(UID),
-                ID,
-            ),
-            ("0::/../../pod{uid}/{id}", false, None, Some(UID), ID),
-            (
-                "0::/../../../job_8/step_0/user",
-                true,
-                Some("8"),
-                None,
-                None,
-            ),
-            ("0::/system.slice/docker-{id}.scope", false, None, None, ID),
-            ("5:devices:/docker/{id}", false, None, None, ID),
-            (
-                "0::/user.slice/user-1000.slice/user@1000.service/user.slice/libpod-{id}.scope/container",
-                false,
-                None,
-                None,
-                ID,
-            ),
-            (
-                "0::/user.slice/user-1000.slice/job_7",
-                false,
-                None,
-                None,
-                None,
-            ),
-            ("0::/system.slice/slurmd.service", false, None, None, None),
-            ("0::/", false, None, None, None),
-        ] {
-            let text = text
-                .replace("{uid}", UID)
-                .replace("{u_id}", &UID.replace('-', "_"))
-                .replace("{id}", &"abcdef0123456789".repeat(4));
-            let [slurm_job, pod, container] =
-                [job, pod, container].map(|name| name.map(String::from));
-            assert_eq!(
-                Cgroup::parse(&text),
-                Cgroup {
-                    is_slurm,
-                    slurm_job,
-                    pod,
-                    container
-                },
-                "{text}"
-            );
+        for (facts, text) in FORMS.lines().filter_map(|line| line.split_once("| ")) {
+            let text = text.replace(r"\n", "\n").replace("{uid}", UID);
+            let text = text.replace("{u_id}", &UID.replace('-', "_"));
+            let job = facts.trim_matches(|c: char| !c.is_ascii_digit());
+            let expected = Cgroup {
+                is_slurm: facts.contains("slurm"),
+                slurm_job: (!job.is_empty()).then(|| job.into()),
+                pod: facts.contains("pod").then(|| UID.into()),
+                container: facts.contains("container").then(|| "abcdef012345".into()),
+            };
+            let found = Cgroup::parse(&text.replace("{id}", &"abcdef0123456789".repeat(4)));
+            assert_eq!(found, expected, "{text}");
         }
     }
 }

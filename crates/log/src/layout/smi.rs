@@ -154,28 +154,15 @@ impl Rows for Columns {
             scratch.extend(parts.iter().copied());
             cells.set(key, scratch);
         };
-        match date.zip(time) {
-            Some((date, time)) if date.len() == 8 && date.is_ascii() => {
-                let [year, month, day] =
-                    [0..4, 4..6, 6..8].map(|part| date.get(part).unwrap_or_default());
-                set(
-                    Key::Time,
-                    &[
-                        year,
-                        "-",
-                        month,
-                        "-",
-                        day,
-                        if time.len() == 7 { " 0" } else { " " },
-                        time,
-                    ],
-                );
+        if let Some((date, time)) = date.zip(time) {
+            // A spreadsheet drops the zero before an hour.
+            let gap = if time.len() == 7 { " 0" } else { " " };
+            match [0..4, 4..6, 6..8].map(|part| date.get(part).filter(|_| date.len() == 8)) {
+                [Some(year), Some(month), Some(day)] => {
+                    set(Key::Time, &[year, "-", month, "-", day, gap, time])
+                }
+                _ => set(Key::Time, &[date, gap, time]),
             }
-            Some((date, time)) => set(
-                Key::Time,
-                &[date, if time.len() == 7 { " 0" } else { " " }, time],
-            ),
-            None => {}
         }
         match [device, instance].map(|id| id.filter(|id| is_digits(id))) {
             [Some(device), _] => set(Key::Gpu, &[gpu, ":", device]),

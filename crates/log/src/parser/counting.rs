@@ -40,11 +40,7 @@ impl Tally {
                 return Err(Error::quiet(Status::Unavailable));
             }
             _ if os::has_reported() || os::signalled() => return Ok(()),
-            Self {
-                missing: 1..,
-                takes_utilization: true,
-                ..
-            } => "every one is NA".into(),
+            _ if self.missing > 0 && self.takes_utilization => "every one is NA".into(),
             Self { missing: 1.., .. } => {
                 "every one is NA; where there is only utilization, see sm-report".into()
             }

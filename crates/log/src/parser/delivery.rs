@@ -152,7 +152,7 @@ impl Parser<'_> {
             self.joined.sms = sms;
         }
         if is_of_slice || stuck.is_some() || !self.doubts.is_empty() {
-            self.explain_gaps(is_of_slice, stuck, joined.is_some(), sink.sums_up())?;
+            self.explain_gaps(is_of_slice, stuck, sink.sums_up() && joined.is_none())?;
         }
         if is_local && self.state.is_regular && self.is_news(LOCAL_COUNTS) {
             self.found
@@ -170,35 +170,21 @@ impl Parser<'_> {
 
     /// Tells why the latest reading lacks figures that its input has.
     #[cold]
-    fn explain_gaps(
-        &mut self,
-        is_of_slice: bool,
-        stuck: Option<f64>,
-        is_joined: bool,
-        sums_up: bool,
-    ) -> Result<()> {
+    fn explain_gaps(&mut self, is_of_slice: bool, stuck: Option<f64>, sums_up: bool) -> Result<()> {
         if is_of_slice {
             self.warn(OF_SLICE);
         }
         if let Some(utilization) = stuck.filter(|_| self.is_news(STUCK)) {
+            let (input, percent) = (&self.input, utilization * 100.0);
             let warning = format!(
-                "{}: a GPU's counters read 0 while its utilization is {:.0}%, {STUCK}",
-                self.input,
-                utilization * 100.0
+                "{input}: a GPU's counters read 0 while its utilization is {percent:.0}%, {STUCK}"
             );
             self.found.problems.add(Problem::Warning(warning));
         }
         while let Some((key, doubt)) = self.doubts.pop() {
-            let cells = if is_joined {
-                &self.joined.cells
-            } else {
-                &self.context.cells
-            };
+            let cells = &self.context.cells;
             // Beside SM activity, utilization of no known scale is not needed.
-            let is_needless = cells
-                .place(key)
-                .is_some_and(|(_, meaning)| meaning.key == Key::Utilization)
-                && cells.has(Key::Active);
+            let is_needless = key == Key::Utilization && cells.has(Key::Active);
             if sums_up && !is_needless {
                 self.misfit(0, Misfit::of(doubt, key, cells.name_of(key)), true)?;
             }

@@ -102,32 +102,18 @@ impl Parser<'_> {
             next.extend(std::iter::from_fn(|| {
                 samples.next_if(|sample| Some(sample.time) == time)
             }));
-            let is_known = |new: &Sample<'_>| {
-                members
-                    .iter()
-                    .any(|(old, _)| old.quantity == new.series.quantity)
-            };
+            let has = |quantity| members.iter().any(|(old, _)| old.quantity == quantity);
+            let is_known = |new: &Sample<'_>| has(new.series.quantity);
             if time.is_none_or(|time| time - start > MOST_SKEW) || next.iter().any(is_known) {
                 if let Some(anchor) = anchor.take() {
-                    let holds = |old: &&Sample<'_>| {
-                        old.time < start
-                            && old
-                                .usual_step
-                                .is_some_and(|step| anchor < old.time + step.min(HOUR))
+                    let is_due = |old: &Sample<'_>| {
+                        old.time + old.usual_step.unwrap_or(0).min(HOUR) <= anchor
                     };
+                    let holding = latest.iter().filter(|old| old.time < start && !is_due(old));
                     carried.clear();
-                    carried.extend(
-                        latest
-                            .iter()
-                            .filter(holds)
-                            .map(|old| (&**old.series, old.value)),
-                    );
-                    self.deliver_joined(
-                        &origin,
-                        Time::from_millis(anchor),
-                        (&members, &carried),
-                        sink,
-                    )?;
+                    carried.extend(holding.map(|old| (&**old.series, old.value)));
+                    let time = Time::from_millis(anchor);
+                    self.deliver_joined(&origin, time, (&members, &carried), sink)?;
                 }
                 members.clear();
             }
@@ -138,12 +124,13 @@ impl Parser<'_> {
             for sample in next.drain(..) {
                 anchor = anchor.or(self.is_anchor(sample.series).then_some(time));
                 members.push((sample.series, sample.value));
+                let quantity = sample.series.quantity;
                 match latest
                     .iter_mut()
-                    .find(|old| old.series.quantity == sample.series.quantity)
+                    .find(|old| old.series.quantity == quantity)
                 {
                     Some(old) => *old = sample,
-                    None => latest.extend(sample.series.quantity.meaning().map(|_| sample)),
+                    None => latest.extend(quantity.meaning().map(|_| sample)),
                 }
             }
         }

@@ -41,25 +41,13 @@ pub fn classify(word: &str) -> Word {
         "info", "warn", "warning", "error", "err", "debug", "trace", "notice", "critical", "fatal",
         "stdout", "stderr", "log",
     ];
+    let has_date = matches!(
+        word.as_bytes(),
+        [b'0'..=b'9', _, _, _, b'-' | b'/', _, _, b'-' | b'/', ..]
+    );
     match word.as_bytes() {
-        [b'0'..=b'9', _, _, _, b'-' | b'/', _, _, b'-' | b'/', _, _] => Word::Date,
-        [
-            b'0'..=b'9',
-            _,
-            _,
-            _,
-            b'-' | b'/',
-            _,
-            _,
-            b'-' | b'/',
-            _,
-            _,
-            _,
-            _,
-            _,
-            b':',
-            ..,
-        ] => Word::Moment,
+        bytes if has_date && bytes.len() == 10 => Word::Date,
+        bytes if has_date && bytes.get(13) == Some(&b':') => Word::Moment,
         [b'0'..=b'9', b'0'..=b'9', b':', b'0'..=b'5', b'0'..=b'9', ..]
         | [b'0'..=b'9', b':', b'0'..=b'5', b'0'..=b'9', b':', ..] => Word::TimeOfDay,
         [b'0'..=b'9', ..] if clock::epoch(word).is_some() => Word::Moment,

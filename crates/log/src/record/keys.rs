@@ -78,15 +78,8 @@ impl<'a> Record<'a> {
                     .column_of(*key)
                     .map_or(is_active && *key == Key::Sms, |place| place == index)
             };
-            let own_keys = [
-                Key::Time,
-                Key::Host,
-                Key::Gpu,
-                Key::Uuid,
-                Key::Window,
-                Key::Sms,
-                Key::Active,
-            ];
+            use Key::{Active, Gpu, Host, Sms, Time, Uuid, Window};
+            let own_keys = [Time, Host, Gpu, Uuid, Window, Sms, Active];
             keys.extend(own_keys.into_iter().filter(is_here).filter(is_new).map(own));
             match column.rewritten {
                 Some(key) => keys.push(own(key)),

@@ -147,20 +147,16 @@ pub struct Store {
 
 impl Store {
     fn gpu(&mut self, key: u64, host: &str, input: &Arc<str>) -> Option<&mut Stored> {
-        let index = *self
-            .by_key
-            .entry((key, host.into()))
-            .or_insert(self.gpus.len());
+        let entry = self.by_key.entry((key, host.into()));
+        let index = *entry.or_insert(self.gpus.len());
         if index == self.gpus.len() {
-            self.gpus.push((
-                key,
-                Stored {
-                    host: host.into(),
-                    input: input.clone(),
-                    tracks: Vec::new(),
-                    latest: HashMap::default(),
-                },
-            ));
+            let gpu = Stored {
+                host: host.into(),
+                input: input.clone(),
+                tracks: Vec::new(),
+                latest: HashMap::default(),
+            };
+            self.gpus.push((key, gpu));
         }
         self.gpus.get_mut(index).map(|(_, gpu)| gpu)
     }

@@ -96,31 +96,14 @@ impl Clock {
 
     #[cold]
     fn learn(&mut self, minute: &[u8; 16], zone: &str) -> Result<(u64, Option<u64>), Untimed> {
-        let [
-            y0,
-            y1,
-            y2,
-            y3,
-            b'-' | b'/',
-            m0,
-            m1,
-            b'-' | b'/',
-            d0,
-            d1,
-            b'T' | b't' | b' ' | b'_',
-            h0,
-            h1,
-            b':',
-            i0,
-            i1,
-        ] = *minute
-        else {
-            return Err(Untimed::Unread);
-        };
-        let iso = [
-            y0, y1, y2, y3, b'-', m0, m1, b'-', d0, d1, b'T', h0, h1, b':', i0, i1, b':', b'0',
-            b'0',
-        ];
+        let mut iso = *b"0000-00-00T00:00:00";
+        for (mark, &own) in iso.iter_mut().zip(minute) {
+            match (*mark, own) {
+                (b'0', _) => *mark = own,
+                (b'-', b'-' | b'/') | (b'T', b'T' | b't' | b' ' | b'_') | (b':', b':') => {}
+                _ => return Err(Untimed::Unread),
+            }
+        }
         let shown = str::from_utf8(&iso)
             .ok()
             .and_then(Time::from_utc)

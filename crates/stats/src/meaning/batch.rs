@@ -118,15 +118,8 @@ impl Batch {
                 .map(|key| key.text(record).unwrap_or_default()),
             false => [""; 2],
         };
-        let first = [
-            device.host,
-            device.gpu,
-            device.vgpu,
-            device.uuid,
-            job,
-            model,
-            profile,
-        ];
+        let [host, gpu, vgpu, uuid] = device.names();
+        let first = [host, gpu, vgpu, uuid, job, model, profile];
 
         // GPUs mostly come in the same order, and a comparison costs less than a hash.
         let guess = self

@@ -195,7 +195,7 @@ fn a_unit_stands_in_the_header_in_the_cell_or_at_the_end_of_the_name() {
         (",vram_kb", "\"12,582,912\"", "--map memory_used=vram_kb"),
         (",vram", "12288", "--map memory_used=vram@MiB"),
         (";Memory Used (MiB)", "12.288,0", ""),
-        (";Memory Used (GiB)", "12,000", ""),
+        (";Memory Used (GiB)", "12,0", ""),
         ("\tMemory Used (MiB)", "12 288", ""),
     ];
     side_by_side(cases, |(column, cell, options)| {
@@ -219,6 +219,7 @@ fn a_unit_stands_in_the_header_in_the_cell_or_at_the_end_of_the_name() {
         assert_eq!(outcome.says(0, "has no unit"), "NA\n");
     }
     report(&log("\tMemory Used (MiB)", "12,288"), "").fails(1, "thousands");
+    report(&log(";Memory Used (MiB)", "12,288"), "").fails(1, "thousands");
     report(&log(";Memory Used (MiB)", "12.288"), "").fails(1, "thousands");
 }
 

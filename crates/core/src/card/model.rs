@@ -31,7 +31,9 @@ pub struct Model {
 
 /// The words of a name in lower case, without the maker.
 fn words(name: &str) -> Vec<String> {
-    let words = name.split([' ', '-', '_']).map(str::to_ascii_lowercase);
+    let words = name
+        .split([' ', '\u{a0}', '-', '_'])
+        .map(str::to_ascii_lowercase);
     words
         .filter(|word| !word.is_empty() && word != "nvidia")
         .collect()

@@ -47,6 +47,8 @@ pub(super) fn plain_amount(cell: &str, key: Key, separator: Separator) -> Option
                 .filter(|_| key.unit() == Unit::Bytes)
                 .map(|_| cell.replace('.', ","))
         }
+        // A file may have got its semicolons from an editor, and kept its commas of thousands.
+        Separator::Byte(b';') if key.unit() == Unit::Bytes && number::may_be_grouped(cell) => None,
         Separator::Byte(b';') => {
             let plain = ungrouped(&['.', ' ', '\u{a0}', '\u{202f}', '\''])
                 .filter(|_| !cell.ends_with('W') || cell.contains(','));

@@ -9,7 +9,7 @@ use gputools_core::{Error, Result, os};
 use crate::fields::SummaryRecord as Row;
 
 /// Once the rows take more memory than this, the earlier ones are moved to a file.
-const MOST_BYTES: u64 = 16 << 20;
+const MOST_BYTES: u64 = 10 << 20;
 /// The most files that are kept, as each is open.
 const MOST_FILES: usize = 64;
 

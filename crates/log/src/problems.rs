@@ -23,11 +23,11 @@ pub(crate) enum Problem {
 pub(crate) struct Problems {
     /// If this is set, problems are kept here and not reported.
     pub kept: Option<Vec<Problem>>,
-    /// How many bad lines there have been, how many have been shown, and how many at the start have had the first one's fault.
+    /// How many bad lines there have been, and how many have been shown.
     lines: u64,
     shown: u64,
-    alike: u64,
-    first_fault: Option<String>,
+    /// The fault of the first line, for as long as every line since has had it too.
+    common_fault: Option<String>,
     said: HashSet<String>,
 }
 
@@ -54,10 +54,14 @@ impl Problems {
             Problem::BadLine(input, number, why) => {
                 self.lines += 1;
                 // If each line from the first on has one fault, that is the input's fault, and is told once.
-                let is_alike = number == self.lines
-                    && *self.first_fault.get_or_insert_with(|| why.clone()) == why;
-                self.alike += u64::from(is_alike && self.alike + 1 == number);
-                if self.shown < MOST_MESSAGES && (number == 1 || self.alike != self.lines) {
+                let is_unbroken = number == self.lines;
+                self.common_fault
+                    .take_if(|fault| !is_unbroken || *fault != why);
+                let is_told = self.common_fault.is_some();
+                if is_unbroken && number == 1 {
+                    self.common_fault = Some(why.clone());
+                }
+                if self.shown < MOST_MESSAGES && !is_told {
                     self.shown += 1;
                     os::report(&Error::failed(format!("{input}:{number}: {why}")));
                 }

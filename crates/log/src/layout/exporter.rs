@@ -86,13 +86,11 @@ pub fn advice(metric: &str, names: &Names) -> Option<String> {
 pub fn read(text: &str, context: &mut Context) -> Option<Verdict> {
     const MOST_KEPT: usize = 100_000;
     let text = &*untypeset(text.trim());
-    let unwanted = Verdict::Unwanted(
-        match context.cells.names.accepts_utilization {
-            true => NO_UTILIZATION,
-            false => NO_ACTIVITY,
-        },
-        None,
-    );
+    let hint = match context.cells.names.accepts_utilization {
+        true => NO_UTILIZATION,
+        false => NO_ACTIVITY,
+    };
+    let unwanted = Verdict::Unwanted(hint, None);
     if text.starts_with("# TYPE ") || text.starts_with("# HELP ") {
         context.scrapes.headers += 1;
         return Some(unwanted);
@@ -113,10 +111,7 @@ pub fn read(text: &str, context: &mut Context) -> Option<Verdict> {
                 Quantity::of(name, names).filter(|quantity| quantity.is_wanted(names))
             else {
                 context.series.insert(name.into(), None);
-                let advice = advice(name, names);
-                return parts(rest).map(|_| {
-                    advice.map_or(unwanted, |advice| Verdict::Unwanted("", Some(advice)))
-                });
+                return parts(rest).map(|_| Verdict::Unwanted(hint, advice(name, names)));
             };
             let series = parts(rest).map(|(labels, ..)| Series::new(name, quantity, labels, names));
             context

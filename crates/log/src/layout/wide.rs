@@ -28,13 +28,7 @@ pub struct Wide {
     /// The columns up to the last that has a name.
     named: usize,
     /// Why its rows cannot be read.
-    refusal: Option<Refusal>,
-}
-
-enum Refusal {
-    Utilization,
-    /// The name of the columns that only tell a GPU, with a `*` for its number.
-    NoMetric(String),
+    refusal: Option<String>,
 }
 
 /// The GPU's number in a name such as `gpu0_util` or `system.gpu.0.smActive`, and the rest of the name.
@@ -124,10 +118,14 @@ impl Wide {
             header.iter().filter(|name| is_bare(name)).count() > usize::from(!has_shared);
         let refusal = match (has(Keys::of(&[Key::Active])), has(Keys::BUSY)) {
             (true, _) => None,
-            (_, true) => (!names.accepts_utilization).then_some(Refusal::Utilization),
-            _ => Some(Refusal::NoMetric(starred(
-                header.iter().find(|name| names_gpus && is_bare(name))?,
-            ))),
+            (_, true) => (!names.accepts_utilization).then(|| UTILIZATION.into()),
+            _ => {
+                let name = header.iter().find(|name| names_gpus && is_bare(name))?;
+                let option = map_option(Key::Active, &starred(name));
+                Some(format!(
+                    "its columns name GPUs and no metric; if they are SM activity, give {option}, with a % behind the * for percentages"
+                ))
+            }
         };
         Some(Self {
             columns,
@@ -167,16 +165,8 @@ impl Wide {
                 self.columns.len()
             )));
         }
-        match &self.refusal {
-            None => {}
-            Some(Refusal::Utilization) => return Some(Verdict::Refused(UTILIZATION.into())),
-            Some(Refusal::NoMetric(name)) => {
-                let option = map_option(Key::Active, name);
-                let why = format!(
-                    "its columns name GPUs and no metric; if they are SM activity, give {option}, with a % behind the * for percentages"
-                );
-                return Some(Verdict::Refused(why.into()));
-            }
+        if let Some(why) = &self.refusal {
+            return Some(Verdict::Refused(why.clone().into()));
         }
         context.points.clear();
         for (column, cell) in self

@@ -22,7 +22,7 @@ pub(crate) fn not_activity(metric: &str) -> String {
 
 /// Why cells make no reading. A percentage under `active` shows that the lesser figures of its column are no ratios either.
 #[cold]
-fn unread(cells: &Cells, why: String, sums_up: bool, input: &str) -> Rejection {
+fn rejection(cells: &Cells, why: String, sums_up: bool, input: &str) -> Rejection {
     let active = cells
         .given(Key::Active)
         .and_then(number::any)
@@ -96,7 +96,7 @@ impl Parser<'_> {
         self.doubts.clear();
         let device = match record::read(cells, &prefix.host, reading, &mut self.doubts) {
             Ok(device) => device,
-            Err(why) => return Err(unread(cells, why, sink.sums_up(), &self.input)),
+            Err(why) => return Err(rejection(cells, why, sink.sums_up(), &self.input)),
         };
         reading.time = time;
         reading.is_rival = joined.is_some_and(|figures| figures.is_rival);
@@ -160,10 +160,7 @@ impl Parser<'_> {
                 .add(Problem::Warning(format!("{} {LOCAL_COUNTS}", self.input)));
         }
         if let Some(ratio) = active.filter(|&ratio| ratio > 1.0 && self.is_news(ABOVE_ONE)) {
-            self.found.problems.add(Problem::Warning(format!(
-                "{}: a ratio of {ratio:.3} {ABOVE_ONE}",
-                self.input
-            )));
+            self.tell(&format!("a ratio of {ratio:.3} {ABOVE_ONE}"));
         }
         Ok(())
     }
@@ -175,11 +172,10 @@ impl Parser<'_> {
             self.warn(OF_SLICE);
         }
         if let Some(utilization) = stuck.filter(|_| self.is_news(STUCK)) {
-            let (input, percent) = (&self.input, utilization * 100.0);
-            let warning = format!(
-                "{input}: a GPU's counters read 0 while its utilization is {percent:.0}%, {STUCK}"
-            );
-            self.found.problems.add(Problem::Warning(warning));
+            let percent = utilization * 100.0;
+            self.tell(&format!(
+                "a GPU's counters read 0 while its utilization is {percent:.0}%, {STUCK}"
+            ));
         }
         while let Some((key, doubt)) = self.doubts.pop() {
             let cells = &self.context.cells;

@@ -7,22 +7,17 @@
 use std::io;
 
 use gputools_core::text::{Scanner, shortened};
-use gputools_core::{Error, Key, Result};
+use gputools_core::{Key, Result};
 use serde_json::value::RawValue;
 
-use super::delivery::not_activity;
 use super::samples::{figure, labels, sample};
 use super::state::Parser;
 use crate::input::{LONGEST_LINE, Lines};
-use crate::layout::{Verdict, exporter, json};
+use crate::layout::{Verdict, json};
 use crate::prefix::Prefix;
-use crate::problems::Problem;
-use crate::series::{Misfit, Quantity, Series};
 use crate::sink::{Sink, Trouble};
-use crate::text::{clock, excerpt};
+use crate::text::excerpt;
 
-/// So many bad samples of one series are reported.
-const MOST_REJECTIONS: usize = 20;
 const DEEPEST: usize = 32;
 /// Samples are handed on whenever there are so many, if their times and their labels are known by then.
 const MANY_SAMPLES: usize = 8192;
@@ -300,8 +295,7 @@ impl<S: Sink> Document<'_, '_, '_, S> {
             let words = first
                 .map(|text| format!(": {}", excerpt(text)))
                 .unwrap_or_default();
-            let warning = format!("{}: {WARNING}{words}", self.parser.input);
-            self.parser.found.problems.add(Problem::Warning(warning));
+            self.parser.tell(&format!("{WARNING}{words}"));
         }
     }
 
@@ -339,58 +333,16 @@ impl<S: Sink> Document<'_, '_, '_, S> {
     }
 
     /// Takes the samples out of the object, and has them wait for the other series of their GPU.
-    fn series(&mut self, object: &mut Object) -> Result<(), Error> {
-        let (times, values) = (object.times.drain(..), object.values.drain(..));
-        let (own, labels): (Vec<_>, Vec<_>) = object
-            .labels
-            .iter()
-            .flatten()
-            .partition(|label| label.0 == Key::Metric.name());
-        let name = own.first().map(|label| &*label.1);
-        let names = self.parser.context.cells.names.clone();
-        let metric = name.unwrap_or("value");
-        let quantity = Quantity::of(metric, &names);
-        match name {
-            None if quantity.is_none() => self.parser.refuse("a series with no name may be of anything; if it is SM activity, give --map active=value"),
-            _ if quantity.is_none() => {
-                let state = &mut self.parser.state;
-                state.advice = state.advice.take().or_else(|| exporter::advice(metric, &names));
-                state.hint = Some(match names.accepts_utilization {
-                    true => format!("{} is neither SM activity nor utilization; if it is, give --map active=NAME or busy=NAME, with a % behind the NAME of percentages", excerpt(metric)).into(),
-                    false => not_activity(metric).into(),
-                });
-            }
-            _ if names.accepts_utilization || quantity.and_then(Quantity::key) == Some(Key::Active) => {}
-            _ => self.parser.state.hint = Some(not_activity(metric).into()),
-        }
-        let Some(quantity) = quantity.filter(|quantity| quantity.is_wanted(&names)) else {
-            return Ok(());
-        };
-        if times.len() != values.len() {
-            self.parser
-                .refuse("a series whose values and timestamps differ in number");
-            return Ok(());
-        }
-        let (mut samples, mut rejections) = (Vec::with_capacity(times.len()), 0);
-        for (time, value) in times.zip(values) {
-            let time = clock::from_count(time)
-                .ok_or_else(|| Misfit::Wrong("a sample's time is no count since 1970".into()));
-            match time.and_then(|time| Ok((time.millis(), quantity.convert(value, metric)?))) {
-                Ok(sample) => samples.push(sample),
-                Err(_) if rejections == MOST_REJECTIONS => {}
-                Err(misfit) => {
-                    self.parser
-                        .misfit(self.number, misfit, self.sink.sums_up())?;
-                    rejections += 1;
-                }
-            }
-        }
-        let labels = labels
-            .into_iter()
-            .map(|(name, text)| (&**name, text.into()));
-        let series = Series::new(metric, quantity, labels.collect(), &names);
-        self.parser
-            .store(&series, &self.prefix.host, &samples, self.sink)
+    fn series(&mut self, object: &mut Object) -> Result<()> {
+        let labels = object.labels.as_deref().unwrap_or_default();
+        let (samples, place) = (
+            (&*object.times, &*object.values),
+            (self.number, &*self.prefix.host),
+        );
+        self.parser.take_series(labels, samples, place, self.sink)?;
+        object.times.clear();
+        object.values.clear();
+        Ok(())
     }
 }
 

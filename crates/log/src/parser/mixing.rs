@@ -42,13 +42,13 @@ struct Last {
     labels: Vec<(usize, String)>,
     /// Those of the first reading.
     first_labels: Vec<(usize, String)>,
-    /// In how many rows in a row a label has changed, up to [`LONGEST_ROUND`], and how many rows there have been, up to 3.
+    /// In how many rows in a row a label has changed, up to [`LONGEST_ROUND`].
     changes: u8,
-    seen: u8,
     /// Whether the first label has come back within those changes.
     has_turns: bool,
-    /// Within the first rows: their count, the latest one's figures, and the milliseconds between the latest three.
+    /// How many rows there have been, up to one more than [`FIRST_ROWS`].
     rows: u8,
+    /// Within the first rows: the latest one's figures, and the milliseconds between the latest three.
     figures: [Option<f64>; 3],
     gaps: [u64; 2],
 }
@@ -57,11 +57,10 @@ impl Last {
     /// Whether the first rows come in rounds, as those of several GPUs do: several of one time
     /// that differ, or a pause between two short gaps.
     fn shows_rounds(&mut self, gap: Option<u64>, record: &Record<'_>) -> bool {
-        if self.rows >= FIRST_ROWS {
+        if self.rows > FIRST_ROWS {
             (self.figures, self.gaps) = Default::default();
             return false;
         }
-        self.rows += 1;
         let figures = [Key::Active, Key::Busy, Key::MemoryUsed].map(|key| record.reading.get(key));
         let differs = std::mem::replace(&mut self.figures, figures) != figures;
         let Some(gap) = gap else { return false };
@@ -180,6 +179,7 @@ impl Mixing {
         }
         let times = std::mem::replace(&mut last.time, record.reading.time).zip(record.reading.time);
         let gap = times.map(|(last, time)| time.millis().abs_diff(last.millis()));
+        last.rows = (last.rows + 1).min(FIRST_ROWS + 1);
         let has_rounds = key == Key::Gpu && last.shows_rounds(gap, record);
         let name = |index| {
             cells
@@ -199,7 +199,6 @@ impl Mixing {
                 .map(|(index, text)| (index, text.into()))
                 .collect();
         }
-        last.seen = (last.seen + 1).min(3);
         last.changes = if differing.is_some() {
             (last.changes + 1).min(LONGEST_ROUND + 1)
         } else {
@@ -217,7 +216,7 @@ impl Mixing {
             .first_labels
             .iter()
             .any(|first| (first.0, &*first.1) == (index, text));
-        let (column, changes, is_second) = (name(index), last.changes, last.seen == 2);
+        let (column, changes, is_second) = (name(index), last.changes, last.rows == 2);
         last.has_turns =
             comes_back && (2..=LONGEST_ROUND).contains(&changes) || last.has_turns && changes > 2;
         let is_together = gap == Some(0) && is_second

@@ -18,7 +18,7 @@ const KEPT_HOURS: u64 = 25;
 const MOST_OPEN_SCRAPES: usize = 100_000;
 const TOO_MANY: &str = "there are too many samples to join in memory, so some readings lack some metrics; give all metrics of a day together";
 
-/// The bytes in which points wait for a tool that reads only SM activity, as long as no series names a holder.
+/// The bytes in which points wait for a tool that reads only SM activity, unless they await other series.
 const LITTLE_ROOM: usize = 512 << 10;
 
 impl Parser<'_> {

@@ -1,9 +1,17 @@
 //! The samples and labels of a series, as the JSON of a query's result spells them.
 
 use gputools_core::text::Scanner;
+use gputools_core::{Key, Result};
 
-use crate::layout::json;
-use crate::text::number;
+use super::delivery::not_activity;
+use super::state::Parser;
+use crate::layout::{exporter, json};
+use crate::series::{Misfit, Quantity, Series};
+use crate::sink::Sink;
+use crate::text::{clock, excerpt, number};
+
+/// So many bad samples of one series are reported.
+const MOST_REJECTIONS: usize = 20;
 
 /// A number, in quotes or not; NaN for null.
 #[inline]
@@ -32,4 +40,61 @@ pub(super) fn labels(json: &str) -> Option<Vec<(String, String)>> {
         labels.push((name.into(), value.into()))
     })?;
     Some(labels)
+}
+
+impl Parser<'_> {
+    /// Has the samples of a series wait for the others of its GPU. Its document began in line `number`, behind a prefix of `host`.
+    pub(super) fn take_series(
+        &mut self,
+        labels: &[(String, String)],
+        (times, values): (&[f64], &[f64]),
+        (number, host): (u64, &str),
+        sink: &mut impl Sink,
+    ) -> Result<()> {
+        let (own, labels): (Vec<_>, Vec<_>) = labels
+            .iter()
+            .partition(|label| label.0 == Key::Metric.name());
+        let name = own.first().map(|label| &*label.1);
+        let names = self.context.cells.names.clone();
+        let metric = name.unwrap_or("value");
+        let quantity = Quantity::of(metric, &names);
+        match name {
+            None if quantity.is_none() => self.refuse("a series with no name may be of anything; if it is SM activity, give --map active=value"),
+            _ if quantity.is_none() => {
+                let state = &mut self.state;
+                state.advice = state.advice.take().or_else(|| exporter::advice(metric, &names));
+                state.hint = Some(match names.accepts_utilization {
+                    true => format!("{} is neither SM activity nor utilization; if it is, give --map active=NAME or busy=NAME, with a % behind the NAME of percentages", excerpt(metric)).into(),
+                    false => not_activity(metric).into(),
+                });
+            }
+            _ if names.accepts_utilization || quantity.and_then(Quantity::key) == Some(Key::Active) => {}
+            _ => self.state.hint = Some(not_activity(metric).into()),
+        }
+        let Some(quantity) = quantity.filter(|quantity| quantity.is_wanted(&names)) else {
+            return Ok(());
+        };
+        if times.len() != values.len() {
+            self.refuse("a series whose values and timestamps differ in number");
+            return Ok(());
+        }
+        let (mut samples, mut rejections) = (Vec::with_capacity(times.len()), 0);
+        for (time, value) in times.iter().copied().zip(values.iter().copied()) {
+            let time = clock::from_count(time)
+                .ok_or_else(|| Misfit::Wrong("a sample's time is no count since 1970".into()));
+            match time.and_then(|time| Ok((time.millis(), quantity.convert(value, metric)?))) {
+                Ok(sample) => samples.push(sample),
+                Err(_) if rejections == MOST_REJECTIONS => {}
+                Err(misfit) => {
+                    self.misfit(number, misfit, sink.sums_up())?;
+                    rejections += 1;
+                }
+            }
+        }
+        let labels = labels
+            .into_iter()
+            .map(|(name, text)| (&**name, text.into()));
+        let series = Series::new(metric, quantity, labels.collect(), &names);
+        self.store(&series, host, &samples, sink)
+    }
 }

@@ -216,12 +216,16 @@ impl<'a> Parser<'a> {
         is_news
     }
 
+    /// Gives a warning about the input, unless it has been given.
     pub(super) fn warn(&mut self, warning: &str) {
         if self.is_news(warning) {
-            self.found
-                .problems
-                .add(Problem::Warning(format!("{}: {warning}", self.input)));
+            self.tell(warning);
         }
+    }
+
+    pub(super) fn tell(&mut self, warning: &str) {
+        let warning = format!("{}: {warning}", self.input);
+        self.found.problems.add(Problem::Warning(warning));
     }
 
     /// A number in doubt ends the run of a tool that `sums_up`. For a filter, it only makes a bad line.

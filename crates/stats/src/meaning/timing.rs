@@ -9,7 +9,7 @@ use super::conflicts::{Claim, Conflicts};
 use super::cover::Span;
 use super::extent::{Entry, Extent};
 use super::gpus::GpuId;
-use super::spacing::Moment;
+use super::spacing::{Moment, Spacing};
 use super::stage::{Consumer, Stage};
 use crate::series::widen;
 
@@ -88,13 +88,8 @@ impl<C: Consumer> Stage<C> {
 
     /// Counts the readings that wait, except those of `kept`.
     pub(super) fn release(&mut self, kept: Option<GpuId>, is_last: bool) -> Result<()> {
-        let mut ids = Vec::from_iter(
-            self.spacings
-                .iter()
-                .filter(|(_, spacing)| spacing.load() > 0)
-                .map(|(id, _)| id),
-        );
-        ids.retain(|&id| Some(id) != kept);
+        let is_due = |&(id, spacing): &(GpuId, &Spacing)| Some(id) != kept && spacing.load() > 0;
+        let mut ids = Vec::from_iter(self.spacings.iter().filter(is_due).map(|(id, _)| id));
         let mut reading = Reading::default();
         // Where both have readings, a GPU counts and not its MIG devices, unless only those tell who held it.
         ids.sort_by_key(|&id| {

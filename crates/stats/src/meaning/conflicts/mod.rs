@@ -201,12 +201,10 @@ impl Conflicts {
 
     /// The readings that disagree with others, and those that have been dropped although they repeat none.
     pub fn judge(&self) -> (Amount, Amount) {
-        let mut sample = Vec::from_iter(
-            self.sample
-                .iter()
-                .copied()
-                .take_while(|_| self.overlapping > 0),
-        );
+        let mut sample = match self.overlapping {
+            0 => Vec::new(),
+            _ => self.sample.clone(),
+        };
         sample.sort_by_key(|claim| claim.end);
         let has_lengths = sample.iter().any(|claim| claim.length > 0);
         let (mut apart, mut single) = (Differences::default(), Vec::new());

@@ -38,6 +38,8 @@ pub struct Reading {
     pub is_exported: bool,
     /// Whether another series of the same scrape has given the reading before this one another figure.
     pub is_rival: bool,
+    /// Whether its memory is missing because the number may be read in two ways, so that no peak can be given.
+    pub hides_memory_peak: bool,
     known: Keys,
     /// A figure for each key of `known`, in that key's unit.
     figures: [f64; Key::ALL.len()],
@@ -52,6 +54,7 @@ impl Default for Reading {
             names_holder: None,
             is_exported: false,
             is_rival: false,
+            hides_memory_peak: false,
             known: Keys::default(),
             figures: [0.0; Key::ALL.len()],
         }

@@ -31,6 +31,8 @@ pub struct Account {
     /// The milliseconds of all readings that count, and of those that have a card's power.
     millis: u64,
     with_card_power: u64,
+    /// Whether any reading has had a size of memory that could not be read.
+    hides_memory_peak: bool,
     span: Option<Span>,
     /// The times of its first and its last reading.
     times: Option<Span>,
@@ -48,6 +50,7 @@ impl Account {
             (Extent::Repeat | Extent::Outside, _) => return,
             _ => {}
         }
+        self.hides_memory_peak |= reading.hides_memory_peak;
         widen(
             &mut self.times,
             reading.time.map(|time| (time.millis(), time.millis())),
@@ -124,6 +127,7 @@ impl Account {
         }
         self.millis = self.millis.saturating_add(other.millis);
         self.with_card_power = self.with_card_power.saturating_add(other.with_card_power);
+        self.hides_memory_peak |= other.hides_memory_peak;
         widen(&mut self.span, other.span);
         widen(&mut self.times, other.times);
         self.samples += other.samples;
@@ -132,11 +136,10 @@ impl Account {
 
     /// The series of a figure other than `active`.
     pub fn of(&self, key: Key) -> Series {
-        let found = self
-            .keys
-            .iter()
-            .zip(&self.series)
-            .find(|(own, _)| *own == key);
+        let found =
+            self.keys.iter().zip(&self.series).find(|(own, _)| {
+                *own == key && !(key == Key::MemoryUsed && self.hides_memory_peak)
+            });
         found.map_or_else(Series::default, |(_, series)| *series)
     }
 

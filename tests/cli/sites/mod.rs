@@ -304,7 +304,7 @@ fn each_job_of_slurm_job_exporter_has_its_own_gpu_0() {
         None,
         "8",
     );
-    run(&forms(&all)[0], "sm-report").fails(1, "give --map active=NAME or busy=NAME");
+    run(&forms(&all)[0], "sm-report").fails(1, "none of its metrics is known");
 }
 
 #[test]

@@ -142,6 +142,17 @@ fn each_refusal_advises_an_option_that_then_works() {
             "",
             "2\t4.0000\t0.50000",
         ),
+        (
+            twice("time,gpu,fan,load", &["T:00,0,30,0.5"]),
+            "",
+            "1\t2.0000\tNA",
+        ),
+        (
+            r#"{"gpu":0,"window":7200,"fan":3,"core_util":0.5}"#.to_owned() + "\n",
+            "",
+            "1\t2.0000\t0.50000",
+        ),
+        (query("load", 0.5), "", "1\t2.0000\tNA"),
         (metric("node:sm_active:avg1h"), "", "1\t2.0000\tNA"),
         (query("site:gpu_util:mean", 0.5), "", "1\t2.0000\t0.50000"),
         (query("load", 50.0), "--map busy=load", "1\t2.0000\t0.50000"),
@@ -218,9 +229,36 @@ fn a_unit_stands_in_the_header_in_the_cell_or_at_the_end_of_the_name() {
         report(&log, &format!("{} -o memory_peak", advice(&outcome.stderr))).gives("12884901888");
         assert_eq!(outcome.says(0, "has no unit"), "NA\n");
     }
-    report(&log("\tMemory Used (MiB)", "12,288"), "").fails(1, "thousands");
-    report(&log(";Memory Used (MiB)", "12,288"), "").fails(1, "thousands");
-    report(&log(";Memory Used (MiB)", "12.288"), "").fails(1, "thousands");
+    for (separator, cell) in [('\t', "12,288"), (';', "12,288"), (';', "12.288")] {
+        let log = log(&format!("{separator}Memory Used (MiB)"), cell)
+            + &"0;60;50;640\n".replace(';', &separator.to_string());
+        assert_eq!(
+            report(&log, "-o busy,memory_peak").says(0, "thousands"),
+            "0.50000\tNA\n"
+        );
+    }
+    let zero_first = log(",Memory Used", "0") + "0,60,50,12288\n";
+    assert_eq!(
+        report(&zero_first, "-o memory_peak").says(0, "has no unit"),
+        "NA\n"
+    );
+}
+
+#[test]
+fn a_spreadsheets_dates_are_read_or_named_as_the_cause() {
+    let log = |date| {
+        format!(
+            "Timestamp;GPU;Utilization (%)\n;-;%\n{date} 9:00;0,00E+00;20\n{date} 10:00;０;40\n"
+        )
+    };
+    for date in ["5.10.2026", "05 Oct 2026", "Oct 5, 2026"] {
+        report(&log(date), "-o gpu,gpu_hours,last").gives("0\t2.0000\t2026-10-05T10:00:00.000Z");
+    }
+    let outcome = report(&log("05/10/2026"), "-o gpu_hours,busy");
+    assert_eq!(
+        outcome.says(0, "'05/10/2026 9:00' is not a time"),
+        "NA\t0.30000\n"
+    );
 }
 
 #[test]

@@ -84,7 +84,7 @@ fn a_table_may_have_a_column_for_each_gpu() {
         "\"Time\",\"GPU 0\",\"GPU 11\"\n2026-06-01 10:00:00,10%,60%\n2026-06-01 10:01:00,30%,80%\n";
     run(legends, MEANS).fails(
         1,
-        "name GPUs and no metric; if they are SM activity, give --map 'active=GPU *'",
+        "name GPUs and no metric; if 'GPU *' is SM activity, give --map 'active=GPU *'",
     );
     run(legends, &format!("{MEANS} --map 'active=GPU *'")).gives("0\t2\t20.00\n11\t2\t70.00");
     run(

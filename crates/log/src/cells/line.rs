@@ -9,9 +9,9 @@ use gputools_core::record::{Unit, Value};
 use gputools_core::text::{KeyPattern, is_literal, is_same};
 use gputools_core::{Key, Keys, Role};
 
-use super::names::{Meaning, NO_UNIT, Names, rewritten_key};
+use super::names::{Meaning, NO_UNIT, Names, map_advice, rewritten_key};
 use crate::text::excerpt;
-use crate::text::number::untypeset;
+use crate::text::number::{self, untypeset};
 
 /// How a value was written.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -335,6 +335,28 @@ impl Cells {
     pub(crate) fn bytes(&self, key: Key) -> Option<&[u8]> {
         let cell = self.cells.get(self.place(key)?.0)?;
         self.text.as_bytes().get(cell.start..cell.end)
+    }
+
+    /// Says that the cells lack `wanted`, and offers the likeliest column that has a number and no meaning.
+    pub(crate) fn lack_of(&self, wanted: Key) -> String {
+        let has_number = |(index, column): &(usize, &Column)| {
+            column.meaning.is_none() && self.text(*index).and_then(number::share).is_some()
+        };
+        let is_unlikely = |name: &&String| {
+            let name = name.to_ascii_lowercase();
+            !["util", "act", "load", "usage", "sm"]
+                .iter()
+                .any(|word| name.contains(word))
+        };
+        let names = self
+            .columns()
+            .filter(has_number)
+            .map(|(_, column)| &column.name);
+        let advice = match names.min_by_key(is_unlikely) {
+            Some(name) => map_advice(wanted, name, &self.names),
+            None => "sm-effective(1) lists the layouts that are read".into(),
+        };
+        format!("'{}'; {advice}", wanted.name())
     }
 
     /// Whether it has a time and a host of its own, so that a prefix can add nothing.

@@ -5,4 +5,6 @@ mod names;
 
 pub(crate) use line::{Cells, Column, Form};
 pub use names::rewritten_key;
-pub(crate) use names::{Meaning, NO_UNIT, Names, is_lesser, map_option, marks_readings};
+pub(crate) use names::{
+    Meaning, NO_UNIT, Names, is_lesser, map_advice, map_option, marks_readings,
+};

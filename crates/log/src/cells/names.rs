@@ -4,6 +4,7 @@ use gputools_core::record::Unit;
 use gputools_core::text::shortened;
 use gputools_core::{Key, Keys, Role};
 
+use crate::text::excerpt;
 use crate::text::number::is_digits;
 
 const PERCENT: f64 = 0.01;
@@ -33,6 +34,29 @@ pub(crate) fn map_option(key: Key, column: &str) -> String {
         true => format!("--map '{}'", pair.replace('\'', r"'\''")),
         false => format!("--map {pair}"),
     }
+}
+
+/// Advises reading `column` as `wanted`, or as `busy` if its name suggests utilization and that will do.
+pub(crate) fn map_advice(wanted: Key, column: &str, names: &Names) -> String {
+    let name = column.to_ascii_lowercase();
+    let is_utilization =
+        names.accepts_utilization && name.contains("util") && !name.contains("sm_");
+    let (key, what) = match wanted {
+        Key::Active if is_utilization => (Key::Busy, "utilization"),
+        Key::Active => (Key::Active, "SM activity"),
+        _ => {
+            return format!(
+                "if {} means that, give {}",
+                excerpt(column),
+                map_option(wanted, column)
+            );
+        }
+    };
+    let [ratio, percent] = ["", "%"].map(|unit| map_option(key, &format!("{column}{unit}")));
+    format!(
+        "if {} is {what}, give {ratio}, or {percent} for percentages",
+        excerpt(column)
+    )
 }
 
 /// Whether a key is of a figure other than `active`.

@@ -120,15 +120,25 @@ pub fn header(text: &str, context: &mut Context) -> Option<Verdict> {
     None
 }
 
+/// Whether the first row under a header has units or dashes, and so is no reading.
+fn is_row_of_units(line: &str) -> bool {
+    !line.contains(char::is_numeric) && !line.contains("NA")
+}
+
 /// The rows of a table that has a column for each GPU.
 struct WideRows(Separator, Wide);
 
 impl Rows for WideRows {
-    fn read(&self, line: &str, _: bool, context: &mut Context) -> Option<Verdict> {
+    fn may_have_units(&self) -> bool {
+        true
+    }
+
+    fn read(&self, line: &str, is_first: bool, context: &mut Context) -> Option<Verdict> {
         let mut cells = Vec::new();
         match split(line, self.0, &mut context.csv, |cell, _| {
             cells.push(respelt(cell, None, self.0).unwrap_or_else(|| cell.to_owned()))
         }) {
+            Ok(()) if cells.len() > 1 && is_first && is_row_of_units(line) => Some(Verdict::Skip),
             Ok(()) if cells.len() > 1 => self.1.read(&cells, context),
             Ok(()) => None,
             Err(verdict) => Some(verdict),
@@ -142,7 +152,9 @@ impl Rows for Columns {
     }
 
     fn read(&self, line: &str, is_first: bool, context: &mut Context) -> Option<Verdict> {
-        let Context { cells, csv, .. } = context;
+        let Context {
+            cells, csv, wanted, ..
+        } = context;
         let is_csv = self.separator == Separator::Byte(b',');
         let (mut found, mut is_overfull, mut any_figure) = (0, false, false);
         let result = split(
@@ -167,7 +179,12 @@ impl Rows for Columns {
                             None => cells.push(name, cell, form),
                         }
                     }
-                    Some((name, _)) if form == Form::Quoted => cells.push(name, cell, form),
+                    Some((name, key))
+                        if form == Form::Quoted
+                            && (*key != Some(Key::Gpu) || !cell.contains(',')) =>
+                    {
+                        cells.push(name, cell, form)
+                    }
                     Some((name, _)) if cell.is_empty() => cells.push(name, "NA", form),
                     // Holders are lists, in which a comma is no decimal mark.
                     Some((name, Some(key)))
@@ -199,28 +216,32 @@ impl Rows for Columns {
             };
             return (found > 1 || is_digits(line.trim())).then(why);
         }
+        cells.finish();
         let Some(key) = self.wanted else {
-            return any_figure.then(|| match self.names.iter().any(|(_, key)| *key == Some(Key::Event)) {
-                true => Verdict::Skip,
-                false => Verdict::Refused("its header lacks the column that is needed: active in a log, sms in a file of counts; name another with --map".into()),
+            return any_figure.then(|| {
+                match self.names.iter().any(|(_, key)| *key == Some(Key::Event)) {
+                    true => Verdict::Skip,
+                    false => Verdict::Refused(
+                        format!("its header lacks the column {}", cells.lack_of(*wanted)).into(),
+                    ),
+                }
             });
         };
-        cells.finish();
         match cells.given(key) {
+            cell if is_first
+                && is_row_of_units(line)
+                && cell.is_none_or(|cell| {
+                    cell == "-" || cell.is_empty() || !number::is_missing(cell)
+                }) =>
+            {
+                (found > 1).then_some(Verdict::Skip)
+            }
             Some(cell)
                 if number::share(cell).is_none()
                     && !number::is_missing(cell)
                     && !(Keys::BUSY.has(key) && cell.starts_with('[')) =>
             {
                 (found > 1).then(|| Verdict::Bad(format!("{}: not a number", excerpt(cell))))
-            }
-            // A row of units comes first, and has none for a ratio.
-            cell if is_first
-                && matches!(cell, None | Some("" | "-"))
-                && !line.contains(|c: char| c.is_ascii_digit())
-                && !line.contains("NA") =>
-            {
-                (found > 1).then_some(Verdict::Skip)
             }
             _ => Some(Verdict::Record),
         }
@@ -235,7 +256,8 @@ fn split(
     mut cell: impl FnMut(&str, Form),
 ) -> Result<(), Verdict> {
     let Separator::Byte(byte) = separator else {
-        let mut scanner = Scanner::new(trim(line));
+        let line = untypeset(line);
+        let mut scanner = Scanner::new(trim(&line));
         while scanner.peek().is_some() {
             cell(
                 trim(if separator == Separator::Gap {

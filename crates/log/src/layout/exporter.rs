@@ -4,14 +4,13 @@ use gputools_core::Key;
 use gputools_core::text::Scanner;
 
 use super::verdict::{Context, Verdict};
-use crate::cells::{Names, map_option};
+use crate::cells::{Names, map_advice};
 use crate::prefix::marked_length;
 use crate::series::{EXPORTERS, Labels, Quantity, Series};
-use crate::text::excerpt;
 use crate::text::number::{self, untypeset};
 
 pub const NO_ACTIVITY: &str = "no DCGM_FI_PROF_SM_ACTIVE among its metrics; add it to dcgm-exporter's counters, or give utilization to sm-report";
-const NO_UTILIZATION: &str = "none of its metrics is SM activity or utilization; if one is, give --map active=NAME or busy=NAME, with a % behind the NAME of percentages";
+const NO_UTILIZATION: &str = "none of its metrics is known to be SM activity or utilization; sm-effective(1) tells how to name one";
 const MALFORMED: &str = "not a metric in Prometheus's text format";
 
 /// At a name that labels follow, or else behind a marked prefix.
@@ -62,22 +61,16 @@ fn split_name(text: &str) -> Option<(&str, &str)> {
 /// What to tell the user if no metric of the input is of use. A name that may be a recording rule's is offered.
 pub fn advice(metric: &str, names: &Names) -> Option<String> {
     let name = metric.to_ascii_lowercase();
-    let is_own = !EXPORTERS.iter().any(|start| metric.starts_with(start)) || name.contains(':');
-    let (key, what) =
-        match names.accepts_utilization && name.contains("util") && !name.contains("sm_") {
-            true => (Key::Busy, "utilization"),
-            false => (Key::Active, "SM activity"),
-        };
-    let is_likely = is_own
-        && (key == Key::Busy
-            || name.contains("sm_act")
-            || name.contains("smact")
-            || name.contains("sm_util"));
-    is_likely.then(|| {
+    let is_own = !EXPORTERS.iter().any(|start| metric.starts_with(start))
+        || name.contains(':')
+        || name.starts_with("slurm_job_");
+    let is_likely = name.contains("sm_act")
+        || name.contains("smact")
+        || name.contains("util") && (names.accepts_utilization || name.contains("sm_util"));
+    (is_own && is_likely).then(|| {
         format!(
-            "no metric is known to be {what}; if {} is, give {}",
-            excerpt(metric),
-            map_option(key, metric)
+            "none of its metrics is known; {}",
+            map_advice(Key::Active, metric, names)
         )
     })
 }

@@ -33,61 +33,46 @@ pub(super) const AMOUNTS: Keys = Keys::of(&[
     Key::CardPower,
 ]);
 
-/// A size or a power with a decimal point and no other mark. Spreadsheets that part cells with commas
-/// mark thousands with them too, and those that use semicolons have decimal commas.
+/// A size or a power with no marks of thousands, and with a decimal point; `None` to take the cell as it is.
+///
+/// A mark parts thousands if it is a space or an apostrophe, if it comes twice or before the other mark, or if
+/// it also parts the cells. Any other is decimal, unless the number may be read either way: a size such as
+/// `12,345` is left with its comma, which the reader of figures takes for a doubt.
 pub(super) fn plain_amount(cell: &str, key: Key, separator: Separator) -> Option<String> {
-    let ungrouped = |marks: &[char]| number::ungrouped(cell, marks);
-    let has_only_point = cell
-        .bytes()
-        .all(|byte| byte.is_ascii_digit() || byte == b'.');
-    match separator {
-        Separator::Byte(b';') if has_only_point && cell.matches('.').count() == 1 => {
-            // Scripts write decimal points here too, so the comma leaves this size in doubt.
-            ungrouped(&['.'])
-                .filter(|_| key.unit() == Unit::Bytes)
-                .map(|_| cell.replace('.', ","))
-        }
-        // A file may have got its semicolons from an editor, and kept its commas of thousands.
-        Separator::Byte(b';') if key.unit() == Unit::Bytes && number::may_be_grouped(cell) => None,
-        Separator::Byte(b';') => {
-            let plain = ungrouped(&['.', ' ', '\u{a0}', '\u{202f}', '\''])
-                .filter(|_| !cell.ends_with('W') || cell.contains(','));
-            Some(plain.as_deref().unwrap_or(cell).replace(',', "."))
-        }
-        _ if has_only_point => None,
-        Separator::Byte(b',') => ungrouped(&[',', ' ', '\u{a0}', '\u{202f}', '\'']),
-        _ if cell.contains('.') || cell.matches(',').count() > 1 => ungrouped(&[',']),
-        // No card draws 3 kW.
-        _ if number::may_be_grouped(cell)
-            && (key.unit() == Unit::Bytes || cell.starts_with("1,") || cell.starts_with("2,")) =>
-        {
-            None
-        }
-        _ => ungrouped(&[' ', '\u{a0}', '\u{202f}', '\''])
-            .or_else(|| respelt(cell, Some(key), separator)),
+    let mut marks = cell.matches([',', '.']);
+    let thousands = match (marks.next(), marks.next()) {
+        (Some("."), Some(_)) => '.',
+        (Some(_), Some(_)) => ',',
+        (Some(","), None) if separator == Separator::Byte(b',') => ',',
+        _ => ' ',
+    };
+    let ungrouped = number::ungrouped(cell, &[thousands, ' ', '\u{a0}', '\u{202f}', '\'']);
+    let with_comma = cell.replace('.', ",");
+    let digits = with_comma.trim_end_matches(|c: char| !c.is_ascii_digit());
+    // A point is in doubt only among semicolons, which go with decimal commas. No card draws 3 kW.
+    let is_in_doubt = number::may_be_grouped(digits)
+        && (cell.contains(',') || separator == Separator::Byte(b';'))
+        && (key.unit() == Unit::Bytes || cell.starts_with("1,") || cell.starts_with("2,"));
+    match ungrouped {
+        Some(plain) => Some(plain.replace(',', ".")),
+        None if is_in_doubt => Some(with_comma),
+        None => cell.contains(',').then(|| cell.replace(',', ".")),
     }
 }
 
 /// A spreadsheet's decimal comma, and its 0.0 for GPU 0.
 #[inline]
 pub(super) fn respelt(cell: &str, key: Option<Key>, separator: Separator) -> Option<String> {
-    let marks = match key {
-        Some(Key::Gpu) if cell.len() > 2 => [b',', b'.'],
+    match key {
+        Some(Key::Gpu) => return number::plain_whole(cell),
         None | Some(Key::Throttle) if separator == Separator::Gap => return None,
         _ if separator == Separator::Byte(b',') || key.is_some_and(|key| !is_lesser(key)) => {
             return None;
         }
-        _ => [b','; 2],
-    };
+        _ => {}
+    }
     let (whole, rest) =
         cell.split_at_checked(cell.bytes().position(|byte| !byte.is_ascii_digit())?)?;
-    let fraction = rest.strip_prefix(marks.map(char::from))?;
-    match (
-        Some((whole, fraction)).filter(|_| is_digits(whole) && is_digits(fraction))?,
-        key,
-    ) {
-        ((whole, "0" | "00"), Some(Key::Gpu)) => Some(whole.into()),
-        (_, Some(Key::Gpu)) => None,
-        ((whole, fraction), _) => Some(format!("{whole}.{fraction}")),
-    }
+    let fraction = rest.strip_prefix(',')?;
+    (is_digits(whole) && is_digits(fraction)).then(|| format!("{whole}.{fraction}"))
 }

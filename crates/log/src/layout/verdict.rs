@@ -91,10 +91,7 @@ impl Context {
             false if self.wanted == Key::Active && self.cells.has_busy() && !self.cells.names.accepts_utilization => {
                 Verdict::Bad("the record has no key 'active', and utilization is not SM activity; sm-report reads that".into())
             }
-            false => Verdict::Bad(format!(
-                "the record has no key '{0}'; if another means that, give --map {0}=KEY",
-                self.wanted.name()
-            )),
+            false => Verdict::Bad(format!("the record has no key {}", self.cells.lack_of(self.wanted))),
         }
     }
 }

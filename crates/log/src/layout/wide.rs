@@ -7,7 +7,7 @@ use gputools_core::{Key, Keys};
 
 use super::exporter;
 use super::verdict::{Context, Verdict};
-use crate::cells::{Form, Meaning, Names, is_lesser, map_option};
+use crate::cells::{Form, Meaning, Names, is_lesser, map_advice};
 use crate::record::figure;
 use crate::series::{Misfit, Quantity, Series};
 use crate::text::{excerpt, number};
@@ -121,10 +121,8 @@ impl Wide {
             (_, true) => (!names.accepts_utilization).then(|| UTILIZATION.into()),
             _ => {
                 let name = header.iter().find(|name| names_gpus && is_bare(name))?;
-                let option = map_option(Key::Active, &starred(name));
-                Some(format!(
-                    "its columns name GPUs and no metric; if they are SM activity, give {option}, with a % behind the * for percentages"
-                ))
+                let advice = map_advice(Key::Active, &starred(name), names);
+                Some(format!("its columns name GPUs and no metric; {advice}"))
             }
         };
         Some(Self {

@@ -8,7 +8,6 @@ use crate::cells::Cells;
 use crate::prefix::Prefix;
 use crate::problems::Problem;
 use crate::record::{self, Doubt, Record, gpu_number, is_slice};
-use crate::series::Misfit;
 use crate::sink::{Rejection, Sink};
 use crate::text::excerpt;
 use crate::text::number::{self, is_digits};
@@ -181,8 +180,11 @@ impl Parser<'_> {
             let cells = &self.context.cells;
             // Beside SM activity, utilization of no known scale is not needed.
             let is_needless = key == Key::Utilization && cells.has(Key::Active);
-            if sums_up && !is_needless {
-                self.misfit(0, Misfit::of(doubt, key, cells.name_of(key)), true)?;
+            let why = doubt.explain(key, cells.name_of(key));
+            match doubt {
+                _ if !sums_up || is_needless => {}
+                Doubt::Percentage => return Err(Error::failed(why).about(&self.input)),
+                _ => self.warn(&why),
             }
         }
         Ok(())

@@ -5,6 +5,7 @@ use gputools_core::{Key, Result};
 
 use super::delivery::not_activity;
 use super::state::Parser;
+use crate::cells::map_advice;
 use crate::layout::{exporter, json};
 use crate::series::{Misfit, Quantity, Series};
 use crate::sink::Sink;
@@ -59,16 +60,30 @@ impl Parser<'_> {
         let metric = name.unwrap_or("value");
         let quantity = Quantity::of(metric, &names);
         match name {
-            None if quantity.is_none() => self.refuse("a series with no name may be of anything; if it is SM activity, give --map active=value"),
+            None if quantity.is_none() => self.refuse(&format!(
+                "a series with no name may be of anything; {}",
+                map_advice(Key::Active, metric, &names)
+            )),
             _ if quantity.is_none() => {
                 let state = &mut self.state;
-                state.advice = state.advice.take().or_else(|| exporter::advice(metric, &names));
+                state.advice = state
+                    .advice
+                    .take()
+                    .or_else(|| exporter::advice(metric, &names));
                 state.hint = Some(match names.accepts_utilization {
-                    true => format!("{} is neither SM activity nor utilization; if it is, give --map active=NAME or busy=NAME, with a % behind the NAME of percentages", excerpt(metric)).into(),
+                    true if metric.starts_with("DCGM_") => {
+                        format!("{} is neither SM activity nor utilization", excerpt(metric)).into()
+                    }
+                    true => format!(
+                        "none of its metrics is known; {}",
+                        map_advice(Key::Active, metric, &names)
+                    )
+                    .into(),
                     false => not_activity(metric).into(),
                 });
             }
-            _ if names.accepts_utilization || quantity.and_then(Quantity::key) == Some(Key::Active) => {}
+            _ if names.accepts_utilization
+                || quantity.and_then(Quantity::key) == Some(Key::Active) => {}
             _ => self.state.hint = Some(not_activity(metric).into()),
         }
         let Some(quantity) = quantity.filter(|quantity| quantity.is_wanted(&names)) else {

@@ -11,6 +11,8 @@ use crate::sink::Rejection;
 use crate::text::clock::Untimed;
 use crate::text::{excerpt, number};
 
+const NO_TIME: &str = "not a time; write it as 2026-12-25T10:23:17Z";
+
 impl Parser<'_> {
     /// The record's own time, or else its prefix's. A time that cannot be read is an error only if its column is surely one of times.
     #[inline(always)]
@@ -70,7 +72,7 @@ impl Parser<'_> {
                 .any(|word| word.eq_ignore_ascii_case(text))
         };
         let own = own.map(|(text, (_, meaning))| (text, meaning.is_certain() || is_total(text)));
-        let mut no_zone = None;
+        let (mut no_zone, mut unread) = (None, None);
         for (text, is_certain) in own
             .into_iter()
             .chain([(prefix.time, false)])
@@ -84,14 +86,23 @@ impl Parser<'_> {
                     no_zone = Some(error);
                     continue;
                 }
-                _ if !is_certain || number::is_missing(text) => continue,
+                _ if number::is_missing(text) => continue,
+                _ if !is_certain => {
+                    unread = unread.or(own.filter(|own| own.0 == text).map(|_| excerpt(text)));
+                    continue;
+                }
                 Err(Untimed::Skipped) => "not a time in this time zone",
-                Err(Untimed::Unread) => "not a time; write it as 2026-12-25T10:23:17Z",
+                Err(Untimed::Unread) => NO_TIME,
             };
             return Err(Rejection::Line(cells.fault().map_or_else(
                 || format!("time {}: {why}", excerpt(text)),
                 String::from,
             )));
+        }
+        if let Some(text) = unread.filter(|_| self.is_news(NO_TIME)) {
+            self.tell(&format!(
+                "readings are taken to have no time, as {text} is {NO_TIME}"
+            ));
         }
         if let Some(error) = no_zone.filter(|_| self.is_news("TZ")) {
             self.found.problems.add(Problem::Warning(format!(

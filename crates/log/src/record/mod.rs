@@ -10,7 +10,7 @@ use gputools_core::card::Device;
 
 pub use keys::Source;
 pub use lookup::Finder;
-pub(crate) use units::{Doubt, activity, figure, is_amount};
+pub(crate) use units::{Doubt, activity, figure, is_amount, scaled};
 pub(crate) use values::{OWN_POD, complete, gpu_number, is_slice, parse_sms, read};
 
 use crate::cells::Cells;

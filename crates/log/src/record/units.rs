@@ -67,7 +67,7 @@ impl Doubt {
                 "{name} has cells that are not one number and its unit, and those are read as NA"
             ),
             Self::Comma => format!(
-                "the mark in a number such as 12,345 under {name} may be one of thousands or of decimals; save it with no mark of thousands"
+                "the mark in a number such as 12,345 under {name} may be one of thousands or of decimals, so its figures are not known; save it with no mark of thousands"
             ),
         }
     }
@@ -75,25 +75,36 @@ impl Doubt {
 
 /// A cell's value in our units. A unit in the cell, as in `9000 MiB`, overrides the column's. A value that makes no sense is a missing one.
 pub(crate) fn figure(text: &str, meaning: Meaning) -> Result<Option<f64>, Doubt> {
-    let (unit, scale) = (meaning.key.unit(), meaning.scale);
     if meaning.key == Key::Throttle {
         return Ok(Some(Throttle::from_names(text).figure()));
     }
-    let Some(count) = number::any(text) else {
-        return with_unit(text.trim(), unit);
-    };
-    let value = match unit {
-        Unit::Ratio => {
-            Doubt::of_ratio(count, meaning).map_or(Ok(()), Err)?;
-            return Ok(
-                activity(Some(if scale < 1.0 { count / 100.0 } else { count }), false)
-                    .unwrap_or(None),
-            );
+    match number::any(text) {
+        None => with_unit(text.trim(), meaning.key.unit()),
+        Some(_) if meaning.key.unit() != Unit::Ratio && number::may_be_grouped(text) => {
+            Err(Doubt::Comma)
         }
-        _ if number::may_be_grouped(text) => return Err(Doubt::Comma),
-        _ if scale != NO_UNIT => count * scale,
-        Unit::Bytes if count >= SURELY_BYTES || count == 0.0 => count,
-        Unit::Watts if count <= SURELY_WATTS => count,
+        Some(number) => scaled(number, meaning),
+    }
+}
+
+/// A number of a column or a metric in our units.
+#[inline]
+pub(crate) fn scaled(number: f64, meaning: Meaning) -> Result<Option<f64>, Doubt> {
+    let value = match meaning.key.unit() {
+        Unit::Ratio => {
+            Doubt::of_ratio(number, meaning).map_or(Ok(()), Err)?;
+            let share = if meaning.scale < 1.0 {
+                number / 100.0
+            } else {
+                number
+            };
+            return Ok(activity(Some(share), true).unwrap_or(None));
+        }
+        _ if meaning.scale != NO_UNIT => number * meaning.scale,
+        Unit::Bytes if number >= SURELY_BYTES => number,
+        // It needs no unit, but would pass for the peak of a column whose other cells do.
+        Unit::Bytes if number == 0.0 => return Ok(None),
+        Unit::Watts if number <= SURELY_WATTS => number,
         _ => return Err(Doubt::NoUnit),
     };
     Ok(Some(value).filter(|&value| is_amount(value)))

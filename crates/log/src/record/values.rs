@@ -31,7 +31,7 @@ pub(crate) fn read<'a>(
     reading.set(Key::Active, active.flatten());
     reading.window = get(cells, Key::Window, |text, _| window(text))?;
     reading.sms = get(cells, Key::Sms, |text, _| parse_sms(text))?;
-    reading.is_exported = cells.is_exported;
+    (reading.is_exported, reading.hides_memory_peak) = (cells.is_exported, false);
     reading.names_holder = cells
         .holders
         .iter()
@@ -45,7 +45,10 @@ pub(crate) fn read<'a>(
         if let Some(((_, meaning), text)) = cells.place(key).zip(cells.given(key)) {
             match figure(text, meaning) {
                 Ok(value) => reading.set(key, value),
-                Err(doubt) => doubts.push((key, doubt)),
+                Err(doubt) => {
+                    reading.hides_memory_peak |= (key, doubt) == (Key::MemoryUsed, Doubt::Comma);
+                    doubts.push((key, doubt));
+                }
             }
         }
     }

@@ -5,11 +5,11 @@ use std::hash::BuildHasher;
 use std::sync::Arc;
 
 use foldhash::fast::FixedState;
-use gputools_core::record::Unit;
 use gputools_core::{Key, Keys};
 
 use crate::cells::{Meaning, NO_UNIT, Names, is_lesser, rewritten_key};
-use crate::record::{Doubt, activity, figure, is_amount};
+use crate::record::{Doubt, activity, is_amount, scaled};
+use crate::text::number;
 
 /// What the label `job` is called here. In Prometheus, that is the server's name for a group of targets.
 pub const SCRAPE_JOB: &str = "scrape_job";
@@ -82,16 +82,11 @@ impl Quantity {
             Self::Figure(meaning) => meaning,
             _ => return Ok(Some(value).filter(|&value| is_amount(value))),
         };
-        let (key, scaled) = (meaning.key, value * meaning.scale);
-        match (key.unit(), Doubt::of_ratio(value, meaning)) {
-            (_, Some(doubt)) => Err(Misfit::InDoubt(doubt.explain(key, metric))),
-            (Unit::Ratio, _) if key == Key::Active => activity(Some(scaled), true)
-                .map_err(|why| Misfit::Wrong(format!("active '{scaled}': {why}"))),
-            (Unit::Ratio, _) => Ok(activity(Some(scaled), true).unwrap_or(None)),
-            _ if meaning.scale == NO_UNIT => {
-                figure(&value.to_string(), meaning).map_err(|doubt| Misfit::of(doubt, key, metric))
-            }
-            _ => Ok(Some(scaled).filter(|&value| is_amount(value))),
+        let share = value * meaning.scale;
+        match (scaled(value, meaning), meaning.key) {
+            (Ok(None), Key::Active) => activity(Some(share), true)
+                .map_err(|why| Misfit::Wrong(format!("active '{share}': {why}"))),
+            (value, key) => value.map_err(|doubt| Misfit::of(doubt, key, metric)),
         }
     }
 }
@@ -248,10 +243,14 @@ fn name_gpu<'a>(labels: &mut Labels<'a>, names: &Names) -> (Named<'a>, u64) {
         Some(labels.remove(at).1)
     };
     // In jobstats, `ordinal` is nvidia-smi's number, and `minor_number` that of a device file.
+    let mut number = |name| {
+        let text = take(name).filter(|text| !number::is_missing(text))?;
+        Some(number::plain_whole(&text).map_or(text, Cow::from))
+    };
     let gpu = match (
-        take("gpu").or_else(|| take("ordinal")),
-        take("GPU_I_ID"),
-        take("GPU_C_ID"),
+        number("gpu").or_else(|| number("ordinal")),
+        number("GPU_I_ID"),
+        number("GPU_C_ID"),
     ) {
         (gpu, Some(instance), compute) => {
             let compute = compute.map(|id| format!(":ci{id}")).unwrap_or_default();

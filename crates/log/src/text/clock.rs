@@ -2,6 +2,7 @@
 
 use gputools_core::text::is_same;
 use gputools_core::units::{self, Time};
+use jiff::civil::Date;
 
 use super::number::{self, is_digits, untypeset};
 
@@ -75,9 +76,15 @@ impl Clock {
     #[cold]
     fn respelt(&mut self, text: &str, repeated: &mut RepeatedHour) -> Result<Time, Untimed> {
         let text = untypeset(text.trim());
-        number::any(&text)
-            .and_then(from_count)
-            .map_or_else(|| self.date(&text, repeated), Ok)
+        number::any(&text).and_then(from_count).map_or_else(
+            || {
+                self.date(
+                    &year_first(&text).unwrap_or_else(|| text.to_string()),
+                    repeated,
+                )
+            },
+            Ok,
+        )
     }
 
     #[inline]
@@ -132,6 +139,17 @@ impl Clock {
         (self.minute, self.zone, self.starts) = (*minute, zone.into(), Some(starts));
         Ok(starts)
     }
+}
+
+/// A time whose date has only one reading, such as `5.10.2026` or `5 Oct 2026`, with that date as `2026-10-05`.
+fn year_first(text: &str) -> Option<String> {
+    let (before, rest) = text.split_once(':')?;
+    let (date, hour) = before.rsplit_once(' ')?;
+    let formats = ["%d.%m.%Y", "%d %b %Y", "%d-%b-%Y", "%b %d, %Y"];
+    let date = formats
+        .iter()
+        .find_map(|format| Date::strptime(format, date.trim_end_matches(',')).ok())?;
+    Some(format!("{date} {hour:0>2}:{rest}"))
 }
 
 /// A date's minute, the milliseconds into that, and its zone.

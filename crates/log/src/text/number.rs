@@ -52,6 +52,13 @@ fn any_other(text: &str) -> Option<f64> {
         .filter(|number: &f64| number.is_finite() && !damaged)
 }
 
+/// The digits of a small whole number that is spelt in another way, such as `1.0` or `1.00E+00`.
+#[inline]
+pub fn plain_whole(text: &str) -> Option<String> {
+    let number = any(Some(text).filter(|text| !is_digits(text))?)?;
+    (number.fract() == 0.0 && (0.0..1000.0).contains(&number)).then(|| number.abs().to_string())
+}
+
 /// `0.25` or `25%`.
 #[inline]
 pub fn share(text: &str) -> Option<f64> {
@@ -100,13 +107,17 @@ pub fn is_digits(text: &str) -> bool {
     !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit())
 }
 
-/// `text` with a word processor's dashes and spaces put back to ASCII.
+/// `text` with a word processor's dashes and spaces, or a number in full-width digits, put back to ASCII.
 #[inline]
 pub fn untypeset(text: &str) -> Cow<'_, str> {
     if text.is_ascii() {
         return text.into();
     }
+    let is_wide_digit = |c| matches!(c, '０'..='９' | '．');
+    let is_wide_number = text.chars().all(is_wide_digit);
     let ascii = |c: char| match c {
+        // The full-width forms are in the order of ASCII.
+        _ if is_wide_number => char::from_u32(u32::from(c) - 0xfee0).unwrap_or(c),
         _ if is_typeset_dash(c) => '-',
         _ if c.is_whitespace() && !c.is_ascii() => ' ',
         _ => c,

@@ -14,7 +14,6 @@ impl Fleet<'_> {
             ledger.has_idle_unknown || ledger.has_idle_unlabelled && !found.has_holder_labels;
         #[rustfmt::skip]
         let fixed = [
-            (found.hides_holders, "logs overlap, and one that names no holders came first and counts; put it last"),
             (self.gpus.has_unknown_card(), "the log does not tell the card or the size of some MIG devices, so each counts as a GPU and has no price; record name and sms too"),
             (found.has_two_levels, "the log has readings of GPUs and of their MIG devices for the same time; only one level is summed"),
             ((total.time.knows_holders || found.has_holder_labels) && lacks_holders, "some idle readings do not tell of holders, so held_idle_hours may be too low"),

@@ -18,6 +18,7 @@ pub(super) struct Slot {
     names_holder: Option<bool>,
     is_exported: bool,
     is_rival: bool,
+    hides_memory_peak: bool,
 }
 
 #[derive(Default)]
@@ -42,6 +43,7 @@ impl Readings {
             names_holder: reading.names_holder,
             is_exported: reading.is_exported,
             is_rival: reading.is_rival,
+            hides_memory_peak: reading.hides_memory_peak,
             labels,
         });
         self.figures
@@ -55,6 +57,7 @@ impl Readings {
         reading.window = Some(slot.window).filter(|&window| window > 0);
         (reading.sms, reading.names_holder) = (sms, slot.names_holder);
         (reading.is_exported, reading.is_rival) = (slot.is_exported, slot.is_rival);
+        reading.hides_memory_peak = slot.hides_memory_peak;
         reading.clear_figures();
         for (key, &figure) in slot
             .known

@@ -148,15 +148,18 @@ impl<C: Consumer> Stage<C> {
                 "some readings have no window, and {count} long gaps are taken for outages"
             )),
         };
-        let hidden = self.found.hides_activity.then(|| {
-            "logs overlap, and one that has only utilization came first and counts; put it last"
-                .into()
-        });
+        let hidden = |holds: bool, what| {
+            holds.then(|| {
+                format!("logs overlap, and one that {what} came first and counts; put it last")
+            })
+        };
+        let holders = hidden(self.found.hides_holders, "names no holders");
+        let activity = hidden(self.found.hides_activity, "has only utilization");
         let shared = has_coarse_clock.then(|| {
             "readings in a row have the same second and no window, and share that time evenly"
                 .into()
         });
-        Ok([strays, shared, outages, hidden]
+        Ok([holders, strays, shared, outages, activity]
             .into_iter()
             .flatten()
             .collect())

@@ -179,12 +179,7 @@ impl Rows for Columns {
                             None => cells.push(name, cell, form),
                         }
                     }
-                    Some((name, key))
-                        if form == Form::Quoted
-                            && (*key != Some(Key::Gpu) || !cell.contains(',')) =>
-                    {
-                        cells.push(name, cell, form)
-                    }
+                    Some((name, _)) if form == Form::Quoted => cells.push(name, cell, form),
                     Some((name, _)) if cell.is_empty() => cells.push(name, "NA", form),
                     // Holders are lists, in which a comma is no decimal mark.
                     Some((name, Some(key)))

@@ -1,7 +1,7 @@
 //! sm-limit as a job of a shell, although its command has a process group of its own.
 
 use crate::sm_limit::{CLIENT, machine};
-use crate::support::{Terminal, eventually};
+use crate::support::{Terminal, eventually, side_by_side};
 
 #[test]
 #[ignore = "needs script"]
@@ -81,6 +81,38 @@ fn a_full_screen_program_can_be_suspended_and_continued() {
     terminal.suspend_and_continue("33/132");
     terminal.tmux("send q");
     terminal.is_given_back(0);
+}
+
+#[test]
+#[ignore = "needs tmux and top"]
+fn a_program_that_catches_the_stop_signals_has_its_terminal_under_each_wrapper() {
+    let wrappers = [
+        "sm-limit 0 32",
+        "sm-limit 0 32 -- gpu-allocate 0 2M",
+        "sm-time",
+        "gpu-pick --shared",
+    ];
+    side_by_side(wrappers, |wrapper| {
+        let terminal = Terminal::open(machine().with_jobs(), &format!("{wrapper} -- top -d 0.2"));
+        terminal.shows("load average");
+        terminal.tmux("send C-z");
+        terminal.shows("Stopped");
+        terminal.tmux("send 'clear; fg' Enter");
+        terminal.shows("load average");
+        terminal.tmux("send q");
+        terminal.shows("ready:");
+        terminal.is_given_back(0);
+    });
+    let terminal = Terminal::open(
+        machine().file(
+            "script",
+            "sm-limit 0 32 -- nothing; head -1 | sed s/^/read:/",
+        ),
+        "sh script",
+    );
+    terminal.shows("cannot run nothing");
+    terminal.tmux("send one Enter");
+    terminal.shows("read:one");
 }
 
 #[test]

@@ -59,6 +59,19 @@ fn record(folder: &str) {
     .unwrap();
 }
 
+/// An output without what the changelog has changed on purpose: sm-fit's MPS shares that are not whole percents.
+fn kept_part(output: &str) -> String {
+    let whole = ["100%", "50%", "25%", "20%", "10%"];
+    let is_kept = |line: &&str| {
+        !line.contains("mps")
+            || !line.contains('%')
+            || whole.iter().any(|share| {
+                line.contains(&format!(",{share}")) || line.contains(&format!("={share}"))
+            })
+    };
+    Vec::from_iter(output.lines().filter(is_kept)).join("\n")
+}
+
 #[test]
 fn what_a_release_printed_is_still_printed() {
     if let Ok(folder) = std::env::var("RELEASE") {
@@ -81,6 +94,7 @@ fn what_a_release_printed_is_still_printed() {
                 command,
                 &format!("LOG={}", path.with_extension("log").display()),
             );
+            let (now, released) = (kept_part(&now), kept_part(released));
             let may_grow = ["--help", "--list-fields", "| tr ", "prometheus"];
             if !may_grow.iter().any(|words| command.contains(words)) {
                 assert_eq!(now.trim_end(), released.trim_end(), "{command}");
@@ -123,6 +137,6 @@ fn the_runs_in_a_log_of_an_early_sm_time_are_told_apart() {
         "sm-fit -f csv -n -o share,copies,profile,slowdown {ROOT}/tests/released/0.2.0-sm-time.log"
     );
     Machine::without_driver().run(&command).gives(
-        "mig,1,7g.80gb,1.00\nmps,1,100%,1.00\ntimeslice,1,1/1,1.00\nmig,2,3g.40gb,1.13\nmps,3,33.34%,1.21\ntimeslice,1,1/1,1.00",
+        "mig,1,7g.80gb,1.00\nmps,1,100%,1.00\ntimeslice,1,1/1,1.00\nmig,2,3g.40gb,1.13\nmps,3,33%,1.23\ntimeslice,1,1/1,1.00",
     );
 }

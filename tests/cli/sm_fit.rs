@@ -25,7 +25,9 @@ fn each_way_gets_the_most_copies_that_fit_and_names_its_limit() {
     fit(log(0.95, 0.98, 0.2, 1), ADVICE).gives(
         "mig,7g.80gb,1,1.00,yes,sms\nmps,100%,1,1.00,yes,sms\ntimeslice,1/1,1,1.00,yes,time",
     );
-    fit(log(0.01, 0.02, 0.0, 18), ADVICE).gives("mig,3g.40gb,2,1.01,yes,memory\nmps,33.34%,3,1.02,yes,memory\ntimeslice,1/3,3,1.00,yes,memory");
+    fit(log(0.01, 0.02, 0.0, 18), ADVICE).gives(
+        "mig,3g.40gb,2,1.01,yes,memory\nmps,33%,3,1.02,yes,memory\ntimeslice,1/3,3,1.00,yes,memory",
+    );
     // 0.5 / (0.9 x 1/2).
     fit(log(0.02, 0.6, 0.5, 1), ADVICE).gives("mig,3g.40gb,2,1.11,yes,bandwidth\nmps,50%,2,1.11,yes,bandwidth\ntimeslice,1/1,1,1.00,yes,time");
     fit(log(0.001, 0.01, 0.0, 1), "-o copies,limit,extrapolated")
@@ -156,12 +158,12 @@ fn a_share_that_fits_only_thanks_to_the_start_up_is_not_said_to_fit() {
     let training = log(0.0, 0.0, 0.0, 1).repeat(12) + &log(0.84, 0.92, 0.14, 3).repeat(18);
     let output = fit(training, "--all -o profile,slowdown,fits | grep 1/2").says(0, "fits is NA");
     assert_eq!(output, "1/2\t1.21\tNA\n");
-    // 1 + 0.1 x (132 / 44 - 1) is within 1.25, and on 32 SMs only half of 0.1 is.
+    // 1 + 0.1 x (132 / 42 - 1) is within 1.25, and on 32 SMs only half of 0.1 is.
     let serving = log(0.0, 0.0, 0.0, 1).repeat(5) + &log(0.1, 0.1, 0.0, 1).repeat(5);
-    let options = "--all -o profile,fits | grep -E '^(33.34|25|12.5)%'";
+    let options = "--all -o profile,fits | grep -E '^(33|25|12)%'";
     assert_eq!(
         fit(serving, options).says(0, "fits is NA"),
-        "33.34%\tyes\n25%\tNA\n12.5%\tno\n"
+        "33%\tyes\n25%\tNA\n12%\tno\n"
     );
 }
 

@@ -137,6 +137,16 @@ fn what_it_cannot_vouch_for_is_said() {
 }
 
 #[test]
+fn two_limits_are_said_to_take_turns() {
+    let machine = machine();
+    let first = machine.start("sm-limit 0 50% -- gpu-allocate 0 2M -- await 1 beside said 2>said");
+    eventually("a holder", || !machine.run("gpu-ps").stdout.is_empty());
+    let second = machine.run("sm-limit 0 50% -- gpu-allocate 0 2M -- await 1 beside said");
+    assert!(second.stderr.contains("takes turns with it"), "{second:#?}");
+    first.wait().ok();
+}
+
+#[test]
 fn a_second_client_is_pointed_out() {
     let hold = "gpu-allocate 0 2M 2s";
     machine()

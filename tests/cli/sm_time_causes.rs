@@ -15,7 +15,24 @@ fn explained(gpu: &str, job: &str) -> String {
 #[test]
 fn each_bottleneck_is_told_and_called_likely() {
     let cases = [
-        ("", "busy=0.3", "host", "likely waited for the host"),
+        (
+            "",
+            "busy=0.3",
+            "host",
+            "First try more workers in the data loader, and then pinned memory",
+        ),
+        (
+            "",
+            "busy=0.3 width=8",
+            "host",
+            "first try larger batches or CUDA graphs",
+        ),
+        (
+            "",
+            "busy=0.3 load=1",
+            "host",
+            " s from the first work to the last (busy is ",
+        ),
         (
             NO_COUNTERS,
             "busy=0.3",

@@ -9,24 +9,32 @@ use super::Variables;
 
 pub const MPS_SM_LIMIT: &str = "CUDA_MPS_ACTIVE_THREAD_PERCENTAGE";
 pub const MPS_MEMORY_LIMIT: &str = "CUDA_MPS_PINNED_DEVICE_MEM_LIMIT";
+/// At 1, a client's kernels give way to those of the others.
+pub const MPS_PRIORITY: &str = "CUDA_MPS_CLIENT_PRIORITY";
 
 /// No more copies of a job are estimated or tried, unless the user asks for them.
 pub const MOST_COPIES: u32 = 16;
 
-/// What each of several copies gets when MPS divides the SMs evenly.
-pub struct EvenShare {
-    /// The value for `CUDA_MPS_ACTIVE_THREAD_PERCENTAGE`, with a % sign.
-    pub percentage: String,
+/// What a client of MPS gets under a limit of whole percents, which is all that Slurm and Kubernetes give.
+#[derive(Clone, Copy)]
+pub struct MpsShare {
+    pub percent: u32,
     pub sms: u32,
 }
 
-impl EvenShare {
-    pub fn of(all_sms: u32, copies: u32) -> Self {
-        let copies = copies.max(1);
+impl MpsShare {
+    /// MPS gives no fewer than `least_sms`.
+    pub fn new(percent: u32, all_sms: u32, least_sms: u32) -> Self {
+        let sms = Cap::rounded(all_sms.saturating_mul(percent) / 100, all_sms);
         Self {
-            percentage: format!("{}%", f64::from(10_000u32.div_ceil(copies)) / 100.0),
-            sms: Cap::rounded(all_sms / copies, all_sms),
+            sms: sms.max(least_sms.min(all_sms)),
+            percent,
         }
+    }
+
+    /// The share of each of several copies.
+    pub fn even(copies: u32, all_sms: u32, least_sms: u32) -> Self {
+        Self::new(100 / copies.max(1), all_sms, least_sms)
     }
 }
 

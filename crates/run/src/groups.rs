@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, ExitStatus, Stdio};
+use std::process::{Child, Command, ExitStatus};
 use std::time::Duration;
 
 use gputools_core::Result;
@@ -11,13 +11,13 @@ use gputools_core::os::{self, holds_within, proc};
 use rustix::process::{Pid, Signal, WaitOptions, kill_process, wait};
 
 use super::mps::PROGRAM;
-use super::{Daemon, cleanup};
+use super::{Daemon, TempFolder, cleanup};
 use crate::command;
 
 /// The script of the [`cleanup`] shell. Each line of its input lists the process groups that run. At the end of
 /// its input, it ends those groups as [`ProcessGroups::end`] would, and removes the folder.
 const CLEANUP: &str = r#"trap '' HUP INT QUIT TERM PIPE
-exec 3>&1 >/dev/null
+exec 3>&1 4>&2 >/dev/null 2>&1
 while read -r line; do groups=$line; done
 if [ -n "$groups" ]; then
     for server in ${2:+$(echo get_server_list | "$2")}; do
@@ -39,6 +39,7 @@ const LOOK_EVERY: Duration = Duration::from_millis(20);
 pub struct ProcessGroups {
     folder: PathBuf,
     cleanup: Child,
+    parents_cleanup: u32,
     /// Each command's pid, and how it ended.
     members: Vec<(u32, Option<ExitStatus>)>,
     ended_clients: Vec<(u32, u32)>,
@@ -46,19 +47,24 @@ pub struct ProcessGroups {
 }
 
 impl ProcessGroups {
-    /// If there is a `daemon`, the commands become its clients, and it ends after them.
-    pub fn new(daemon: Option<Daemon>) -> Result<Self> {
-        let (cleanup, folder) = cleanup::start(CLEANUP, &os::temp_folder(), |shell, _| {
-            shell.env("groups", "");
+    /// If there is a `daemon`, the commands become its clients, and it ends after them. So does `parent`.
+    pub fn new(daemon: Option<Daemon>, parent: &TempFolder) -> Result<Self> {
+        let (cleanup, folder) = cleanup::start(CLEANUP, parent.path(), |shell, _| {
+            shell
+                .env("groups", "")
+                .stderr(cleanup::lifeline(&parent.cleanup));
             if let Some(daemon) = &daemon {
-                let lifeline = daemon.lifeline().map_or_else(Stdio::null, Stdio::from);
-                shell.arg(PROGRAM).envs(daemon.variables()).stdout(lifeline);
+                shell
+                    .arg(PROGRAM)
+                    .envs(daemon.variables())
+                    .stdout(daemon.lifeline());
             }
         })?;
         Ok(Self {
             folder,
             members: Vec::new(),
             ended_clients: Vec::new(),
+            parents_cleanup: parent.cleanup.id(),
             cleanup,
             daemon,
         })
@@ -67,6 +73,10 @@ impl ProcessGroups {
     /// A private folder, which is removed when the commands have ended.
     pub fn folder(&self) -> &Path {
         &self.folder
+    }
+
+    pub fn daemon(&self) -> Option<&Daemon> {
+        self.daemon.as_ref()
     }
 
     /// Starts a command in a session of its own, so that no signal reaches it before MPS has taken its GPU.
@@ -110,7 +120,7 @@ impl ProcessGroups {
     /// The commands, and all that they have started.
     fn processes(&mut self) -> Vec<u32> {
         self.statuses();
-        let mut spared = vec![self.cleanup.id()];
+        let mut spared = vec![self.cleanup.id(), self.parents_cleanup];
         spared.extend(self.daemon.iter().flat_map(Daemon::pids));
         proc::descendants(&spared)
     }

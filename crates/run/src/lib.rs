@@ -1,4 +1,4 @@
-//! Running users' commands: their signals and their terminal, claims on GPUs, and a private MPS daemon.
+//! Running users' commands: their signals and their terminal, claims on GPUs, a private MPS daemon, and the guard of their files.
 
 mod cap;
 mod choice;
@@ -7,6 +7,8 @@ mod cleanup;
 #[allow(unsafe_code)]
 mod command;
 mod groups;
+#[allow(unsafe_code)]
+mod guard;
 mod memory;
 mod mps;
 #[allow(unsafe_code)]
@@ -18,8 +20,10 @@ mod suspension;
 pub use cap::*;
 pub use choice::{Offer, Wish, take_alone};
 pub use claim::Claim;
-pub use command::{Group, adopt_orphans, children_cpu, command, reap_orphans, run_command};
+pub use cleanup::{TempFolder, is_full};
+pub use command::{GpuUse, Group, adopt_orphans, children_cpu, command, reap_orphans, run_command};
 pub use groups::ProcessGroups;
+pub use guard::FileGuard;
 pub use memory::{descendants_memory, free_memory};
 pub use mps::{Control, Daemon};
 pub use slowdown::Slowdown;

@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::io::{BufRead, BufReader, Read, Write};
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::AsFd;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
@@ -172,9 +172,10 @@ impl Daemon {
         [folder_variables(&self.control.folder), self.limits.clone()].concat()
     }
 
-    /// Asks CUDA as a client will, and gives the SMs that it gets.
+    /// Asks CUDA as a client under `cap` will, and gives the SMs that it gets. `cap` may be below the daemon's own.
     pub fn prove(&self, cap: &Cap) -> Result<u32> {
-        let (variables, with_memory) = (self.variables(), cap.memory.is_some());
+        let variables = [self.variables(), cap.variables()].concat();
+        let with_memory = cap.memory.is_some();
         let refusal = |why: String| Error::unavailable(format!("{why}{}", self.log_excerpt()));
         let ask = move || Share::under(variables, with_memory);
         let share = task::within(self.control.timeout, ask)
@@ -194,10 +195,14 @@ impl Daemon {
         self.control.pid().into_iter().chain([self.cleanup.id()])
     }
 
-    /// A descriptor that keeps the daemon from quitting for as long as any process has it open.
-    pub(super) fn lifeline(&self) -> Option<OwnedFd> {
-        let input = self.cleanup.stdin.as_ref()?;
-        input.as_fd().try_clone_to_owned().ok()
+    /// Keeps the daemon from quitting for as long as any process has it open.
+    pub(super) fn lifeline(&self) -> Stdio {
+        cleanup::lifeline(&self.cleanup)
+    }
+
+    /// The folder in which its clients have to write.
+    pub fn folder(&self) -> &Path {
+        &self.control.folder
     }
 
     /// The end of the daemon's logs, to append to a message, because the logs are removed with the folder.

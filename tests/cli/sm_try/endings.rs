@@ -13,7 +13,8 @@ fn a_signal_leaves_no_copy_daemon_or_folder_and_mps_ends_its_clients_first() {
                 "copy",
                 format!("[ $SM_TRY_COPIES = 1 ] && exec job work=2.6; {script}"),
             );
-            let live = machine.start("TMPDIR=$PWD/tmp exec sm-try --share mps --copies 2 sh copy");
+            let live = machine
+                .start("TMPDIR=$PWD/tmp exec sm-try --writable / --share mps --copies 2 sh copy");
             live.line();
             eventually("two clients", || {
                 machine.run("ls tmp/*/client.* 2>/dev/null | wc -l").stdout == "2\n"
@@ -53,7 +54,7 @@ fn a_copy_that_hangs_is_ended_with_what_it_started() {
 fn it_takes_a_free_gpu_or_that_of_a_gpu_pick_above_it_and_keeps_others_off() {
     let machine = machine();
     for above in ["", "gpu-pick --", "gpu-pick --shared --"] {
-        machine.run(&format!("{above} sm-try --share timeslice sh -c 'gpu-pick --shared -- true; echo $? >status'")).says(1, "none of the command's own");
+        machine.run(&format!("{above} sm-try --writable / --share timeslice sh -c 'gpu-pick --shared -- true; echo $? >status'")).says(1, "none of the command's own");
         assert_eq!(machine.read("status"), "4\n", "{above}");
     }
     let holder = machine.start("gpu-pick -- sh -c 'echo claimed; cat'");
@@ -66,7 +67,7 @@ fn it_takes_a_free_gpu_or_that_of_a_gpu_pick_above_it_and_keeps_others_off() {
 fn a_terminal_shows_what_it_waits_for() {
     let terminal = Terminal::open(
         machine(),
-        "sm-try --share timeslice sh -c 'sleep 1; job load=1 work=99'",
+        "sm-try --writable / --share timeslice sh -c 'sleep 1; job load=1 work=99'",
     );
     for words in [
         "waiting for the GPU to be opened (0 of 1)",
@@ -85,7 +86,7 @@ fn ctrl_z_frees_the_gpu_and_the_run_begins_again() {
     let script = "echo $$ >>pids; [ $SM_TRY_COPIES = 1 ] || [ -e again ] || exec job work=999; exec job work=2.6";
     let terminal = Terminal::open(
         machine().file("copy", script),
-        "sm-try --share timeslice --copies 2 -o copies,limit sh copy",
+        "sm-try --writable / --share timeslice --copies 2 -o copies,limit sh copy",
     );
     terminal.tmux("run-shell 'await 4 . pids'");
     terminal.tmux("send C-z");
@@ -101,7 +102,7 @@ fn ctrl_z_frees_the_gpu_and_the_run_begins_again() {
 #[test]
 fn an_empty_tmpdir_is_tmp_and_a_missing_one_is_named() {
     let machine = machine();
-    let command = "sm-try --share timeslice sh -c 'echo $SM_TRY_DIR >folder'";
+    let command = "sm-try --writable / --share timeslice sh -c 'echo $SM_TRY_DIR >folder'";
     machine.run(&format!("TMPDIR= {command}"));
     assert!(machine.read("folder").starts_with("/tmp/sm-try."));
     for command in [command, "sm-limit 0 16 -- true"] {

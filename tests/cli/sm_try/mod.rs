@@ -1,6 +1,9 @@
 //! sm-try's figures and its search. A trial takes seconds, so the cases of a test run side by side.
 
+mod beside;
 mod endings;
+mod false_fits;
+mod guard;
 
 use crate::support::{Machine, Outcome, field, side_by_side};
 
@@ -13,9 +16,9 @@ fn machine() -> Machine {
     Machine::new("h100").with_mps().with_jobs()
 }
 
-/// Runs sm-try, which must leave no folder.
+/// Runs sm-try, which must leave no folder. The fake driver keeps its state in the working folder, so the guard is off.
 fn try_on(machine: &Machine, arguments: &str) -> Outcome {
-    let outcome = machine.run(&format!("TMPDIR=$PWD/tmp sm-try {arguments}"));
+    let outcome = machine.run(&format!("TMPDIR=$PWD/tmp sm-try --writable / {arguments}"));
     machine.run("ls -A tmp").gives("");
     outcome
 }
@@ -37,7 +40,7 @@ fn has_figures(outcome: &Outcome, key: &str, expected: &[f64]) {
 
 #[test]
 fn the_search_finds_the_most_copies_of_each_way() {
-    // In turns, 1.2 and 1.6 times slower. Under MPS, 1 + 0.4 x (100 / 66 - 1) and 1 + 0.4 x (100 / 44 - 1).
+    // In turns, 1.2 and 1.6 times slower. Under MPS, 1 + 0.4 x (100 / 66 - 1) and 1 + 0.4 x (100 / 42 - 1).
     let outcome = try_on(
         &machine(),
         "--share timeslice,mps --slowdown 1.35 --for 2s -- job busy=0.4 width=100 work=99",
@@ -56,12 +59,12 @@ fn the_search_finds_the_most_copies_of_each_way() {
             "timeslice 1/3 132 yes none counters",
             "mps 50% 66 yes none counters",
             "mps 25% 32 no slowdown counters",
-            "mps 33.34% 44 no slowdown counters",
+            "mps 33% 42 no slowdown counters",
         ],
         "{outcome:#?}"
     );
-    has_figures(&outcome, "slowdown", &[1.0, 1.6, 1.2, 1.21, 1.85, 1.51]);
-    has_figures(&outcome, "throughput", &[2.0, 2.5, 2.5, 1.66, 2.16, 1.99]);
+    has_figures(&outcome, "slowdown", &[1.0, 1.6, 1.2, 1.21, 1.85, 1.55]);
+    has_figures(&outcome, "throughput", &[2.0, 2.5, 2.5, 1.66, 2.16, 1.93]);
     for words in [
         "timeslice: 3 copies fit, at a slowdown of 1.",
         "; 3 copies had a slowdown of 1.",
@@ -92,6 +95,11 @@ fn each_method_and_each_way_gives_the_slowdown() {
             2.0,
         ),
         (NO_COUNTERS, format!("{TWO_IN_TURNS} {summary}"), 2.0),
+        (
+            "",
+            "--share mps --copies 8 --for 2s -- job width=16 work=99".into(),
+            1.14,
+        ),
         (
             "metric5=0",
             format!("{TWO_IN_TURNS} --for 2s -- job work=99"),
@@ -276,7 +284,7 @@ fn each_copy_has_its_own_variables_and_an_empty_folder() {
         $(ls -A $SM_TRY_DIR) $(cat); touch $SM_TRY_DIR/file; exec job work=99 busy=0.5 2>/dev/null");
     let outcome = machine.feed(
         "typed",
-        "sm-try --share mps-open,timeslice --copies 2 --for 2s --numbers --output kept sh copy",
+        "sm-try --writable / --share mps-open,timeslice --copies 2 --for 2s --numbers --output kept sh copy",
     );
     assert!(
         outcome.stderr.contains("differ by less than the noise"),
@@ -324,7 +332,30 @@ fn bad_options_are_refused() {
         ("--rate a true", "in parentheses"),
         ("--rate '(' true", "--rate '('"),
         ("--for 1s true", "the least that can be measured"),
-        ("--copies 0 true", "not numbers from 1"),
+        ("--target 5 true", "--target needs --rate or --latency"),
+        (
+            "--target 5 --slowdown 2 --rate '(a)' true",
+            "only one of --slowdown and --target",
+        ),
+        ("--beside true true", "whose work is whose"),
+        (
+            "--beside true --time --copies 2 true",
+            "--copies does not go with --beside",
+        ),
+        (
+            "--beside true --time --share mig true",
+            "does not go with --beside",
+        ),
+        ("--beside-cap 50 true", "need --beside"),
+        (
+            "--beside true --time --beside-cap 101 true",
+            "from 1 to 100",
+        ),
+        (
+            "--writable nowhere true",
+            "--writable nowhere: No such file",
+        ),
+        ("--copies 0 true", "not whole numbers from 1"),
         (
             "--share turns true",
             "choose from timeslice, mps, mps-open, mig",

@@ -29,7 +29,11 @@ impl Machine {
 
     /// One of tests/machines.
     pub fn new(profile: &str) -> Self {
-        let machine = Self(TempDir::new().unwrap());
+        Self::within(&std::env::temp_dir(), profile)
+    }
+
+    pub fn within(parent: &Path, profile: &str) -> Self {
+        let machine = Self(TempDir::new_in(parent).unwrap());
         fs::copy(
             format!("{ROOT}/tests/machines/{profile}"),
             machine.path("profile"),

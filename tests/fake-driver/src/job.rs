@@ -18,6 +18,7 @@ struct Demand {
     /// How many times longer its kernels take on the SMs that it gets.
     narrowing: f64,
     is_under_mps: bool,
+    gives_way: bool,
 }
 
 fn demands(gpu: &Subject) -> Vec<Demand> {
@@ -37,6 +38,7 @@ fn demands(gpu: &Subject) -> Vec<Demand> {
             active: next()?,
             narrowing: next()?,
             is_under_mps: next()? > 0.0,
+            gives_way: next() > Some(0.0),
         })
     };
     fs::read_dir(folder())
@@ -47,14 +49,25 @@ fn demands(gpu: &Subject) -> Vec<Demand> {
         .collect()
 }
 
-/// Without MPS the jobs take turns on the whole GPU. Under it they run side by side, as far as the SMs go.
+/// Without MPS the jobs take turns on the whole GPU. Under it they run side by side, as far as the SMs go. A job of
+/// low priority holds the others up only by its running kernels, which take less time on fewer SMs.
 fn slowdown(job: &Demand, all: &[Demand]) -> f64 {
+    let (low, equal): (Vec<_>, Vec<_>) = all
+        .iter()
+        .partition(|other| other.gives_way && !job.gives_way);
+    let waiting: f64 = low
+        .iter()
+        .map(|other| 0.4 * other.active / other.narrowing)
+        .sum();
     match job.is_under_mps {
-        true => all
-            .iter()
-            .map(|job| job.active)
-            .sum::<f64>()
-            .max(1.0 + job.busy * (job.narrowing - 1.0)),
+        true => {
+            waiting
+                + equal
+                    .iter()
+                    .map(|job| job.active)
+                    .sum::<f64>()
+                    .max(1.0 + job.busy * (job.narrowing - 1.0))
+        }
         false => all.iter().map(|job| job.busy).sum::<f64>().max(1.0),
     }
 }
@@ -97,9 +110,10 @@ extern "C" fn run() {
     fs::write(
         &path,
         format!(
-            "{busy} {} {narrowing} {}",
+            "{busy} {} {narrowing} {} {}",
             busy * width / all,
-            u8::from(cuda::under_mps())
+            u8::from(cuda::under_mps()),
+            env::var("CUDA_MPS_CLIENT_PRIORITY").unwrap_or_default()
         ),
     )
     .unwrap();

@@ -3,7 +3,7 @@
 use gputools_core::card::Profile;
 use gputools_core::units::Bytes;
 use gputools_gpu::LEAST_MPS_SMS;
-use gputools_run::{EvenShare, MOST_COPIES, Slowdown};
+use gputools_run::{MOST_COPIES, MpsShare, Slowdown};
 
 /// The most of the memory bandwidth that any job has been seen to get.
 const USABLE_BANDWIDTH: f64 = 0.9;
@@ -134,8 +134,8 @@ fn slices(way: Way, needs: &Needs, card: &Card) -> Vec<Slice> {
         }
         (Way::Mps, Some(all)) => {
             let slice = |copies: u32| {
-                let share = EvenShare::of(all, copies);
-                even(copies, share.percentage, Some(share.sms))
+                let share = MpsShare::even(copies, all, LEAST_MPS_SMS);
+                even(copies, format!("{}%", share.percent), Some(share.sms))
             };
             (1..=(all / LEAST_MPS_SMS).clamp(1, MOST_COPIES))
                 .map(slice)

@@ -27,6 +27,7 @@ pub fn run() -> Result<()> {
     let about = |error: Error| error.about(&name);
     let mut limit =
         task::within(common.timeout, move || Limit::new(gpu, &amount, memory)).map_err(about)?;
+    let has_company = guard::warn_of_holders(&limit.gpu, common.timeout);
     run::adopt_orphans();
     let daemon = Daemon::start(&limit.cap, common.timeout)?;
     limit.prove(&daemon).map_err(about)?;
@@ -38,8 +39,8 @@ pub fn run() -> Result<()> {
     if by_number {
         command.envs(run::shown_by_daemon());
     }
-    let guard = Guard::start(&limit.gpu, daemon.control.clone())?;
-    let status = run::run_command(command, run::Group::Own(&|| guard.end_clients()));
+    let guard = Guard::start(&limit.gpu, daemon.control.clone(), has_company)?;
+    let status = run::run_command(command, run::Group::Own(&guard));
     let is_unbroken = guard.finish();
     drop(daemon);
     let has_held = guard::is_alone() && is_unbroken;

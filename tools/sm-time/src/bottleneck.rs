@@ -67,6 +67,8 @@ pub enum Cause {
 pub struct Verdict {
     pub cause: Cause,
     pub busy: f64,
+    /// The time that the figures are of.
+    pub seconds: f64,
     pub dram: Option<f64>,
     pub pipe: Option<f64>,
 }
@@ -142,6 +144,7 @@ impl Work {
             () => Cause::Mixed,
         };
         Some(Verdict {
+            seconds: means.busy.seconds(),
             cause,
             busy,
             dram,

@@ -1,5 +1,7 @@
 //! The bottleneck in words, for `--explain`.
 
+use gputools_core::Key;
+
 use crate::bottleneck::{Cause, Verdict};
 use crate::fields::UsageRecord;
 
@@ -14,11 +16,25 @@ fn judged(line: &UsageRecord, verdict: &Verdict) -> (String, &'static str) {
     let width = usage
         .width()
         .map(|width| format!(", on {width:.1} of {allowed} SMs"));
+    let held = usage.account.of(Key::Busy).mean().zip(usage.held());
+    let held = held.map(|(busy, held)| {
+        format!(
+            " (busy is {} of all {:.1} s for which the GPU was held)",
+            percent(busy),
+            held.as_secs_f64()
+        )
+    });
     let kernels = format!(
-        "From the first work to the last, kernels ran for {} of the time that the GPU was held{}",
+        "Kernels ran for {} of the {:.1} s from the first work to the last{}{}",
         percent(verdict.busy),
+        verdict.seconds,
+        held.unwrap_or_default(),
         width.unwrap_or_default()
     );
+    // Small kernels wait for their launches, and wide ones for their data.
+    let are_small = usage
+        .width()
+        .is_some_and(|width| width < f64::from(allowed) / 4.0);
     let [dram, pipe] =
         [verdict.dram, verdict.pipe].map(|ratio| ratio.map(percent).unwrap_or_default());
     let units = format!(
@@ -30,7 +46,14 @@ fn judged(line: &UsageRecord, verdict: &Verdict) -> (String, &'static str) {
                 "{kernels}, so the GPU likely waited for the host, where the command used {:.1} cores",
                 line.cpu
             ),
-            "Try more workers in the data loader, larger batches or CUDA graphs; sm-try measures how many copies could share the card",
+            match are_small {
+                true => {
+                    "The kernels are small, so first try larger batches or CUDA graphs, and then more workers in the data loader; sm-try measures how many copies could share the card"
+                }
+                false => {
+                    "First try more workers in the data loader, and then pinned memory with copies that do not block; if the data is on the GPU already, try CUDA graphs. sm-try measures how many copies could share the card"
+                }
+            },
         ),
         Cause::Narrow => (
             format!("{kernels}, so they are likely too small for this card"),

@@ -25,6 +25,13 @@ pub struct Follower<'a> {
     pub misprint: Option<String>,
 }
 
+/// The word at the start of `text`, if it is as short as a unit such as `ms` or `k`.
+fn unit(text: &str) -> &str {
+    let text = text.strip_prefix(' ').unwrap_or(text);
+    let word = text.split(|c: char| !c.is_alphabetic()).next();
+    word.filter(|word| word.len() <= 3).unwrap_or_default()
+}
+
 impl<'a> Follower<'a> {
     /// Makes the file. Also gives it open for appending, so that the copy's standard output and error do not overwrite each other.
     pub fn create(path: &Path, regex: Option<&'a Regex>) -> io::Result<(Self, File)> {
@@ -70,7 +77,11 @@ impl<'a> Follower<'a> {
         for text in captures.filter_map(|groups| groups.iter().skip(1).flatten().next()) {
             // A number may end a sentence.
             match text.as_str().trim().trim_end_matches('.').parse::<f64>() {
-                Ok(value) if value.is_finite() && value >= 0.0 => printed.push((step, value)),
+                Ok(value) if value.is_finite() && value >= 0.0 => printed.push(Printed {
+                    unit: unit(line.get(text.end()..).unwrap_or_default()).into(),
+                    step,
+                    value,
+                }),
                 _ => self.misprint = Some(shortened(text.as_str(), 40)),
             }
         }

@@ -1,16 +1,18 @@
 //! The GPU that the trials run on, and the ways in which it can be shared.
 
 use std::fs;
+use std::path::Path;
+use std::time::Duration;
 
 use gputools_core::card::{Label, Model};
 use gputools_core::units::Bytes;
 use gputools_core::{Error, Key, Keys, Result, os};
 use gputools_gpu::activity::{Meter, Plan, Source};
 use gputools_gpu::{Gpu, task};
-use gputools_run::{Cap, Claim, Daemon, MOST_COPIES, Variables};
+use gputools_run::{Cap, Claim, Daemon, FileGuard, MOST_COPIES, TempFolder, Variables, is_full};
 
 use crate::options::{Method, Options};
-use crate::setup::{Setup, Way};
+use crate::setup::{Setup, Sms, Way};
 
 pub const OTHER_METHODS: &str = "give --rate or --latency for a number that the command prints, or --time if it does a fixed amount of work";
 
@@ -18,9 +20,10 @@ pub struct Rig<'a> {
     pub options: &'a Options,
     pub gpu: Gpu,
     pub meter: Meter,
-    pub sms: u32,
+    pub sms: Sms,
     pub free_memory: Option<Bytes>,
-    least_mps_sms: u32,
+    pub guard: FileGuard,
+    pub folder: TempFolder,
     /// How many processes the compute mode admits, outside MPS.
     most_holders: usize,
     _claim: Claim,
@@ -29,8 +32,9 @@ pub struct Rig<'a> {
 fn plan(options: &Options, gpu: &Gpu) -> Plan {
     let busy = Keys::of(&[Key::Busy]);
     let mut plan = Plan::new(busy, options.dcgm.clone(), options.common.timeout);
-    match (&options.method, gpu.label()) {
-        (Method::Counters, _) => {
+    match (&options.job.method, gpu.label()) {
+        // The counters check a rate, and their `busy` does not lag as utilization does.
+        (Method::Counters | Method::Rate(_) | Method::Time, _) => {
             plan.keys = busy | Keys::of(&[Key::Tensor, Key::Fp32, Key::Fp64, Key::Clock])
         }
         (_, Label::Whole(_)) => plan.source = Some(Source::Sensors),
@@ -40,6 +44,21 @@ fn plan(options: &Options, gpu: &Gpu) -> Plan {
     plan
 }
 
+/// A job whose output cannot be written fails, or loses its numbers, through no fault of its own.
+fn check_room(temp: &TempFolder, output: Option<&Path>) -> Result<()> {
+    match output {
+        _ if is_full(temp.path()) => Err(Error::failed(format!(
+            "TMPDIR is full; make room in {}, or set TMPDIR to another folder",
+            os::temp_folder().display()
+        ))),
+        Some(folder) if is_full(folder) => Err(Error::failed(format!(
+            "--output {}: its disk is full",
+            folder.display()
+        ))),
+        _ => Ok(()),
+    }
+}
+
 impl<'a> Rig<'a> {
     pub fn open(options: &'a Options) -> Result<Self> {
         let timeout = options.common.timeout;
@@ -47,11 +66,16 @@ impl<'a> Rig<'a> {
         let (gpu, label) = (offer.gpu.clone(), offer.gpu.label());
         let about = |error: Error| error.about(format_args!("GPU {label}"));
         gputools_run::shown([&gpu], options.by_number).map_err(about)?;
-        let (sms, least_mps_sms) =
-            task::within(timeout, move || Ok((gpu.sms()?, gpu.least_mps_sms()?))).map_err(about)?;
+        let count = move || {
+            Ok(Sms {
+                all: gpu.sms()?,
+                least: gpu.least_mps_sms()?,
+            })
+        };
+        let sms = task::within(timeout, count).map_err(about)?;
         let list = label.to_string().parse().map_err(Error::failed)?;
         let mut meter = Meter::open(&list, &plan(options, &offer.gpu))?;
-        if matches!(options.method, Method::Counters) {
+        if matches!(options.job.method, Method::Counters) {
             let end = meter.tick(&[])?.end;
             let rows = meter.cut(end);
             if !rows.iter().any(|row| row.source.is_some()) {
@@ -62,6 +86,9 @@ impl<'a> Rig<'a> {
                 ))));
             }
         }
+        let folder = TempFolder::new()?;
+        check_room(&folder, None)?;
+        let guard = FileGuard::new(&options.writable, folder.path())?;
         if let Some(folder) = &options.output {
             fs::create_dir_all(folder).map_err(|error| Error::io(folder.display(), &error))?;
         }
@@ -69,7 +96,8 @@ impl<'a> Rig<'a> {
             options,
             meter,
             sms,
-            least_mps_sms,
+            guard,
+            folder,
             free_memory: offer.memory.free,
             most_holders: offer.room,
             gpu: offer.gpu,
@@ -77,11 +105,27 @@ impl<'a> Rig<'a> {
         })
     }
 
+    pub fn check_room(&self) -> Result<()> {
+        check_room(&self.folder, self.options.output.as_deref())
+    }
+
+    pub fn is_answered(&self) -> bool {
+        /// Many copies that make or free their contexts at once hold the driver up for seconds.
+        const PATIENCE: Duration = Duration::from_secs(20);
+        self.meter
+            .is_answered_within(PATIENCE.min(self.options.common.timeout))
+    }
+
     /// The ways to try. A way that the user has named must be possible here, while a default way is just left out.
     pub fn possible_ways(&self) -> Result<Vec<Way>> {
         let named = self.options.ways.as_deref();
         let (mut ways, mut mps) = (Vec::new(), None);
-        for &way in named.unwrap_or(&Way::USUAL) {
+        let usual = self
+            .options
+            .neighbour
+            .as_ref()
+            .map_or(&Way::USUAL, |_| &Way::BESIDE);
+        for &way in named.unwrap_or(usual) {
             let check = match way {
                 Way::Timeslice if self.most_holders == 1 => Err(Error::unavailable(
                     "the GPU is in exclusive mode, and admits one process",
@@ -122,22 +166,32 @@ impl<'a> Rig<'a> {
         Ok(())
     }
 
-    /// The trials that a way allows, from the fewest copies up.
+    /// The trials that a way allows, from the fewest copies up, or from the neighbour's greatest cap down.
     pub fn setups(&self, way: Way) -> Result<Vec<Setup>> {
+        const USUAL_CAPS: [u32; 4] = [100, 75, 50, 25];
         let usual: Vec<u32> = (2..=MOST_COPIES).collect();
         let counts = self.options.copies.as_ref().unwrap_or(&usual);
-        let mut setups: Vec<Setup> = match way {
-            Way::Mig => self.profiles(counts)?,
-            _ => counts
+        let (Sms { all, least }, caps) = (self.sms, self.options.caps.as_deref());
+        let mut setups: Vec<Setup> = match (way, &self.options.neighbour) {
+            (Way::Mig, _) => self.profiles(counts)?,
+            (Way::Mps, Some(_)) => caps
+                .unwrap_or(&USUAL_CAPS)
+                .iter()
+                .map(|&cap| Setup::beside(way, cap, self.sms))
+                .collect(),
+            (_, Some(_)) => vec![Setup::beside(way, 100, self.sms)],
+            (_, None) => counts
                 .iter()
                 .map(|&copies| Setup::even(way, copies, self.sms))
                 .collect(),
         };
-        setups.retain(|setup| setup.sms >= self.least_mps_sms || !way.needs_mps());
+        setups.retain(|setup| match way {
+            Way::Mps => all / setup.copies >= least,
+            _ => setup.sms >= least || !way.needs_mps(),
+        });
         if setups.is_empty() {
             return Err(Error::unavailable(format!(
-                "MPS gives a copy no fewer than {} of the {} SMs",
-                self.least_mps_sms, self.sms
+                "MPS gives a copy no fewer than {least} of the {all} SMs"
             )));
         }
         Ok(setups)
@@ -164,9 +218,12 @@ impl<'a> Rig<'a> {
 
     /// Starts a daemon with the cap of `setup`, whose SMs become those that CUDA really gives.
     fn start_mps(&self, setup: &mut Setup) -> Result<Daemon> {
-        let cap = Cap::new(&self.gpu, self.sms, setup.sms, setup.memory)?;
+        let cap = Cap::new(&self.gpu, self.sms.all, setup.sms, setup.memory)?;
         let daemon = Daemon::start(&cap, self.options.common.timeout)?;
         setup.sms = daemon.prove(&cap)?;
+        if let Some(share) = setup.neighbour.filter(|share| share.sms < setup.sms) {
+            daemon.prove(&Cap::new(&self.gpu, self.sms.all, share.sms, None)?)?;
+        }
         Ok(daemon)
     }
 

@@ -7,7 +7,7 @@ use crate::setup::Setup;
 /// Finds the last of `setups` that fits. They are ordered from the fewest copies up, and `fits` runs one of them.
 ///
 /// The copies double until they do not fit, and the gap is then halved. A trial with no figure ends the
-/// search, because more copies would overlap in time even less.
+/// search, because more copies would overlap in time even less. A neighbour's caps are tried until one fits.
 pub fn search(
     setups: Vec<Setup>,
     tries_all: bool,
@@ -17,6 +17,13 @@ pub fn search(
         return setups
             .into_iter()
             .try_for_each(|setup| fits(setup).map(drop));
+    }
+    if setups.iter().any(|setup| setup.neighbour.is_some()) {
+        let last = setups
+            .into_iter()
+            .map(fits)
+            .find(|fits| *fits != Ok(Some(false)));
+        return last.transpose().map(drop);
     }
     let (mut open, mut wanted, mut has_failed) = (&setups[..], 2, false);
     loop {
@@ -41,10 +48,11 @@ pub fn search(
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::setup::Way;
+    use crate::setup::{Sms, Way};
 
     fn tried(most: u32, fitting: u32) -> Vec<u32> {
-        let setups = (2..=most).map(|copies| Setup::even(Way::Timeslice, copies, 132));
+        let setups = (2..=most)
+            .map(|copies| Setup::even(Way::Timeslice, copies, Sms { all: 132, least: 8 }));
         let mut tried = Vec::new();
         let fits = |setup: Setup| {
             tried.push(setup.copies);

@@ -1,8 +1,8 @@
-//! The ways of sharing a GPU, and what each copy gets in one trial.
+//! The ways of sharing a GPU, and what each job gets in one trial.
 
 use gputools_core::card::Profile;
 use gputools_core::units::Bytes;
-use gputools_run::EvenShare;
+use gputools_run::{MPS_PRIORITY, MPS_SM_LIMIT, MpsShare, Variables};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Way {
@@ -17,6 +17,8 @@ pub enum Way {
 impl Way {
     pub const SHARED: [Self; 4] = [Self::Timeslice, Self::Mps, Self::MpsOpen, Self::Mig];
     pub const USUAL: [Self; 3] = [Self::Timeslice, Self::Mps, Self::MpsOpen];
+    /// From the way that protects the command least.
+    pub const BESIDE: [Self; 3] = [Self::Timeslice, Self::MpsOpen, Self::Mps];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -33,31 +35,50 @@ impl Way {
     }
 }
 
+/// How many SMs a GPU has, and the fewest that MPS gives.
+#[derive(Clone, Copy)]
+pub struct Sms {
+    pub all: u32,
+    pub least: u32,
+}
+
 #[derive(Clone)]
 pub struct Setup {
     pub way: Way,
     pub profile: String,
+    /// The copies of the command, and what each gets.
     pub copies: u32,
     pub sms: u32,
     pub memory: Option<Bytes>,
+    /// What the neighbour gets, if there is one.
+    pub neighbour: Option<MpsShare>,
 }
 
 impl Setup {
-    /// Copies that each get the same, on a GPU with so many SMs.
-    pub fn even(way: Way, copies: u32, all_sms: u32) -> Self {
-        let EvenShare { percentage, sms } =
-            EvenShare::of(all_sms, if way == Way::Mps { copies } else { 1 });
+    /// Copies that each get the same.
+    pub fn even(way: Way, copies: u32, sms: Sms) -> Self {
+        let share = MpsShare::even(if way == Way::Mps { copies } else { 1 }, sms.all, sms.least);
         let profile = match way {
             Way::Alone => "whole".into(),
             Way::Timeslice => format!("1/{copies}"),
-            _ => percentage,
+            _ => format!("{}%", share.percent),
         };
         Self {
             way,
             profile,
             copies,
-            sms,
+            sms: share.sms,
             memory: None,
+            neighbour: None,
+        }
+    }
+
+    /// The command with no cap, beside a neighbour that gets a percentage of the SMs.
+    pub fn beside(way: Way, percent: u32, sms: Sms) -> Self {
+        Self {
+            profile: format!("{percent}%"),
+            neighbour: Some(MpsShare::new(percent, sms.all, sms.least)),
+            ..Self::even(way, 1, sms)
         }
     }
 
@@ -68,14 +89,16 @@ impl Setup {
             copies: profile.instances,
             sms: profile.sms,
             memory: Some(profile.memory),
+            neighbour: None,
         }
     }
 
     /// The start of the names of its output files.
     pub fn file_name(&self) -> String {
-        match self.way {
-            Way::Mig => format!("mig-{}", self.profile.replace('/', "-")),
-            way => format!("{}-{}", way.name(), self.copies),
+        match (self.way, self.neighbour) {
+            (Way::Mig, _) => format!("mig-{}", self.profile.replace('/', "-")),
+            (way, Some(share)) => format!("{}-{}", way.name(), share.percent),
+            (way, None) => format!("{}-{}", way.name(), self.copies),
         }
     }
 
@@ -86,5 +109,30 @@ impl Setup {
             Way::Mig => format!("{} {noun} on {}", self.copies, self.profile),
             _ => format!("{} {noun}", self.copies),
         }
+    }
+
+    /// What messages call its trial.
+    pub fn title(&self) -> String {
+        match (self.way, self.neighbour) {
+            (Way::Mps, Some(_)) => format!(
+                "mps with the neighbour at low priority on {} of the SMs",
+                self.profile
+            ),
+            (way, Some(_)) => way.name().into(),
+            (way, None) => format!("{}, {}", way.name(), self.count()),
+        }
+    }
+
+    /// The variables that set the neighbour apart from the command, as a user would write them.
+    pub fn neighbours_variables(&self) -> Variables {
+        let share = self.neighbour.filter(|_| self.way == Way::Mps);
+        let limit = share
+            .filter(|share| share.percent < 100)
+            .map(|share| (MPS_SM_LIMIT, share.percent.to_string().into()));
+        share
+            .map(|_| (MPS_PRIORITY, "1".into()))
+            .into_iter()
+            .chain(limit)
+            .collect()
     }
 }

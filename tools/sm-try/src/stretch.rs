@@ -13,11 +13,14 @@ pub const LEAST_STRETCH: Duration = Duration::from_secs(2);
 /// that level, the work has settled.
 const TENTH: f64 = 0.1;
 
+/// A copy that has shown no sign of work for this many steps is not waited for.
+const PATIENCE: usize = 100;
+
 /// How long the command alone holds the GPU before its stretch, and after it.
 #[derive(Clone, Copy, Default)]
 pub struct Margins {
-    lead: usize,
-    tail: usize,
+    pub lead: usize,
+    pub tail: usize,
 }
 
 pub struct Stretch {
@@ -121,8 +124,6 @@ pub fn find(
     alone: Margins,
     ready: usize,
 ) -> Option<Stretch> {
-    /// A copy that has shown no sign of work for this many steps is not waited for.
-    const PATIENCE: usize = 100;
     let sum = |range: &Range<usize>| part(work, range).iter().sum::<f64>();
     let all = holds(holding, copies).max_by(|a, b| sum(a).total_cmp(&sum(b)))?;
     let any = holds(holding, 1).find(|any| any.contains(&all.start))?;
@@ -142,6 +143,51 @@ pub fn find(
         },
         steps,
         lag,
+    })
+}
+
+/// The stretch of a command that held the GPU in `held`, beside a neighbour whose work hides its own.
+pub fn beside(held: &Range<usize>, alone: Margins, ready: usize) -> Option<Stretch> {
+    let loaded = held.start + alone.lead..held.end.checked_sub(alone.tail)?;
+    let steps = loaded.start.max(ready.min(loaded.start + PATIENCE))..loaded.end;
+    (!steps.is_empty()).then(|| Stretch {
+        working_time: loaded.len(),
+        margins: alone,
+        lag: 0,
+        steps,
+    })
+}
+
+/// The time from the first work to the last. Utilization is a mean of up to a second, which smears both ends, so each
+/// end's second counts for as long as its work would take at the level next to it.
+pub fn working_time(work: &[f64]) -> Option<f64> {
+    const SECOND: usize = 10;
+    let span = part(work, &working(work, &(0..work.len()))?);
+    let idle = |edge: Option<&[f64]>, inner: Option<&[f64]>| {
+        let [edge, inner] = [edge?, inner?].map(|part| part.iter().sum::<f64>());
+        (inner > edge && span.len() >= 2 * SECOND).then(|| SECOND as f64 * (1.0 - edge / inner))
+    };
+    let (mut first, mut last) = (span.chunks_exact(SECOND), span.rchunks_exact(SECOND));
+    let ends = [
+        idle(first.next(), first.next()),
+        idle(last.next(), last.next()),
+    ];
+    Some(span.len() as f64 - ends.into_iter().flatten().sum::<f64>())
+}
+
+/// Whether some part outside `steps` has clearly more `load` than they have. Warming up has less.
+pub fn leaves_out_heavier_phase(load: &[f64], steps: &Range<usize>) -> bool {
+    /// Starting CUDA and filling a model's weights take less than so many steps of the whole GPU.
+    const LEAST_EXCESS: f64 = 3.0;
+    let level = part(load, steps).iter().sum::<f64>() / steps.len() as f64;
+    let mut excess = 0.0_f64;
+    load.iter().enumerate().any(|(step, value)| {
+        excess = if steps.contains(&step) {
+            0.0
+        } else {
+            (excess + value - (1.0 + TENTH) * level).max(0.0)
+        };
+        excess >= LEAST_EXCESS
     })
 }
 
@@ -213,5 +259,19 @@ mod tests {
                 .steps,
             0..103
         );
+    }
+
+    #[test]
+    fn a_mean_of_the_last_second_does_not_lengthen_the_work() {
+        for length in [24, 48] {
+            let mean = |end: usize| {
+                (end.saturating_sub(10)..end)
+                    .filter(|step| (5..5 + length).contains(step))
+                    .count() as f64
+                    / 10.0
+            };
+            let time = working_time(&Vec::from_iter((1..80).map(mean))).unwrap();
+            assert!((time - length as f64).abs() < 0.7, "{time}");
+        }
     }
 }

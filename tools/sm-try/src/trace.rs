@@ -1,5 +1,6 @@
 //! All that was seen of one trial.
 
+use std::ops::Range;
 use std::time::Duration;
 
 use gputools_core::Reading;
@@ -13,13 +14,31 @@ pub fn steps_in(span: Duration) -> usize {
         .unwrap_or(usize::MAX)
 }
 
-/// A number that a copy printed, and the step in which it did.
-pub type Printed = (usize, f64);
+/// A number that a job has printed.
+#[derive(Clone)]
+pub struct Printed {
+    pub step: usize,
+    pub value: f64,
+    /// The few letters behind it, such as `ms`.
+    pub unit: String,
+}
 
-/// A copy that ended badly, or had to be ended.
+/// A job that ended badly, or had to be ended.
 pub struct Failure {
     /// Such as `copy 2 exited with status 1`.
     pub what: String,
+    pub last_lines: Vec<String>,
+}
+
+/// What was seen of one copy, or of the neighbour.
+#[derive(Clone, Default)]
+pub struct Member {
+    /// The numbers that its regex captured.
+    pub printed: Vec<Printed>,
+    /// From the first step in which it held the GPU to the last.
+    pub held: Range<usize>,
+    /// Whether it has ended by itself.
+    pub has_ended: bool,
     pub last_lines: Vec<String>,
 }
 
@@ -27,21 +46,40 @@ pub struct Failure {
 pub struct Trace {
     /// One reading for each step of a tenth of a second.
     pub readings: Vec<Reading>,
-    /// How many copies held the GPU in each step.
+    /// How many members held the GPU in each step.
     pub holding: Vec<u32>,
-    /// For each copy, the numbers that the regex captured.
-    pub printed: Vec<Vec<Printed>>,
-    /// Something that the regex captured, and that is no number.
+    /// The neighbour, if there is one, and then the copies.
+    pub members: Vec<Member>,
+    pub has_neighbour: bool,
+    /// How long after the neighbour the command was started.
+    pub delay: Duration,
+    /// Something that a regex captured, and that is no number.
     pub misprint: Option<String>,
     pub failure: Option<Failure>,
-    /// Why its readings are not those of the copies alone.
+    /// Why its readings are not those of the members alone.
     pub flaw: Option<&'static str>,
-    /// Whether the copies have all ended by themselves.
-    pub is_whole: bool,
     pub elapsed: Duration,
     pub cpu_time: Duration,
     /// The most processes that held the GPU at once, and the peaks of their memory.
     pub processes: u32,
     pub gpu_memory: Option<Bytes>,
     pub host_memory: Bytes,
+}
+
+impl Trace {
+    pub fn neighbour(&self) -> Option<&Member> {
+        self.members.first().filter(|_| self.has_neighbour)
+    }
+
+    /// The members whose speed is the trial's.
+    pub fn copies(&self) -> &[Member] {
+        self.members
+            .get(usize::from(self.has_neighbour)..)
+            .unwrap_or_default()
+    }
+
+    /// Whether the copies have all ended by themselves.
+    pub fn is_whole(&self) -> bool {
+        self.copies().iter().all(|copy| copy.has_ended)
+    }
 }

@@ -1,31 +1,28 @@
-//! One trial of some copies, and its outcome.
+//! One trial, and its outcome.
 
+use std::time::Duration;
 use std::{fmt, thread};
 
 use gputools_core::units::Bytes;
 use gputools_core::{Result, Status, os};
 
 use crate::baseline::Baseline;
+use crate::comparison::{self, Figures};
+use crate::options::{Goal, Method, Options};
 use crate::rig::Rig;
 use crate::run::Run;
 use crate::setup::{Setup, Way};
-use crate::speed::{Speed, TOO_SHORT};
 use crate::trace::{Failure, Trace};
 
 /// Copies that use this share of the host's CPUs are likely to wait for the CPUs.
 const FULL_CPUS: f64 = 0.85;
 
-pub struct Figures {
-    pub slowdown: f64,
-    pub throughput: Option<f64>,
-    pub busy: Option<f64>,
-    pub is_acceptable: bool,
-}
-
-/// The memory that the copies would not fit in.
+/// The memory that the members would not fit in.
 pub struct Shortage {
     pub pool: Pool,
+    /// What each copy takes, or the command and its neighbour together.
     each: Bytes,
+    is_of_pair: bool,
     room: Bytes,
 }
 
@@ -43,12 +40,18 @@ impl fmt::Display for Shortage {
             Pool::Gpu => "the GPU's free",
             Pool::Host => "the host's free",
         };
-        write!(f, "each takes {} of {whose} {}", self.each, self.room)
+        let who = if self.is_of_pair {
+            "the two take"
+        } else {
+            "each takes"
+        };
+        write!(f, "{who} {} of {whose} {}", self.each, self.room)
     }
 }
 
 pub enum Outcome {
-    Measured(Figures),
+    /// The flag tells whether the figures meet the goal.
+    Measured(Figures, bool),
     /// The copies were not started, as they need more memory than there is.
     NoRoom(Shortage),
     OutOfMemory,
@@ -62,35 +65,60 @@ pub struct Trial {
     pub method: &'static str,
     pub outcome: Outcome,
     pub has_filled_cpus: bool,
+    /// How long after the neighbour the command was started.
+    pub delay: Duration,
 }
 
-fn figures(speed: &Speed, rig: &Rig<'_>, baseline: &Baseline<'_>) -> Figures {
-    let slowdown = baseline.speed.each / speed.each;
-    let both = speed.all.zip(baseline.speed.all);
-    Figures {
-        throughput: both.map(|(all, alone)| all / alone),
-        busy: speed.busy,
-        is_acceptable: rig.options.slowdown.accepts(slowdown),
-        slowdown,
+/// Whether figures meet the goal, if the jobs were `leeway` times as fast.
+pub fn meets_goal(figures: &Figures, options: &Options, leeway: f64) -> bool {
+    match (options.goal, &options.job.method) {
+        (Goal::Slowdown(limit), _) => limit.accepts(figures.slowdown / leeway),
+        (Goal::Target(most), Method::Latency(_)) => figures
+            .value
+            .is_some_and(|latency| latency / leeway <= most),
+        (Goal::Target(least), _) => figures.value.is_some_and(|rate| rate * leeway >= least),
     }
 }
 
-/// Why there is no room for these copies, if there is none.
-fn shortage(setup: &Setup, rig: &Rig<'_>, baseline: &Baseline<'_>) -> Option<Shortage> {
-    let check = |pool, each: Bytes, copies: u32, room: Option<Bytes>| {
-        let room = room.filter(|room| each.0.saturating_mul(copies.into()) > room.0)?;
-        Some(Shortage { pool, each, room })
+fn measured(figures: Figures, options: &Options) -> Outcome {
+    let fits = meets_goal(&figures, options, 1.0);
+    Outcome::Measured(figures, fits)
+}
+
+/// Why there is no room for these members, if there is none.
+fn shortage(setup: &Setup, rig: &Rig<'_>, baselines: &[&Baseline<'_>]) -> Option<Shortage> {
+    let check = |pool, each: u64, copies: u32, room: Option<Bytes>| {
+        let room = room.filter(|room| each.saturating_mul(copies.into()) > room.0)?;
+        Some(Shortage {
+            pool,
+            each: Bytes(each),
+            is_of_pair: baselines.len() > 1,
+            room,
+        })
     };
-    let is_searching = rig.options.copies.is_none();
-    let on_gpu = baseline.trace.gpu_memory.filter(|_| is_searching);
+    let on_gpu: Option<u64> = baselines
+        .iter()
+        .map(|baseline| Some(baseline.trace.gpu_memory?.0))
+        .sum();
     let of_gpu = |each| {
         check(Pool::Profile, each, 1, setup.memory)
             .or_else(|| check(Pool::Gpu, each, setup.copies, rig.free_memory))
     };
-    on_gpu.and_then(of_gpu).or_else(|| {
-        let free = gputools_run::free_memory();
-        check(Pool::Host, baseline.host_memory, setup.copies, free)
-    })
+    on_gpu
+        .filter(|_| rig.options.copies.is_none())
+        .and_then(of_gpu)
+        .or_else(|| {
+            let on_host = baselines
+                .iter()
+                .map(|baseline| baseline.host_memory.0)
+                .sum();
+            check(
+                Pool::Host,
+                on_host,
+                setup.copies,
+                gputools_run::free_memory(),
+            )
+        })
 }
 
 fn is_out_of_memory(failure: &Failure) -> bool {
@@ -110,84 +138,119 @@ fn fills_cpus(trace: &Trace) -> bool {
     thread::available_parallelism().is_ok_and(|all| cores >= FULL_CPUS * all.get() as f64)
 }
 
+/// Judges a run, and says why it has no figure if so.
+fn outcome(
+    mut trace: Trace,
+    title: &str,
+    rig: &Rig<'_>,
+    command: &Baseline<'_>,
+    neighbour: Option<&Baseline<'_>>,
+) -> Outcome {
+    let failure = trace
+        .failure
+        .take()
+        .or_else(|| comparison::hidden_failure(&trace, command, neighbour));
+    if let Some(failure) = failure.filter(|_| trace.flaw.is_none()) {
+        failure.show_output();
+        os::warn(format_args!("{title}: {}", failure.what));
+        return if is_out_of_memory(&failure) {
+            Outcome::OutOfMemory
+        } else {
+            Outcome::Failed
+        };
+    }
+    match comparison::compare(&trace, command, neighbour) {
+        Ok(figures) => {
+            if let Err(why) = figures.neighbours_slowdown {
+                os::warn(format_args!(
+                    "{title}: the neighbour has no figure, as {why}"
+                ));
+            }
+            measured(figures, rig.options)
+        }
+        Err(why) => unknown(title, why),
+    }
+}
+
+fn unknown(title: &str, why: impl fmt::Display) -> Outcome {
+    os::warn(format_args!("{title}: no figure, as {why}"));
+    Outcome::Unknown
+}
+
 impl Trial {
-    pub fn alone(rig: &Rig<'_>, baseline: &Baseline<'_>) -> Self {
+    fn new(setup: Setup, outcome: Outcome, rig: &Rig<'_>) -> Self {
         Self {
-            setup: Setup::even(Way::Alone, 1, rig.sms),
-            method: rig.options.method.name(),
-            outcome: Outcome::Measured(figures(&baseline.speed, rig, baseline)),
+            method: rig.options.job.method.name(),
             has_filled_cpus: false,
+            delay: Duration::ZERO,
+            setup,
+            outcome,
         }
     }
 
-    pub fn run(mut setup: Setup, rig: &mut Rig<'_>, baseline: &Baseline<'_>) -> Result<Self> {
-        let method = rig.options.method.name();
-        if let Some(why) = shortage(&setup, rig, baseline) {
-            return Ok(Self {
-                setup,
-                method,
-                outcome: Outcome::NoRoom(why),
-                has_filled_cpus: false,
-            });
+    pub fn alone(rig: &Rig<'_>, command: &Baseline<'_>, neighbour: Option<&Baseline<'_>>) -> Self {
+        let figures = Figures {
+            neighbours_slowdown: Ok(neighbour
+                .and_then(|neighbour| neighbour.job.method.regex())
+                .map(|_| 1.0)),
+            ..Figures::of(&command.speed, &command.speed)
+        };
+        Self::new(
+            Setup::even(Way::Alone, 1, rig.sms),
+            measured(figures, rig.options),
+            rig,
+        )
+    }
+
+    pub fn run(
+        mut setup: Setup,
+        rig: &mut Rig<'_>,
+        command: &Baseline<'_>,
+        neighbour: Option<&Baseline<'_>>,
+    ) -> Result<Self> {
+        if let Some(why) = shortage(
+            &setup,
+            rig,
+            &Vec::from_iter(neighbour.into_iter().chain([command])),
+        ) {
+            return Ok(Self::new(setup, Outcome::NoRoom(why), rig));
         }
-        let title = format!("{}, {}", setup.way.name(), setup.count());
+        let title = &setup.title();
         let run = Run {
-            title: &title,
             file_name: &setup.file_name(),
-            earlier: Some(&baseline.trace),
-            gauge: Some(baseline.gauge),
+            measured: command.known(),
+            neighbour: neighbour.map(Baseline::known),
+            title,
         };
-        let unknown = |why: &str| {
-            os::warn(format_args!("{title}: no figure, as {why}"));
-            Outcome::Unknown
-        };
-        let (outcome, has_filled_cpus) = match run.record(&mut setup, rig) {
-            Ok(Trace {
-                failure: Some(failure),
-                flaw: None,
-                ..
-            }) => {
-                failure.show_output();
-                os::warn(format_args!("{title}: {}", failure.what));
-                match is_out_of_memory(&failure) {
-                    true => (Outcome::OutOfMemory, false),
-                    false => (Outcome::Failed, false),
-                }
-            }
-            Ok(trace) => {
-                let measured = |speed| Outcome::Measured(figures(&speed, rig, baseline));
-                let outcome = baseline
-                    .gauge
-                    .speed(&trace)
-                    .and_then(|speed| speed.ok_or(TOO_SHORT))
-                    .map_or_else(unknown, measured);
-                (outcome, fills_cpus(&trace))
-            }
+        match run.record(&mut setup, rig) {
+            Ok(trace) => Ok(Self {
+                has_filled_cpus: trace.failure.is_none() && fills_cpus(&trace),
+                delay: trace.delay,
+                ..Self::new(setup, outcome(trace, title, rig, command, neighbour), rig)
+            }),
             // MPS has refused this cap. The other ways may still work.
             Err(error) if error.status() == Status::Unavailable => {
-                (unknown(&error.to_string()), false)
+                Ok(Self::new(setup, unknown(title, error), rig))
             }
-            Err(error) => return Err(error),
-        };
-        Ok(Self {
-            setup,
-            method,
-            outcome,
-            has_filled_cpus,
-        })
+            Err(error) => Err(error),
+        }
     }
 
     pub fn figures(&self) -> Option<&Figures> {
         match &self.outcome {
-            Outcome::Measured(figures) => Some(figures),
+            Outcome::Measured(figures, _) => Some(figures),
             _ => None,
         }
     }
 
+    pub fn neighbours_slowdown(&self) -> Option<f64> {
+        self.figures()?.neighbours_slowdown.ok()?
+    }
+
     pub fn limit(&self) -> Option<&'static str> {
         match &self.outcome {
-            Outcome::Measured(figures) if figures.is_acceptable => Some("none"),
-            Outcome::Measured(_) => Some("slowdown"),
+            Outcome::Measured(_, true) => Some("none"),
+            Outcome::Measured(_, false) => Some("slowdown"),
             Outcome::NoRoom(_) | Outcome::OutOfMemory => Some("memory"),
             Outcome::Failed => Some("failed"),
             Outcome::Unknown => None,

@@ -77,6 +77,16 @@ pub fn printable(text: &str) -> Cow<'_, str> {
     out.into()
 }
 
+/// `word` as it is typed into a shell. A byte that a terminal would not show needs the `$'...'` of bash, ksh and zsh.
+pub fn shell_word(word: &[u8]) -> String {
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || "=_.,+%@:/-".contains(c);
+    match str::from_utf8(word) {
+        Ok(text) if !text.is_empty() && text.chars().all(is_plain) => text.into(),
+        Ok(text) if !text.contains(is_unsafe) => format!("'{}'", text.replace('\'', r"'\''")),
+        _ => format!("$'{}'", word.escape_ascii()),
+    }
+}
+
 /// The first `most` characters, with dots for the rest.
 pub fn shortened(text: &str, most: usize) -> String {
     let more = text.chars().nth(most).map_or("", |_| "...");

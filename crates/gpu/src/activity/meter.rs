@@ -1,6 +1,6 @@
 //! Follows some GPUs and their holders in steps of a tenth of a second, while a command runs.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use gputools_core::Result;
 use gputools_core::card::GpuList;
@@ -58,6 +58,13 @@ impl Meter {
 
     pub fn gpus(&self) -> impl Iterator<Item = &Gpu> {
         self.gpus.iter().map(|(gpu, _)| gpu)
+    }
+
+    /// Whether the driver still lists each GPU's holders within this time.
+    pub fn is_answered_within(&self, patience: Duration) -> bool {
+        self.gpus
+            .iter()
+            .all(|(_, watcher)| watcher.look_again(patience))
     }
 
     /// When the current window began; `None` if no GPU can be read.

@@ -120,9 +120,9 @@ impl Tenancy {
                 Some(_) => self.take_in(now, false),
                 None => drop(self.watcher.as_ref().map(Watcher::take)),
             }
-            self.watcher
-                .iter()
-                .for_each(|watcher| watcher.look_again(PATIENCE));
+            if let Some(watcher) = &self.watcher {
+                watcher.look_again(PATIENCE);
+            }
         }
         self.allocations = allocations;
         self.take_in(now, is_reallocated);

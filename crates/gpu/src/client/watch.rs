@@ -115,14 +115,14 @@ impl Watcher {
         self.wait_while(patience, |looks| looks.last.is_none());
     }
 
-    /// Waits for a listing that begins after this call.
-    pub(crate) fn look_again(&self, patience: Duration) {
+    /// Waits for a listing that begins after this call, and tells whether one came.
+    pub(crate) fn look_again(&self, patience: Duration) -> bool {
         let asked = Instant::now();
         drop(self.0.0.lock().map(|mut looks| looks.is_hurried = true));
         self.0.1.notify_all();
-        self.wait_while(patience, |looks| {
-            looks.last.as_ref().is_none_or(|(_, when)| *when < asked)
-        });
+        let is_old = |looks: &mut Looks| looks.last.as_ref().is_none_or(|(_, when)| *when < asked);
+        self.wait_while(patience, is_old);
+        self.0.0.lock().is_ok_and(|mut looks| !is_old(&mut looks))
     }
 
     fn wait_while(&self, patience: Duration, holds: impl FnMut(&mut Looks) -> bool) {

@@ -1,7 +1,7 @@
 //! What the names of keys, columns, labels and metrics mean, in any layout.
 
 use gputools_core::record::Unit;
-use gputools_core::text::shortened;
+use gputools_core::text::{shell_word, shortened};
 use gputools_core::{Key, Keys, Role};
 
 use crate::text::excerpt;
@@ -30,10 +30,7 @@ fn split_unit(name: &str, key: Key) -> Option<(&str, f64)> {
 /// The option that reads `column` as `key`, as it is typed into a shell.
 pub(crate) fn map_option(key: Key, column: &str) -> String {
     let pair = format!("{}={}", key.name(), shortened(column, 200));
-    match pair.contains(|c: char| !c.is_ascii_alphanumeric() && !"=_.%@:/-".contains(c)) {
-        true => format!("--map '{}'", pair.replace('\'', r"'\''")),
-        false => format!("--map {pair}"),
-    }
+    format!("--map {}", shell_word(pair.as_bytes()))
 }
 
 /// Advises reading `column` as `wanted`, or as `busy` if its name suggests utilization and that will do.

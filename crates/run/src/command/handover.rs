@@ -1,10 +1,11 @@
 //! Hands the terminal over to a command that runs in a process group of its own.
 //!
-//! Linux stops such a group when it reads the terminal or changes its modes. If this process is
-//! a background job, it then stops too. Otherwise it makes the command the foreground, for just
-//! long enough to repeat the call: a read that has begun goes on, and Ctrl-C comes here again.
+//! The command is the foreground while it has no client of MPS, and while it is an interactive program. Otherwise
+//! this process is, so that Ctrl-C comes here first. Linux then stops the command when it reads the terminal or changes
+//! its modes, and it gets the terminal for just long enough to repeat the call: a read that has begun goes on.
 
 use std::fs::File;
+use std::io::{self, IsTerminal};
 use std::os::fd::AsFd;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
@@ -13,30 +14,77 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use gputools_core::os::in_foreground;
+use gputools_core::os::{in_foreground, proc};
 use libc::{SIGCONT, SIGSTOP, SIGTSTP, SIGTTIN, SIGTTOU, c_int};
+use rustix::fs::{FileType, fstat};
 use rustix::process::{
-    Pid, Signal, WaitId, WaitIdOptions, getpgrp, kill_current_process_group, kill_process_group,
-    waitid,
+    Pid, Signal, WaitId, WaitIdOptions, getpgid, getpgrp, getppid, kill_current_process_group,
+    kill_process_group, waitid,
 };
 use rustix::termios::{LocalModes, tcgetattr, tcgetpgrp, tcsetpgrp};
 
 use crate::signal;
 
 const SHORTEST_HANDOVER: Duration = Duration::from_millis(10);
-const LOOK_EVERY: Duration = Duration::from_millis(100);
+const LOOK_EVERY: Duration = Duration::from_millis(40);
 
-pub(super) fn give_group(command: &mut Command) {
-    // Inside `$(...)`, a shell has these ignored, and the command's read would fail instead of stopping it.
-    let heed_stops = || {
-        for signal in [SIGTTIN, SIGTTOU] {
-            // SAFETY: the call takes no pointer.
-            unsafe { libc::signal(signal, libc::SIG_DFL) };
-        }
+/// Inside `$(...)`, a shell has these signals ignored, and a read would fail instead of stopping its process.
+fn heed_stops() -> io::Result<()> {
+    for signal in [SIGTTIN, SIGTTOU] {
+        // SAFETY: the call takes no pointer.
+        unsafe { libc::signal(signal, libc::SIG_DFL) };
+    }
+    Ok(())
+}
+
+fn set_foreground(terminal: &File, group: Pid) {
+    let _ = signal::with_blocked(SIGTTOU, || tcsetpgrp(terminal, group));
+}
+
+/// This process's controlling terminal.
+pub(super) struct Terminal {
+    file: File,
+    /// Whether the command gets it without asking. It does not if others of this job may need it.
+    is_offered: bool,
+    was_ours: bool,
+}
+
+impl Terminal {
+    pub(super) fn open() -> Option<Self> {
+        let file = File::open("/dev/tty").ok()?;
+        // A pager behind a pipe would stop the calling script. A script's background command has no terminal as its input.
+        let is_in_script = getpgid(getppid()) == Ok(getpgrp());
+        let is_piped =
+            fstat(io::stdout()).is_ok_and(|stat| FileType::from_raw_mode(stat.st_mode).is_fifo());
+        Some(Self {
+            is_offered: io::stdin().is_terminal() && !(is_in_script && is_piped),
+            was_ours: in_foreground(file.as_fd()),
+            file,
+        })
+    }
+
+    /// Has `command` start in a process group of its own. A program such as top fails unless that is the foreground at once.
+    pub(super) fn give_group(&self, command: &mut Command) -> io::Result<()> {
+        let offered = (self.is_offered && self.was_ours)
+            .then(|| self.file.try_clone())
+            .transpose()?;
+        let take_terminal = move || {
+            offered
+                .iter()
+                .for_each(|terminal| set_foreground(terminal, getpgrp()));
+            heed_stops()
+        };
+        // SAFETY: all of these calls are async-signal-safe.
+        unsafe { command.process_group(0).pre_exec(take_terminal) };
         Ok(())
-    };
-    // SAFETY: signal is async-signal-safe.
-    unsafe { command.process_group(0).pre_exec(heed_stops) };
+    }
+
+    /// Takes the terminal back from a command that could not be started.
+    pub(super) fn recover(&self) {
+        if self.is_offered && self.was_ours {
+            set_foreground(&self.file, getpgrp());
+        }
+    }
 }
 
 /// The command waits for a terminal that it can never get, as no shell is left to bring the job to the foreground.
@@ -44,23 +92,27 @@ pub(super) struct NoShell;
 
 pub(super) struct Handover {
     terminal: File,
+    is_offered: bool,
     command: Pid,
     /// An idle member of the command's group. A parent hears only of its own children's stops,
     /// and a command such as timeout(1) runs on while its child is stopped.
     bystander: Option<Child>,
     was_continued: Arc<AtomicBool>,
-    /// While the command has the terminal: the time until the next try to take it back.
-    next_try: Option<Duration>,
-    /// Whether the terminal was in its line-by-line mode when it was handed over.
+    /// Whether the terminal was in its line-by-line mode when the command got it.
     was_canonical: bool,
     taken_back: Option<Instant>,
 }
 
 impl Handover {
-    pub(super) fn new(terminal: File, command: Pid) -> Self {
+    pub(super) fn new(terminal: Terminal, command: Pid) -> Self {
+        let is_in_front = tcgetpgrp(&terminal.file) == Ok(command);
+        // A read by the command would stop the bystander before its exec, for which `spawn` waits.
+        if !is_in_front {
+            let _ = kill_process_group(command, Signal::STOP);
+        }
         let mut shell = Command::new("/bin/sh");
-        give_group(&mut shell);
-        let bystander = shell
+        // SAFETY: signal is async-signal-safe.
+        let bystander = unsafe { shell.pre_exec(heed_stops) }
             .args(["-c", "trap '' HUP INT QUIT TERM TSTP; read x"])
             .process_group(command.as_raw_pid())
             .env_clear()
@@ -68,8 +120,9 @@ impl Handover {
             .stdout(Stdio::null())
             .stderr(Stdio::null())
             .spawn();
-        // A process that was stopped before the bystander came must repeat its call.
-        let _ = kill_process_group(command, Signal::CONT);
+        if !is_in_front {
+            let _ = kill_process_group(command, Signal::CONT);
+        }
         let was_continued = Arc::default();
         drop(signal_hook::flag::register(
             SIGCONT,
@@ -77,10 +130,10 @@ impl Handover {
         ));
         Self {
             bystander: bystander.ok(),
-            next_try: None,
-            was_canonical: false,
+            was_canonical: true,
             taken_back: None,
-            terminal,
+            is_offered: terminal.is_offered,
+            terminal: terminal.file,
             command,
             was_continued,
         }
@@ -111,6 +164,7 @@ impl Handover {
     pub(super) fn averts_stop(&mut self, signal: c_int) -> bool {
         self.take_back();
         let averts = signal != SIGTSTP && in_foreground(self.terminal.as_fd());
+        self.is_offered &= !averts;
         averts && kill_current_process_group(Signal::CONT).is_ok()
     }
 
@@ -126,10 +180,12 @@ impl Handover {
             .map_or(true, |modes| modes.local_modes.contains(LocalModes::ICANON))
     }
 
+    /// Lets a command that was stopped for using the terminal repeat its call.
     fn hand_over(&mut self) {
-        (self.next_try, self.was_canonical) = (Some(SHORTEST_HANDOVER), self.is_canonical());
-        let _ = tcsetpgrp(&self.terminal, self.command);
+        self.was_canonical = self.is_canonical();
+        set_foreground(&self.terminal, self.command);
         let _ = kill_process_group(self.command, Signal::CONT);
+        thread::sleep(SHORTEST_HANDOVER);
     }
 
     /// Returns once a shell has continued the job. Linux does not stop a job whose shell has gone.
@@ -144,31 +200,64 @@ impl Handover {
         was_continued.then_some(()).ok_or(NoShell)
     }
 
-    pub(super) fn is_handed_over(&self) -> bool {
-        self.next_try.is_some()
+    fn is_handed_over(&self) -> bool {
+        tcgetpgrp(&self.terminal) == Ok(self.command)
     }
 
-    /// Waits a moment, and then takes the terminal back, unless the command is an editor or a shell.
-    pub(super) fn wait_and_take_back(&mut self) {
-        thread::sleep(self.next_try.unwrap_or_default());
-        self.next_try = Some(LOOK_EVERY);
-        let is_editor = self.was_canonical && !self.is_canonical();
-        let handles = |signal| signal::is_handled(self.command, signal);
-        let is_shell = handles(SIGTTIN) && handles(SIGTSTP);
-        if !is_editor && !is_shell {
-            self.take_back();
+    /// Whether a process of the command's group cannot ask for the terminal, as it does not let SIGTTIN or SIGTTOU stop it.
+    fn has_deaf_process(&self) -> bool {
+        let is_deaf = |pid: Pid| {
+            getpgid(Some(pid)) == Ok(self.command)
+                && [SIGTTIN, SIGTTOU]
+                    .iter()
+                    .any(|&stop| signal::is_handled(pid, stop))
+        };
+        // timeout(1) ignores both only to stay out of the way of its child.
+        let is_wrapper = |pid| proc::stat(pid).is_some_and(|stat| stat.comm == "timeout");
+        let pids = proc::descendants(&[])
+            .into_iter()
+            .filter(|&pid| !is_wrapper(pid));
+        pids.filter_map(|pid| Pid::from_raw(pid as i32))
+            .any(is_deaf)
+    }
+
+    pub(super) fn wait(&self) {
+        thread::sleep(LOOK_EVERY);
+    }
+
+    /// Gives the command the terminal if this job has it, unless Ctrl-C has to come here first.
+    pub(super) fn offer(&mut self, has_clients: bool) {
+        if self.is_offered
+            && in_foreground(self.terminal.as_fd())
+            && (!has_clients || self.has_deaf_process())
+        {
+            self.was_canonical = self.is_canonical();
+            set_foreground(&self.terminal, self.command);
+        }
+    }
+
+    /// Gives the terminal to the one who should have it now.
+    pub(super) fn settle(&mut self, has_clients: bool) {
+        let is_editor = || self.was_canonical && !self.is_canonical();
+        match self.is_handed_over() {
+            true if (has_clients || !self.is_offered)
+                && !is_editor()
+                && !self.has_deaf_process() =>
+            {
+                self.take_back();
+            }
+            false if !has_clients => self.offer(has_clients),
+            _ => {}
         }
     }
 
     /// Takes the terminal back if the command's group has it, and tells whether it had.
     pub(super) fn take_back(&mut self) -> bool {
-        let has_terminal = tcgetpgrp(&self.terminal) == Ok(self.command);
+        let has_terminal = self.is_handed_over();
         if has_terminal {
             self.taken_back = Some(Instant::now());
-            let _ = signal::with_blocked(SIGTTOU, || tcsetpgrp(&self.terminal, getpgrp()));
+            set_foreground(&self.terminal, getpgrp());
         }
-        self.next_try
-            .take_if(|_| in_foreground(self.terminal.as_fd()));
         has_terminal
     }
 }

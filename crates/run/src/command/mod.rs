@@ -5,7 +5,6 @@ mod own_group;
 mod same_group;
 
 use std::ffi::OsString;
-use std::fs::File;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Child, Command, ExitStatus};
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -17,6 +16,7 @@ use libc::{SIGCHLD, SIGCONT, SIGTSTP, SIGTTIN, SIGTTOU, SIGWINCH, c_int};
 use rustix::process::{Pid, WaitOptions, getpid, set_child_subreaper, setsid, wait};
 
 use crate::signal::{self, Signals};
+use handover::Terminal;
 use own_group::OwnGroup;
 use same_group::SameGroup;
 
@@ -60,12 +60,21 @@ pub fn children_cpu() -> Duration {
     span(usage.ru_utime) + span(usage.ru_stime)
 }
 
+/// What a command in a process group of its own does with the GPU.
+pub trait GpuUse {
+    /// Whether any of its processes may have the GPU just now. Ctrl-C must then not reach them directly.
+    fn has_clients(&self) -> bool;
+
+    /// Called before each signal that is meant to end the command.
+    fn end_clients(&self);
+}
+
 /// The process group in which a command runs, which decides how signals reach it.
 pub enum Group<'a> {
     /// This process's group. The command gets the terminal's signals directly.
     Ours,
-    /// A group of its own. The function is called before each signal that is meant to end the command.
-    Own(&'a dyn Fn()),
+    /// A group of its own, so that no signal ends it in mid-kernel.
+    Own(&'a dyn GpuUse),
 }
 
 /// Runs `command` to its end, with the environment and the blocked and ignored signals that this process
@@ -84,13 +93,14 @@ fn follow(mut command: Command, group: Group<'_>) -> io::Result<ExitStatus> {
     let (mut wanted, mut terminal) = (signal::fatal(), None);
     if let Group::Own(_) = group {
         wanted.extend([SIGTSTP, SIGTTIN, SIGTTOU, SIGCONT, SIGWINCH]);
-        terminal = File::open("/dev/tty").ok();
-        match terminal {
-            Some(_) => handover::give_group(&mut command),
+        terminal = Terminal::open();
+        match &terminal {
+            Some(terminal) => terminal.give_group(&mut command)?,
             None => give_session(&mut command),
         }
     }
-    let (mut child, mut signals) = start(command, &wanted)?;
+    let (mut child, mut signals) =
+        start(command, &wanted).inspect_err(|_| terminal.iter().for_each(Terminal::recover))?;
     // The child is not reaped while signals are passed on, so the pid stays its own.
     let pid = Pid::from_child(&child);
     match group {
@@ -98,8 +108,8 @@ fn follow(mut command: Command, group: Group<'_>) -> io::Result<ExitStatus> {
             let mut relay = SameGroup::new(pid);
             wait_for_end(&mut child, || relay.wait(&mut signals))
         }
-        Group::Own(prepare) => {
-            let mut relay = OwnGroup::new(pid, terminal, prepare);
+        Group::Own(gpu) => {
+            let mut relay = OwnGroup::new(pid, terminal, gpu);
             wait_for_end(&mut child, || relay.wait(&mut signals)).inspect(|&end| relay.finish(end))
         }
     }

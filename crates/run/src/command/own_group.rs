@@ -1,7 +1,6 @@
 //! Passes signals on to a command in a process group of its own, so that this process can act before
 //! any signal reaches it, even the terminal's. A [`Handover`] lets the command use the terminal from there.
 
-use std::fs::File;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 
@@ -10,38 +9,40 @@ use libc::{
 };
 use rustix::process::{Pid, Signal, getpid, kill_current_process_group, kill_process_group};
 
-use super::handover::{Handover, NoShell};
+use super::GpuUse;
+use super::handover::{Handover, NoShell, Terminal};
 use crate::signal::{self, Signals};
 
 pub(super) struct OwnGroup<'a> {
     command: Pid,
     handover: Option<Handover>,
-    prepare: &'a dyn Fn(),
+    gpu: &'a dyn GpuUse,
     passed_on: Vec<c_int>,
 }
 
 impl<'a> OwnGroup<'a> {
-    pub(super) fn new(command: Pid, terminal: Option<File>, prepare: &'a dyn Fn()) -> Self {
+    pub(super) fn new(command: Pid, terminal: Option<Terminal>, gpu: &'a dyn GpuUse) -> Self {
         Self {
             handover: terminal.map(|terminal| Handover::new(terminal, command)),
             passed_on: Vec::new(),
             command,
-            prepare,
+            gpu,
         }
     }
 
     pub(super) fn wait(&mut self, signals: &mut Signals) {
         if let Some(Err(NoShell)) = self.handover.as_mut().map(Handover::answer_stops) {
             // Linux does the same to a stopped job whose shell has gone.
-            pass_on(self.command, SIGHUP, self.prepare);
-            pass_on(self.command, SIGCONT, self.prepare);
+            self.pass_on(SIGHUP);
+            self.pass_on(SIGCONT);
         }
         let received = match &mut self.handover {
-            Some(handover) if handover.is_handed_over() => {
-                handover.wait_and_take_back();
+            Some(handover) => {
+                handover.wait();
+                handover.settle(self.gpu.has_clients());
                 signals.pending()
             }
-            _ => signals.wait(),
+            None => signals.wait(),
         };
         for info in received.filter(|info| !signal::is_from_own_write(info)) {
             let number = info.si_signo;
@@ -54,7 +55,7 @@ impl<'a> OwnGroup<'a> {
             if !self.passed_on.contains(&number) {
                 self.passed_on.push(number);
             }
-            pass_on(self.command, number, self.prepare);
+            self.pass_on(number);
         }
     }
 
@@ -69,31 +70,41 @@ impl<'a> OwnGroup<'a> {
             let _ = kill_current_process_group(signal);
         }
     }
-}
 
-fn pass_on(command: Pid, number: c_int, prepare: &dyn Fn()) {
-    let to_group = |signal| kill_process_group(command, signal);
-    let _ = match (number, Signal::from_named_raw(number)) {
-        (SIGCHLD, _) => Ok(()),
-        (SIGCONT | SIGWINCH, Some(signal)) => to_group(signal),
-        (SIGTSTP | SIGTTIN | SIGTTOU, _) => {
-            // The command gets SIGSTOP, as Linux would drop the other stops if it has a session of its own.
-            let _ = to_group(Signal::STOP);
-            // This returns when a shell continues the job, or at once if there is no shell that could.
-            signal::with_default(number, || signal::send(getpid(), number));
-            to_group(Signal::CONT)
+    /// A command that is continued in the foreground finds the terminal its own, as it would under a shell.
+    fn resume(&mut self) -> rustix::io::Result<()> {
+        if let Some(handover) = &mut self.handover {
+            handover.offer(self.gpu.has_clients());
         }
-        (SIGHUP | SIGINT | SIGQUIT | SIGTERM, Some(signal)) => {
-            prepare();
-            to_group(signal)
-        }
-        _ => {
-            // A command that catches the signal may need its GPU to save a checkpoint.
-            if !signal::is_handled(command, number) {
-                prepare();
+        kill_process_group(self.command, Signal::CONT)
+    }
+
+    fn pass_on(&mut self, number: c_int) {
+        let (command, gpu) = (self.command, self.gpu);
+        let to_group = |signal| kill_process_group(command, signal);
+        let _ = match (number, Signal::from_named_raw(number)) {
+            (SIGCHLD, _) => Ok(()),
+            (SIGCONT, _) => self.resume(),
+            (SIGWINCH, Some(signal)) => to_group(signal),
+            (SIGTSTP | SIGTTIN | SIGTTOU, _) => {
+                // The command gets SIGSTOP, as Linux would drop the other stops if it has a session of its own.
+                let _ = to_group(Signal::STOP);
+                // This returns when a shell continues the job, or at once if there is no shell that could.
+                signal::with_default(number, || signal::send(getpid(), number));
+                self.resume()
             }
-            signal::send(command, number);
-            Ok(())
-        }
-    };
+            (SIGHUP | SIGINT | SIGQUIT | SIGTERM, Some(signal)) => {
+                gpu.end_clients();
+                to_group(signal)
+            }
+            _ => {
+                // A command that catches the signal may need its GPU to save a checkpoint.
+                if !signal::is_handled(command, number) {
+                    gpu.end_clients();
+                }
+                signal::send(command, number);
+                Ok(())
+            }
+        };
+    }
 }

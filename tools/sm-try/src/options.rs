@@ -20,7 +20,7 @@ const TOOL: Tool = Tool {
     name: "sm-try",
     usage: "\
 Usage: sm-try [OPTION]... -- COMMAND...
-Measure how many copies of COMMAND fit a GPU, or how it fares beside another job.
+Measure how many copies of COMMAND fit a GPU, or how it fares beside a job.
 Your files stay as they are; uploads, srun and docker run are not guarded.
 
       --share LIST      ways to try: timeslice,mps,mps-open (the default), mig

@@ -78,3 +78,22 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, host: g, gpu: "0", user: user1, gpu_job: "7"}
             exp_annotations: {summary: Job 7 of user1 has left GPU 0 of g unopened for half an hour}
+
+  # GPU 0 is stalled, 1 waits for most of each step and works, and 2 only decodes video.
+  - interval: 1m
+    input_series:
+      - {series: 'gputools_holder_info{host="h",gpu="0"}', values: 1x90}
+      - {series: 'gputools_holder_info{host="h",gpu="1"}', values: 1x90}
+      - {series: 'gputools_holder_info{host="h",gpu="2"}', values: 1x90}
+      - {series: 'gputools_stalled_ratio{host="h",gpu="0"}', values: 1x90}
+      - {series: 'gputools_stalled_ratio{host="h",gpu="1"}', values: 0.95x90}
+      - {series: 'gputools_busy_ratio{host="h",gpu="0"}', values: 1x90}
+      - {series: 'gputools_busy_ratio{host="h",gpu="1"}', values: 1x90}
+      - {series: 'gputools_video_ratio{host="h",gpu="2"}', values: 0.3x90}
+      - {series: 'gputools_sm_seconds_total{host="h",gpu="2"}', values: 0x90}
+      - {series: 'gputools_sampled_seconds_total{host="h",gpu="2"}', values: 0+60x90}
+    promql_expr_test:
+      - expr: count by (alertname, host, gpu) (ALERTS{alertstate="firing"})
+        eval_time: 80m
+        exp_samples:
+          - {labels: '{alertname="GpuStalled",host="h",gpu="0"}', value: 1}

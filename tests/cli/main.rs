@@ -18,6 +18,7 @@ mod faults;
 mod figures;
 mod fleet;
 mod gpu_allocate;
+mod gpu_idle;
 mod gpu_info;
 mod gpu_pick;
 mod gpu_ps;

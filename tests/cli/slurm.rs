@@ -193,3 +193,58 @@ fn the_hook_costs_no_job_and_no_node_whatever_fails() {
         "{syslog}"
     );
 }
+
+#[test]
+#[ignore = "needs Slurm and root"]
+fn idle_and_stalled_jobs_are_warned_once_and_then_cancelled_and_no_other() {
+    let script = r#"
+        printf '#!/bin/sh\necho "$3: $2" >>%s/mails\n' $PWD >local/bin/mail; chmod +x local/bin/mail
+        printf 'SUMMARY=no IDLE_WARN_MINUTES=0.05 IDLE_CANCEL_MINUTES=0.1 IDLE_EXCEPT="account=kept user=root" IDLE_STATE=%s/idle\n' $PWD >/etc/default/gputools
+        pkill -f "^$PWD/real/sm-active"; as gputools sh -c "exec ${logger/1m/500ms}" &
+        sweep() { /usr/local/share/gputools/slurm-idle /var/log/gputools/gpu.log | sed 's/ for 0 minutes//'; }
+        sweep_until() { wait_until "sweep >>said; $1"; }
+        running() { squeue -h -r -o %i | sort | xargs; }
+        has() { wait_until "[ \$(squeue -h -r -t R | wc -l) = $1 ]"; }
+        clear() { scancel -p gpu; wait_until '[ -z "$(squeue -h)" ]'; }
+
+        submit user1 --gres=gpu:1 --wrap 'sleep 600'
+        submit user2 --gres=gpu:1 --wrap 'load --stall 2 inf'
+        submit user1 --gres=gpu:2 --wrap 'load 1 inf'
+        has 3
+        sweep_until '[ $(sort -u said | grep -c "would cancel") = 2 ]'
+        echo $(running) $(cat mails 2>/dev/null); sort -u said; rm said
+        echo IDLE_ACT=yes >>/etc/default/gputools
+        sweep_until '[ "$(running)" = 3 ]'
+        sort mails; rm mails; clear
+
+        submit user1 --gres=gpu:1 --array 1-2 --wrap '[ $SLURM_ARRAY_TASK_ID = 2 ] && sleep 600; load 1 inf'
+        submit user1 --gres=gpu:1 -A kept --wrap 'sleep 600'
+        suspended=$(as user2 sbatch --parsable --gres=gpu:1 --wrap 'sleep 600')
+        has 4; scontrol suspend $suspended
+        sweep_until '! running | grep -q 4_2'
+        sleep 2; sweep; running; cat mails; rm mails; clear
+
+        # The logger dies when the job has been warned.
+        submit user1 --gres=gpu:1 --wrap 'sleep 600'
+        sweep_until '[ -s mails ]'
+        kill -STOP $(pgrep -f "^$PWD/real/sm-active"); sleep 4; sweep
+        faketime -f +1h /usr/local/share/gputools/slurm-idle /var/log/gputools/gpu.log 2>&1 | grep -c 'check the logger'
+        running"#;
+    let (_, output) = on_cluster("linuxproc", &[JOBS, script].concat());
+    assert_eq!(
+        Vec::from_iter(output.lines()),
+        [
+            "1 2 3",
+            "would cancel job 1 of user1: unopened",
+            "would cancel job 2 of user2: stalled",
+            "would warn user1: job 1 on node1 has been unopened",
+            "would warn user2: job 2 on node1 has been stalled",
+            "user1: Job 1 does no work on its GPUs",
+            "user2: Job 2 does no work on its GPUs",
+            "4_1 5 6",
+            "user1: Job 4_2 does no work on its GPUs",
+            "1",
+            "8",
+        ]
+    );
+}

@@ -75,8 +75,8 @@ load() {
 # has_every_field OPTION...
 has_every_field() {
     sm-active -i "$GPU" -c 1 -o all --jobs no-jobs --cut "$@" | tee all
-    # Only a MIG device has a card_power.
-    if [ ! -s all ] || sed s/card_power=NA// all | grep -q =NA; then fail "a field is NA"; fi
+    # Only a MIG device has a card_power, and only GPM tells of stalls.
+    if [ ! -s all ] || sed 's/card_power=NA//; /source=dcgm/s/stalled=NA//' all | grep -q =NA; then fail "a field is NA"; fi
 }
 
 # mean FIELD LOG: by time, over all its windows.

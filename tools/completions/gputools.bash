@@ -43,7 +43,7 @@ _gputools() {
         [[ $meaning == *'|'* ]] && words=${meaning//|/ }
         ;;
     *)
-        if [[ $word != -* && $tool =~ (effective|fit|pick|report|time|top|try)$ ]]; then
+        if [[ $word != -* && $tool =~ (effective|fit|idle|pick|report|time|top|try)$ ]]; then
             files=true
         else
             words=${options[*]}
@@ -58,4 +58,4 @@ _gputools() {
     fi
 }
 
-complete -F _gputools gpu-allocate gpu-info gpu-pick gpu-ps sm-active sm-count sm-effective sm-fit sm-limit sm-load sm-report sm-time sm-top sm-try
+complete -F _gputools gpu-allocate gpu-idle gpu-info gpu-pick gpu-ps sm-active sm-count sm-effective sm-fit sm-limit sm-load sm-report sm-time sm-top sm-try

@@ -3,6 +3,7 @@ groups:
     rules:
       - alert: GpuHeldIdle
         # One holder for an hour, and no ten minutes of it with half an SM busy. A card with no SM activity is idle under 1% utilization.
+        # Encoding or decoding video is work too.
         expr: |
           gputools_holder_info
           and on (instance, host, gpu) (
@@ -12,11 +13,23 @@ groups:
               unless rate(gputools_sampled_seconds_total[10m]) > 0
             )
           )
+          unless on (instance, host, gpu) max_over_time(gputools_video_ratio[10m]) > 0
         for: 1h
         labels:
           severity: warning
         annotations:
           summary: '{{ or $labels.user "Someone" }} has held GPU {{ $labels.gpu }} of {{ $labels.host }} idle for an hour'
+
+      - alert: GpuStalled
+        # For half an hour a kernel has run and done nothing, as when a collective waits for a rank that has died.
+        expr: |
+          gputools_holder_info
+          and on (instance, host, gpu) (gputools_stalled_ratio > 0.9 and gputools_busy_ratio - gputools_stalled_ratio < 0.0001)
+        for: 30m
+        labels:
+          severity: warning
+        annotations:
+          summary: 'GPU {{ $labels.gpu }} of {{ $labels.host }} looks busy, but has done no work for half an hour; see gpu-idle'
 
       - alert: GpuNeverOpened
         # A scheduler has given the GPU to a job, and for half an hour no process has had it.

@@ -121,7 +121,38 @@ impl Reading {
     #[inline]
     pub fn is_idle(&self, idle_sms: f64) -> Option<bool> {
         let by_sms = self.effective().map(|sms| sms < idle_sms);
-        by_sms.or(self.get(Key::Busy).map(|busy| busy < IDLE_BUSY))
+        let is_idle = by_sms.or(self.get(Key::Busy).map(|busy| busy < IDLE_BUSY))?;
+        Some(is_idle && !self.has_video())
+    }
+
+    #[inline]
+    fn has_video(&self) -> bool {
+        self.get(Key::Video) > Some(0.0)
+    }
+
+    /// Whether it shows any work at all, however thin. `None` if it shows none, but has no `busy` to tell for sure.
+    #[inline]
+    pub fn shows_work(&self) -> Option<bool> {
+        /// This is 6 ms in a minute.
+        const LEAST_WORK: f64 = 0.0001;
+        /// An idle link carries a tenth of this.
+        const LEAST_TRAFFIC: f64 = (10 << 20) as f64;
+        let figure = |key| self.get(key).unwrap_or(0.0);
+        let busy = figure(Key::Busy).max(figure(Key::Active));
+        // A stalled kernel may poll the host's memory, so traffic is work only where no kernel runs.
+        let is_copying =
+            busy < LEAST_WORK && figure(Key::PcieTx) + figure(Key::PcieRx) >= LEAST_TRAFFIC;
+        // Ratios are rounded to five decimals, and their difference must not fall short by a float's error.
+        let works =
+            busy - figure(Key::Stalled) > LEAST_WORK - 1e-9 || self.has_video() || is_copying;
+        (works || self.known.has(Key::Busy)).then_some(works)
+    }
+
+    /// Whether a kernel ran for most of the window, and nearly all of that time did nothing.
+    pub fn is_stalled(&self) -> bool {
+        let both = self.get(Key::Stalled).zip(self.get(Key::Busy));
+        both.is_some_and(|(stalled, busy)| stalled >= WORKING && stalled >= 0.9 * busy)
+            && !self.has_video()
     }
 
     #[inline]
@@ -152,16 +183,19 @@ impl Reading {
     /// Counters can stick at exactly 0 while the GPU works. This drops those that have, and gives the utilization that shows it.
     #[inline]
     pub fn drop_stuck_counters(&mut self) -> Option<f64> {
-        let is_zero = |key| self.get(key) == Some(0.0);
-        let [active, busy] = [Key::Active, Key::Busy].map(is_zero);
+        let [active, busy] = [Key::Active, Key::Busy].map(|key| self.get(key) == Some(0.0));
         let utilization = self.get(Key::Utilization).or(self.get(Key::Busy));
+        // Under a thin load it cannot be told whether they stick, so utilization stands in for a busy of 0.
+        self.known = self.known.without(Keys::from_iter(
+            (busy && utilization >= Some(IDLE_BUSY)).then_some(Key::Busy),
+        ));
         let utilization = utilization.filter(|&share| (active || busy) && share >= WORKING)?;
         // With any SM activity, the counters run, and only busy can be stuck.
         let doubtful = match self.get(Key::Active) > Some(0.0) {
             true => Keys::default(),
             false => Keys::in_roles(&[Role::Counter]),
         };
-        let stuck = doubtful.with(Key::Busy).iter().filter(|&key| is_zero(key));
+        let stuck = doubtful.iter().filter(|&key| self.get(key) == Some(0.0));
         self.known = self.known.without(stuck.collect());
         Some(utilization)
     }

@@ -19,5 +19,5 @@ pub use cells::rewritten_key;
 pub use files::Logs;
 pub use input::Pause;
 pub use parser::Tally;
-pub use record::{Finder, Record, Source};
+pub use record::{Finder, Record, Source, is_no_name};
 pub use sink::{Rejection, Sink, Split};

@@ -9,9 +9,12 @@ use crate::series::{Histogram, Series, widen};
 
 /// A sum over time is given only if this much of that time has its metric.
 const LEAST_COVER: f64 = 0.95;
-/// The figures that have a series of their own. `active` is summed as busy SMs, and each MIG device repeats its card's power.
+/// The figures that have a series of their own. `active` is summed as busy SMs, `stalled` and `video` go into the GPU time,
+/// and each MIG device repeats its card's power.
 const SUMMED: Keys = Keys::in_roles(&[Role::Counter, Role::Sensor]).without(Keys::of(&[
     Key::Active,
+    Key::Stalled,
+    Key::Video,
     Key::Throttle,
     Key::CardPower,
 ]));

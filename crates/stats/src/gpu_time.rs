@@ -44,6 +44,8 @@ enum Held {
 pub struct GpuTime {
     all: u128,
     idle: u128,
+    /// In [`PARTS`].
+    stalled: u128,
     /// For each kind of [`Held`] time, that time in [`PARTS`].
     held: [u128; 4],
     /// The same times their prices. Most reports have no prices, and may have millions of rows.
@@ -54,6 +56,7 @@ pub struct GpuTime {
     has_unlabelled: bool,
     /// Whether any reading has told if its GPU was allocated and not opened.
     knows_allocations: bool,
+    knows_stalls: bool,
     has_unpriced: bool,
     /// Whether any reading has had a known length, and whether any has had neither a time nor a window.
     has_lengths: bool,
@@ -76,6 +79,10 @@ impl GpuTime {
         let time = u128::from(millis) * u128::from(terms.share);
         self.all += time;
         self.idle += if is_idle { time } else { 0 };
+        if let Some(stalled) = reading.get(Key::Stalled) {
+            self.stalled += time * u128::from((stalled.min(1.0) * f64::from(PARTS) + 0.5) as u32);
+            self.knows_stalls = true;
+        }
         if is_held == Some(true) {
             // Utilization is never below SM activity, so with it the unused time is a least value.
             let used = reading.get(Key::Active).or(reading.get(Key::Busy));
@@ -100,6 +107,8 @@ impl GpuTime {
     pub fn merge(&mut self, other: &Self) {
         self.all += other.all;
         self.idle += other.idle;
+        self.stalled += other.stalled;
+        self.knows_stalls |= other.knows_stalls;
         add_each(&mut self.held, &other.held);
         if let Some(costs) = &other.costs {
             add_each(self.costs.get_or_insert_default(), costs);
@@ -138,6 +147,12 @@ impl GpuTime {
 
     pub fn idle_hours(&self) -> Option<f64> {
         self.hours(self.idle).filter(|_| self.all > 0)
+    }
+
+    /// The hours in which a kernel ran and did nothing, as far as the cards can tell.
+    pub fn stalled_hours(&self) -> Option<f64> {
+        self.hours(self.stalled / u128::from(PARTS))
+            .filter(|_| self.knows_stalls)
     }
 
     fn held_sum(&self, sums: &[u128; 4], kind: Held) -> Option<f64> {

@@ -30,6 +30,7 @@ pub struct Status {
 impl Status {
     /// The keys that it has the text of.
     pub const TEXT_KEYS: Keys = Keys::in_roles(&[Role::Allocation])
+        .without(Keys::of(&[Key::Nodes]))
         .with(Key::Name)
         .with(Key::Source)
         .with(Key::User)

@@ -10,8 +10,9 @@ pub use terminal::Terminal;
 
 pub const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 
-pub const TOOLS: [&str; 14] = [
+pub const TOOLS: [&str; 15] = [
     "gpu-allocate",
+    "gpu-idle",
     "gpu-info",
     "gpu-pick",
     "gpu-ps",

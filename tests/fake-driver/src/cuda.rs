@@ -213,7 +213,7 @@ exports! {
             std::fs::write(Path::new(&folder).join(format!("client.{}", std::process::id())), "").unwrap()
         }
         take(&gpu, CONTEXT)?;
-        counters::launch(&gpu, 0, 0);
+        counters::launch(&gpu, 0, 0, false);
         std::thread::sleep(std::time::Duration::from_millis(gpu.or("context_ms", 0)));
         *context = handle as isize + 1
     }
@@ -244,16 +244,17 @@ exports! {
     fn cuMemcpyDtoH_v2(tally: *mut [u32; 4], _address: u64, _bytes: usize) { *tally = [0, PEAK.get(), 0, 0] }
 
     fn cuModuleLoadData(_module: *mut usize, _ptx: *const u8) { current()?; }
-    fn cuModuleGetFunction(function: *mut usize, _module: usize, name: *const u8) { *function = (*name).into() }
+    fn cuModuleGetFunction(function: *mut usize, _module: usize, name: *const u8) { *function = (*name.add(1)).into() }
     fn cuFuncSetAttribute(_function: usize, _attribute: i32, _value: i32) {}
     fn cuLaunchKernel(function: usize, blocks: u32, _y: u32, _z: u32, threads: u32, _ty: u32, _tz: u32,
                       shared: u32, _stream: usize, arguments: *const *const u64, _extra: usize) {
         let gpu = current()?;
         match function as u8 {
-            b'c' => PEAK.set(resident(&gpu, threads)),
+            // The second letters of census, spin and stall differ.
+            b'e' => PEAK.set(resident(&gpu, threads)),
             _ => {
                 log(format!("spin {} blocks={blocks} shared={shared} ns={}", gpu.name, **arguments));
-                counters::launch(&gpu, blocks.min(sms(&gpu)), **arguments as i64 / 1000)
+                counters::launch(&gpu, blocks.min(sms(&gpu)), **arguments as i64 / 1000, function as u8 == b't')
             }
         }
     }

@@ -155,17 +155,26 @@ exports! {
     fn nvmlDeviceGetPowerUsage(handle: usize, milliwatts: *mut u32) {
         *milliwatts = (Counts::lately(&discrete(handle)?).watts() * 1e3).round() as u32
     }
-    fn nvmlDeviceGetSamples(handle: usize, _kind: u32, _since: u64, kind: *mut u32, count: *mut u32, out: *mut sys::nvmlSample_t) {
-        // Power, every 20 ms.
+    fn nvmlDeviceGetSamples(handle: usize, sampled: u32, _since: u64, kind: *mut u32, count: *mut u32, out: *mut sys::nvmlSample_t) {
+        // Power, or the percentage of the video encoder or decoder, every 20 ms.
         let (gpu, now) = (discrete(handle)?, counters::now());
         (*kind, *count) = (1, if out.is_null() { 120 } else { 120.min(*count) });
         for index in (0..*count as usize).filter(|_| !out.is_null()) {
             let time = now - 20_000 * (*count as usize - 1 - index) as i64;
-            let milliwatts = Counts::between(&gpu, time - 20_000, time).watts() * 1e3;
-            *out.add(index) = sys::nvmlSample_t { timeStamp: time as u64, sampleValue: sys::nvmlValue_t { uiVal: milliwatts.round() as u32 } }
+            let value = match sampled {
+                sys::nvmlSamplingType_enum_NVML_ENC_UTILIZATION_SAMPLES => gpu.or("encoder", 0.0),
+                sys::nvmlSamplingType_enum_NVML_DEC_UTILIZATION_SAMPLES => gpu.or("decoder", 0.0),
+                _ => Counts::between(&gpu, time - 20_000, time).watts() * 1e3,
+            };
+            *out.add(index) = sys::nvmlSample_t { timeStamp: time as u64, sampleValue: sys::nvmlValue_t { uiVal: value.round() as u32 } }
         }
     }
 
+    fn nvmlDeviceGetProcessUtilization(handle: usize, out: *mut sys::nvmlProcessUtilizationSample_t, count: *mut u32, _since: u64) {
+        let named = discrete(handle).map_err(|_| NOT_SUPPORTED)?.get::<String>("named").ok_or(NOT_FOUND)?;
+        *count = named.split(',').count() as u32;
+        named.split(',').enumerate().for_each(|(index, pid)| (*out.add(index)).pid = pid.parse().unwrap())
+    }
     fn nvmlDeviceGetComputeRunningProcesses_v2(handle: usize, count: *mut u32, out: *mut sys::nvmlProcessInfo_t) {
         processes::list(&device(handle)?, "cm", count, out)?
     }

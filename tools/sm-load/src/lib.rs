@@ -20,6 +20,7 @@ pub fn run() -> Result<()> {
     let Options {
         sms,
         duty,
+        stalls,
         duration,
         common,
     } = Options::read()?;
@@ -34,7 +35,7 @@ pub fn run() -> Result<()> {
 
     let chosen = gpu.clone();
     let (sms, spinner) =
-        task::within(common.timeout, move || prepare(&chosen, sms)).map_err(about)?;
+        task::within(common.timeout, move || prepare(&chosen, sms, stalls)).map_err(about)?;
     if !spinner.is_exact {
         os::warn(format_args!(
             "{name}: two blocks may share an SM here, so fewer SMs may be busy"
@@ -55,7 +56,10 @@ pub fn run() -> Result<()> {
     print(&row)
 }
 
-fn prepare(gpu: &Gpu, sms: Sms) -> Result<(u32, Spinner)> {
+fn prepare(gpu: &Gpu, sms: Sms, stalls: bool) -> Result<(u32, Spinner)> {
+    if stalls && gpu.capability()?.is_some_and(|own| own.major() < 7) {
+        return Err(Error::unavailable("--stall needs a V100 or a newer card"));
+    }
     let all = gpu.sms()?;
     let sms = sms.out_of(all)?;
     let context = gpu.open_context()?;
@@ -65,7 +69,7 @@ fn prepare(gpu: &Gpu, sms: Sms) -> Result<(u32, Spinner)> {
             "MPS limits this process to {share} of its {all} SMs; ask for {share} or fewer"
         )));
     }
-    let mut spinner = Spinner::new(context, sms)?;
+    let mut spinner = Spinner::new(context, sms, stalls)?;
     // The first launch is slow, and shows whether the kernel runs at all.
     spinner.queue(Duration::ZERO)?;
     spinner.drain()?;

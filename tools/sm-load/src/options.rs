@@ -17,6 +17,7 @@ Keep exactly SMS of one GPU's SMs busy, to check a monitor against.
 SMS is a number, a percentage or all. DURATION is 30, 10s, 5m or inf.
 
       --duty RATIO      work for this share of the time: 0.5 or 50%
+      --stall           compute nothing, as a job that hangs, to try an alert
 ",
     example: "sm-load 0 33 10s",
     own_formats: &[],
@@ -58,6 +59,7 @@ impl Sms {
 pub struct Options {
     pub sms: Sms,
     pub duty: Ratio,
+    pub stalls: bool,
     pub duration: Duration,
     pub common: Common,
 }
@@ -65,14 +67,18 @@ pub struct Options {
 impl Options {
     pub fn read() -> Result<Self> {
         let mut args = Args::new(&TOOL, FIELDS);
-        let (mut operands, mut duty) = (Vec::new(), Ratio::WHOLE);
+        let (mut operands, mut duty, mut stalls) = (Vec::new(), Ratio::WHOLE, false);
         while let Some(arg) = args.read()? {
             match arg {
                 Arg::Option(option) if option == "--duty" => duty = args.value(str::parse)?,
+                Arg::Option(option) if option == "--stall" => stalls = true,
                 Arg::Option(_) => return Err(args.unknown_option()),
                 Arg::Operand(operand) => operands.push(operand),
                 Arg::Rest(rest) => operands.extend(rest),
             }
+        }
+        if stalls && duty != Ratio::WHOLE {
+            return Err(args.misuse("a stall has no pauses, so --stall does not go with --duty"));
         }
         let [gpu, sms, duration] = args.exactly(["GPU", "SMS", "DURATION"], operands)?;
         let mut common = args.finish();
@@ -81,6 +87,7 @@ impl Options {
             sms: Args::parse("SMS", &sms, str::parse)?,
             duration: Args::parse("DURATION", &duration, parse_duration)?,
             duty,
+            stalls,
             common,
         })
     }

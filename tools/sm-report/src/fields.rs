@@ -11,6 +11,7 @@ pub type Get = Getter<Row>;
 pub fn figures(field: &str) -> Keys {
     match field {
         "energy" => Keys::of(&[Key::Power, Key::CardPower]),
+        "stalled_hours" => Keys::of(&[Key::Stalled]),
         _ => Key::named(field).into_iter().collect(),
     }
 }
@@ -42,6 +43,7 @@ pub const FIELDS: &[Field<Get>] = &[
     Field::on_request("cost", Unit::Money, "held_hours at --price", |row| Unit::Money.value(row.account.time.cost())),
     Field::on_request("idle_cost", Unit::Money, "held_idle_hours at --price", |row| Unit::Money.value(row.account.time.idle_cost())),
     Field::on_request("unused_cost", Unit::Money, "unused_hours at --price", |row| Unit::Money.value(row.account.time.unused_cost())),
+    Field::on_request("stalled_hours", Unit::Hours, "the time in which a kernel ran, and did nothing", |row| row.account.time.stalled_hours().map(Value::hours).into()),
 ];
 
 fn gpus(count: f64) -> Value<'static> {

@@ -111,7 +111,7 @@ impl Options {
             .iter()
             .chain(&sort)
             .map(|field| field.name)
-            .chain(is_page.then_some("energy"));
+            .chain(["energy", "stalled_hours"].into_iter().filter(|_| is_page));
         let figures = names.map(figures).fold(Plan::FIGURES, |all, own| all | own);
         let plan = Plan {
             groupings,

@@ -13,6 +13,8 @@ pub const MOST_HISTORY: usize = 60;
 /// The states are ordered from the most wasteful to the least.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum State {
+    /// A kernel runs, and does nothing.
+    Stalled,
     Held,
     Thin,
     Idle,
@@ -28,9 +30,9 @@ pub enum State {
 impl State {
     /// Each state, with its word in a row and its words in the summary.
     #[rustfmt::skip]
-    pub const ALL: [(Self, &str, &str); 7] = [
+    pub const ALL: [(Self, &str, &str); 8] = [
         (Self::Works, "works", "working"), (Self::Thin, "thin", "thin (only look busy)"), (Self::Busy, "busy", "busy (SMs unknown)"),
-        (Self::Held, "HELD", "HELD idle"), (Self::Idle, "idle", "idle"), (Self::Down, "down", "down"), (Self::Stale, "stale", "stale"),
+        (Self::Stalled, "STALLED", "STALLED"), (Self::Held, "HELD", "HELD idle"), (Self::Idle, "idle", "idle"), (Self::Down, "down", "down"), (Self::Stale, "stale", "stale"),
     ];
 
     pub fn word(self) -> &'static str {
@@ -44,6 +46,7 @@ impl State {
         let (active, busy) = (reading.get(Key::Active), reading.get(Key::Busy));
         match (reading.is_idle(IDLE_SMS), active, busy) {
             (None, ..) => Self::Down,
+            _ if reading.is_stalled() => Self::Stalled,
             (_, Some(active), Some(busy @ 0.5..)) if active < busy / 3.0 => Self::Thin,
             (Some(false), Some(_), _) => Self::Works,
             (Some(false), None, _) => Self::Busy,

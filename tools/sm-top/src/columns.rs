@@ -43,7 +43,7 @@ pub const COLUMNS: &[Field<Column>] = &[
     Field::shown("host", Unit::Text, "the machine's name, if there are several", column("HOST", Left, Width::Text(24), |(key, _), _| printable(short(key.name(0))).into())),
     Field::shown("gpu", Unit::Text, "the GPU's number", column("GPU", Right, Width::Text(12), |(key, _), _| printable(key.names().skip(1).find(|name| !name.is_empty()).unwrap_or("")).into())),
     Field::shown("name", Unit::Text, "the GPU's model", column("MODEL", Left, Width::Text(12), |(_, gpu), width| model(gpu.status.text(Key::Name), width))),
-    Field::shown("state", Unit::Text, "works, thin, busy, HELD, idle, down or stale, with ! if throttled", column("STATE", Left, Width::Text(6), |(_, gpu), _| state(gpu))),
+    Field::shown("state", Unit::Text, "works, thin, busy, STALLED, HELD, idle, down or stale, with ! if throttled", column("STATE", Left, Width::Text(8), |(_, gpu), _| state(gpu))),
     Field::shown("bar", Unit::Ratio, "the busy SMs, out of all; or ~ for utilization", column("", Left, Width::Spare(6, 33), |(_, gpu), width| bar(gpu, width))),
     Field::shown("effective", Unit::Sms, "the same in figures", column("SMs", Right, Width::Fixed(7), |(_, gpu), _| out_of(gpu.status.reading.effective(), gpu.status.reading.sms.map(f64::from)))),
     Field::shown("busy", Unit::Ratio, "what nvidia-smi calls utilization", column("SMI", Right, Width::Fixed(4), |(_, gpu), _| percent(gpu.get(Key::Busy)))),

@@ -20,7 +20,7 @@ use crate::options::Source;
 #[rustfmt::skip]
 const KEYS: Keys = Keys::of(&[
     Key::Sms, Key::Name, Key::Busy, Key::Tensor, Key::Dram, Key::MemoryUsed, Key::MemoryTotal, Key::MemoryFree, Key::Power,
-    Key::Temperature, Key::Throttle, Key::Processes,
+    Key::Temperature, Key::Throttle, Key::Processes, Key::Stalled, Key::Video, Key::AsleepUsers,
 ]);
 
 /// How long a picture waits for the command lines of processes.

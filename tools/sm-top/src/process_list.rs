@@ -9,8 +9,8 @@ use crate::table::cut;
 
 /// The titles of the columns before the command, and whether each is aligned to the left.
 #[rustfmt::skip]
-const TITLES: [(&str, bool); 7] = [
-    ("GPU", false), ("PID", false), ("USER", true), ("JOB", true), ("MiB", false), ("CPU", false), ("AGE", false),
+const TITLES: [(&str, bool); 8] = [
+    ("GPU", false), ("PID", false), ("USER", true), ("JOB", true), ("MiB", false), ("CPU", false), ("AGE", false), ("SEEN", true),
 ];
 const WIDEST_CELL: usize = 12;
 
@@ -28,7 +28,7 @@ fn age(age: Duration) -> String {
     }
 }
 
-fn cells(holder: &ProcessRow) -> [String; 7] {
+fn cells(holder: &ProcessRow) -> [String; 8] {
     [
         holder.gpu.label().to_string(),
         or_na(holder.pid()),
@@ -37,6 +37,12 @@ fn cells(holder: &ProcessRow) -> [String; 7] {
         or_na(holder.client.memory.map(|memory| memory.0 >> 20)),
         or_na(holder.cores.map(|cores| format!("{:.0}%", cores * 100.0))),
         or_na(holder.process().and_then(|process| process.age()).map(age)),
+        match holder.client.signs {
+            Some(signs) if signs.was_named => "works",
+            Some(signs) if signs.is_asleep() == Some(true) => "asleep",
+            _ => "",
+        }
+        .into(),
     ]
 }
 
@@ -59,16 +65,19 @@ pub fn words(holder: &ProcessRow) -> String {
 pub fn lines(holders: &[&ProcessRow]) -> (String, Vec<String>) {
     let rows: Vec<_> = holders.iter().map(|holder| cells(holder)).collect();
     // A figure that changes its length must not move the columns.
-    let mut widths = TITLES.map(|(title, is_name)| match is_name || title == "GPU" {
-        true => title.len(),
-        false => 6,
-    });
+    let mut widths =
+        TITLES.map(
+            |(title, is_name)| match is_name && title != "SEEN" || title == "GPU" {
+                true => title.len(),
+                false => 6,
+            },
+        );
     for (column, cell) in rows.iter().flat_map(|row| row.iter().enumerate()) {
         if let Some(width) = widths.get_mut(column) {
             *width = cell.chars().count().clamp(*width, WIDEST_CELL);
         }
     }
-    let line = |cells: [String; 7], command: String| {
+    let line = |cells: [String; 8], command: String| {
         let columns = cells.into_iter().zip(widths).zip(TITLES);
         let padded = columns.map(|((cell, width), (_, is_name))| match is_name {
             true => format!("{:<width$} ", cut(cell, width)),

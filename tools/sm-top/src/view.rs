@@ -104,14 +104,14 @@ impl View {
             State::Works => Color::Cyan,
             State::Busy => Color::Green,
             State::Thin => Color::Yellow,
-            State::Held => Color::LightRed,
+            State::Stalled | State::Held => Color::LightRed,
             State::Down | State::Stale => Color::Magenta,
             State::Idle | State::New => Color::Reset,
         };
         let mut style = Style::new();
         style.fg = self.has_colour.then_some(colour);
         match state {
-            State::Held => style.bold(),
+            State::Stalled | State::Held => style.bold(),
             _ => style,
         }
     }

@@ -27,6 +27,8 @@ pub enum Role {
     Allocation,
     /// What Kubernetes tells of the holders, in such a list.
     Workload,
+    /// Those of the holders whose processes slept, in such a list.
+    Sleeper,
     Other,
 }
 
@@ -103,8 +105,8 @@ keys! {
     Temperature: "temperature", Celsius, Sensor, OnRequest, "the GPU's temperature at the window's end", [];
     Clock: "clock", Hertz, Sensor, OnRequest, "the SMs' mean clock", [];
     Throttle: "throttle", Text, Sensor, OnRequest, "the reasons for which the clock was held down, or none", [];
-    PcieTx: "pcie_tx", BytesPerSecond, Counter, OnRequest, "the mean PCIe traffic from the GPU", [];
-    PcieRx: "pcie_rx", BytesPerSecond, Counter, OnRequest, "the mean PCIe traffic to the GPU", [];
+    PcieTx: "pcie_tx", BytesPerSecond, Counter, OnRequest, "the mean PCIe traffic from the GPU", ["pcietxbytes", "pcitx", "txpciM"];
+    PcieRx: "pcie_rx", BytesPerSecond, Counter, OnRequest, "the mean PCIe traffic to the GPU", ["pcierxbytes", "pcirx", "rxpciM"];
     Processes: "processes", Count, HolderCount, OnRequest, "how many processes held the GPU in the window", [];
     User: "user", Text, Holder, OnRequest, "the users that had it, between commas", ["userid"];
     Job: "job", Text, Holder, OnRequest, "the Slurm jobs or pods that had it, between commas", ["gpujob", "hpcjob", "jobid", "slurmjobid"];
@@ -115,6 +117,11 @@ keys! {
     Array: "array", Text, Allocation, OnRequest, "their job arrays", [];
     Task: "task", Text, Allocation, OnRequest, "their numbers in those arrays", [];
     Interval: "interval", Seconds, Other, OnRequest, "with --cut: the length of a window that is not cut", [];
+    Nodes: "nodes", Text, Allocation, OnRequest, "with --jobs: on how many nodes those jobs run", [];
+    Stalled: "stalled", Ratio, Counter, OnRequest, "the part of busy in which nothing was computed or moved", ["gputoolsstalledratio"];
+    Video: "video", Ratio, Sensor, OnRequest, "the utilization of the video encoder or decoder", ["gputoolsvideoratio"];
+    AsleepUsers: "asleep_users", Text, Sleeper, OnRequest, "the users whose processes on it all slept", [];
+    AsleepJobs: "asleep_jobs", Text, Sleeper, OnRequest, "the jobs whose processes on it all slept", [];
 
     Effective: "effective", Sms, Other, Never, "active x sms", [];
     Fp16: "fp16", Ratio, Counter, Never, "the fraction of time that the FP16 pipes worked", [];
@@ -123,6 +130,10 @@ keys! {
     MemoryFree: "memory_free", Bytes, Sensor, Never, "GPU memory not in use", ["memoryfree?", "fbfreeM", "fbfreM", "fbfreebytes"];
     Utilization: "smi_utilization", Ratio, Sensor, Never, "nvidia-smi's utilization, which needs no counters and stands in for busy",
         ["dcgmfidevgpuutil%", "dcgmfidevgpuutilratio", "gputl%", "utilizationgpu%", "nvidiagpudutycycle%", "nvidiasmiutilizationgpuratio", "gpuutil?", "gpuutilization?", "utilization?"];
+    Encoder: "smi_encoder", Ratio, Sensor, Never, "the video encoder's utilization",
+        ["encutil%", "encutilratio", "ecutl%", "enc%", "utilizationencoder%", "nvidiasmiutilizationencoderratio"];
+    Decoder: "smi_decoder", Ratio, Sensor, Never, "the video decoder's utilization",
+        ["decutil%", "decutilratio", "dcutl%", "dec%", "utilizationdecoder%", "nvidiasmiutilizationdecoderratio"];
     Others: "others", Count, HolderCount, Never, "of sm-time: how many other processes held the GPU", [];
     // When Kubernetes scrapes an exporter, `pod` is the exporter's own and `exported_pod` the workload's.
     Pod: "pod", Text, Holder, Never, "the pods that had it", ["exportedpod", "podname", "pod"];
@@ -168,10 +179,13 @@ pub struct Keys(u64);
 impl Keys {
     /// The keys that tell for how much of the time any kernel ran.
     pub const BUSY: Self = Self::of(&[Key::Busy, Key::Utilization]);
+    /// The keys that tell whether the video encoder or decoder worked.
+    pub const VIDEO: Self = Self::of(&[Key::Video, Key::Encoder, Key::Decoder]);
     /// The keys whose values a [`Reading`](crate::Reading) has as numbers.
     pub const FIGURES: Self = Self::in_roles(&[Counter, Sensor, HolderCount]).with(Key::Interval);
     /// The keys that tell who has a GPU, and so change with its jobs.
-    pub const OF_HOLDERS: Self = Self::in_roles(&[HolderCount, Holder, Allocation, Workload]);
+    pub const OF_HOLDERS: Self =
+        Self::in_roles(&[HolderCount, Holder, Allocation, Workload, Sleeper]);
 
     pub const fn of(mut keys: &[Key]) -> Self {
         let mut set = Self(0);

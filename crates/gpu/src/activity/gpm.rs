@@ -4,11 +4,12 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use gputools_core::card::{Label, Uuid};
-use gputools_core::{Error, Reading, Result};
+use gputools_core::{Error, Key, Reading, Result};
 
 use super::counter::{self, Counter};
 use super::grid::{Grid, Window, micros};
 use super::plan::{LEAST_INTERVAL, LONGEST_SPAN, Outcome, Plan, SPAN};
+use super::stall;
 use super::track::Track;
 use crate::driver::nvml::gpm::{self, Counters, Sample};
 use crate::gpu::Gpu;
@@ -27,6 +28,11 @@ pub(super) struct Gpm {
     counters: Counters,
     uuid: Option<Uuid>,
     tracks: Vec<(&'static Counter, Track)>,
+    /// The tracks of `busy` and of `stalled`, if either is wanted. They get a value for each stretch, and not for each span.
+    stretch_tracks: Option<[Track; 2]>,
+    wants_stalls: bool,
+    /// Whether the kernels of the current stretch only wait. `None` if that is not asked, or cannot be told.
+    is_waiting: Option<bool>,
     grid: Grid,
     /// The sample at which the current span began; `None` after a failure.
     last: Option<Point>,
@@ -60,8 +66,13 @@ impl Gpm {
             counters,
             uuid: gpu.uuid().cloned(),
             tracks: counter::wanted(plan)
+                .filter(|counter| counter.key != Key::Busy)
                 .map(|one| (one, Track::default()))
                 .collect(),
+            stretch_tracks: (plan.wants(Key::Busy) || plan.wants(Key::Stalled))
+                .then(Default::default),
+            wants_stalls: plan.wants(Key::Stalled),
+            is_waiting: None,
             grid: Grid(now),
             last: None,
             stretch: None,
@@ -110,6 +121,12 @@ impl Gpm {
             let mean = track.close(end, length);
             reading.set(counter.key, mean.map(|mean| mean * counter.gpm_scale));
         }
+        for (key, track) in [Key::Busy, Key::Stalled]
+            .into_iter()
+            .zip(self.stretch_tracks.iter_mut().flatten())
+        {
+            reading.set(key, track.close(end, length).map(|percent| percent / 100.0));
+        }
         match self.last {
             Some(_) => (reading, self.fault.take()),
             None => (reading, self.fault.clone()),
@@ -154,9 +171,9 @@ impl Gpm {
         let (start, end) = (self.grid.micros(from.at), self.grid.micros(to.at));
         let mut ids = vec![gpm::SM_ACTIVE, gpm::DRAM];
         ids.extend(self.tracks.iter().map(|(counter, _)| counter.gpm));
+        ids.extend(stall::METRICS.iter().filter(|_| self.wants_stalls));
         ids.sort_unstable();
         ids.dedup();
-        ids.retain(|&id| id != gpm::BUSY);
         let values = gpm::metrics(&from.sample, &to.sample, &ids)?;
         let value = |id| *values.get(ids.iter().position(|&other| other == id)?)?;
         let active = value(gpm::SM_ACTIVE).filter(|active| active.is_finite());
@@ -171,9 +188,15 @@ impl Gpm {
             || before.is_some_and(|before| (active - before).abs() <= STEADY * before);
         let is_long = |first: &Point| to.at - first.at > LONGEST_STRETCH;
         let long = self.stretch.as_ref().is_some_and(is_long);
-        if !is_true || long || (active == 0.0) != (before == Some(0.0)) {
+        let is_waiting = stall::is_waiting(value).filter(|_| self.wants_stalls);
+        if !is_true
+            || long
+            || (active == 0.0) != (before == Some(0.0))
+            || is_waiting != self.is_waiting
+        {
             self.end_stretch()?;
         }
+        self.is_waiting = is_waiting;
         let from = self.last.replace(to);
         if is_true {
             self.stretch = self.stretch.take().or(from);
@@ -205,18 +228,26 @@ impl Gpm {
 
     /// Computing `busy` costs the driver 2 ms, eight times as much as a sample. So it is computed for
     /// several spans at once, as long as all of them had work or none had. The clock changes only
-    /// between those two states.
+    /// between those two states. The spans of a stretch are also all stalled, or none is.
     fn end_stretch(&mut self) -> Result<()> {
-        let mut tracks = self.tracks.iter_mut();
         if let Some(from) = self.stretch.take()
             && let Some(to) = &self.last
-            && let Some((_, track)) = tracks.find(|(counter, _)| counter.gpm == gpm::BUSY)
+            && let Some([of_busy, of_stalls]) = &mut self.stretch_tracks
         {
             let busy = gpm::metrics(&from.sample, &to.sample, &[gpm::BUSY])?
                 .pop()
                 .flatten();
             self.counts_busy = busy.is_some_and(f64::is_finite);
-            track.add(self.grid.micros(from.at), self.grid.micros(to.at), busy);
+            let (start, end) = (self.grid.micros(from.at), self.grid.micros(to.at));
+            let stalled = |(busy, is_waiting)| {
+                if is_waiting && busy >= stall::LEAST_BUSY {
+                    busy
+                } else {
+                    0.0
+                }
+            };
+            of_busy.add(start, end, busy);
+            of_stalls.add(start, end, busy.zip(self.is_waiting).map(stalled));
         }
         Ok(())
     }

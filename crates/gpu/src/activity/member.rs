@@ -40,6 +40,8 @@ impl Row {
                 Some(Source::Dcgm) => "dcgm".into(),
                 Some(Source::Sensors) | None => "none".into(),
             },
+            Key::AsleepUsers => tenancy::sleepers(Key::User, self.holders.as_ref()).into(),
+            Key::AsleepJobs => tenancy::sleepers(Key::Job, self.holders.as_ref()).into(),
             _ if Allocation::KEYS.has(key) => {
                 tenancy::names(key, self.holders.as_ref(), &self.allocations).into()
             }
@@ -92,7 +94,10 @@ pub(super) fn facts(gpu: &Gpu, plan: &Plan) -> Facts {
 
 impl Member {
     pub fn new(gpu: Gpu, plan: &Plan, first_try: Duration) -> Self {
-        let tenancy = plan.wants_holders().then(|| Tenancy::watching(&gpu));
+        let finds_sleepers = plan.wants(Key::AsleepUsers) || plan.wants(Key::AsleepJobs);
+        let tenancy = plan
+            .wants_holders()
+            .then(|| Tenancy::watching(&gpu, finds_sleepers));
         let row = Row {
             gpu,
             name: None,

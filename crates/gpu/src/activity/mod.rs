@@ -15,6 +15,7 @@ mod monitor;
 mod plan;
 mod sampler;
 mod sensors;
+mod stall;
 mod tenancy;
 mod thread;
 mod track;

@@ -24,6 +24,7 @@ const SENSORS: &[Sensor] = &[
     Sensor { key: Key::Clock, every: SPAN, poll: |gpu, _| gpu.hertz() },
     Sensor { key: Key::Power, every: Duration::from_secs(1), poll: Device::watts },
     Sensor { key: Key::CardPower, every: Duration::from_secs(1), poll: Device::card_watts },
+    Sensor { key: Key::Video, every: Duration::from_secs(5), poll: Device::video },
 ];
 
 pub(super) struct Sensors {
@@ -79,7 +80,8 @@ impl Sensors {
         let (now, grid) = (Instant::now(), self.grid);
         for (sensor, track, last) in &mut self.tracks {
             if is_due(*last, sensor.every) {
-                let span = (now - std::mem::replace(last, now)).min(LONGEST_SPAN);
+                let span =
+                    (now - std::mem::replace(last, now)).min(LONGEST_SPAN.max(2 * sensor.every));
                 let value = noting(&mut self.fault, (sensor.poll)(&self.device, span));
                 track.add(grid.micros(now - span), grid.micros(now), value);
             }

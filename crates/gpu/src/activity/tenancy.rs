@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use gputools_core::{Key, Role};
 
 use super::plan::LEAST_INTERVAL;
-use crate::client::{Allocation, Holders, Listing, Watcher};
+use crate::client::{Allocation, Client, Holders, Listing, Watcher};
 use crate::gpu::Gpu;
 
 /// How often the holders are listed. Making a context takes longer than this, so hardly any holder is missed.
@@ -38,6 +38,24 @@ pub(super) fn names(
             joined(seen.chain(given)).filter(|names| !names.is_empty())
         }
     }
+}
+
+/// The users or the jobs whose processes have all slept. `None` unless that is known of every holder.
+pub(super) fn sleepers(key: Key, holders: Option<&Holders>) -> Option<String> {
+    let state = |client: &Client| client.name(key).zip(client.signs?.is_asleep());
+    let states: Vec<_> = holders?.clients.iter().map(state).collect::<Option<_>>()?;
+    let awake = BTreeSet::from_iter(
+        states
+            .iter()
+            .filter(|(_, is_asleep)| !is_asleep)
+            .map(|(name, _)| name),
+    );
+    joined(
+        states
+            .iter()
+            .filter(|(name, _)| !awake.contains(name))
+            .map(|(name, _)| Some(name.clone())),
+    )
 }
 
 /// The different names, sorted and between commas. `None` unless all are known.
@@ -98,9 +116,9 @@ pub(super) struct Tenancy {
 }
 
 impl Tenancy {
-    pub fn watching(gpu: &Gpu) -> Self {
+    pub fn watching(gpu: &Gpu, finds_sleepers: bool) -> Self {
         Self {
-            watcher: Some(Watcher::start(gpu, LOOK_FOR_HOLDERS)),
+            watcher: Some(Watcher::with(gpu, LOOK_FOR_HOLDERS, finds_sleepers)),
             ..Self::default()
         }
     }

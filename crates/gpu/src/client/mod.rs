@@ -3,6 +3,7 @@
 mod allocation;
 mod cgroup;
 mod process;
+mod sleep;
 mod table;
 mod unlisted;
 mod users;
@@ -22,6 +23,7 @@ use users::user_name;
 pub use allocation::Allocation;
 pub(crate) use allocation::JobFolder;
 pub use process::Process;
+pub use sleep::Signs;
 pub use table::{ProcessRow, ProcessTable};
 pub use unlisted::hidden_holders_memory;
 pub(crate) use watch::Listing;
@@ -45,6 +47,8 @@ pub struct Client {
     pub memory: Option<Bytes>,
     /// `None` if it cannot be seen from here, or has ended.
     pub process: Option<Arc<Process>>,
+    /// `None` unless a [`Watcher`] looks for sleepers, and can tell.
+    pub signs: Option<Signs>,
 }
 
 impl Client {
@@ -141,6 +145,7 @@ impl Lister {
                     kind,
                     memory,
                     process,
+                    signs: None,
                 });
             }
         }

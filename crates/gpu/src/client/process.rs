@@ -10,6 +10,7 @@ use procfs::process::{FDInfo, FDTarget};
 use rustix::time::{ClockId, clock_gettime};
 
 use super::cgroup::Cgroup;
+use crate::driver::cpu_clock::cpu_time;
 
 pub struct Process {
     pid: u32,
@@ -130,8 +131,7 @@ impl Process {
 
     /// The CPU time that its threads have used so far. `None` once it has ended.
     pub fn cpu_time(&self) -> Option<Duration> {
-        let stat = self.present_stat()?;
-        from_ticks(stat.utime.saturating_add(stat.stime))
+        cpu_time(self.pid).filter(|_| self.runs())
     }
 }
 

@@ -9,7 +9,7 @@ use super::{Client, Process, user_name};
 use crate::gpu::Gpu;
 use crate::task;
 
-/// Linux counts CPU time in steps of 10 ms, so a shorter span gives a rough figure.
+/// Over a shorter span, the figure would jump with each burst.
 const LEAST_CPU_SPAN: Duration = Duration::from_millis(500);
 
 /// One process on one GPU. `None` is not known, as for a process in another container.

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use gputools_core::units::Bytes;
 
+use super::sleep::SleepWatch;
 use super::{Client, Lister, user_name};
 use crate::gpu::Gpu;
 use crate::task;
@@ -41,6 +42,11 @@ impl Holders {
                 Some(own) => {
                     (own.kind, own.memory) = (client.kind, own.memory.max(client.memory));
                     own.process = own.process.take().or_else(|| client.process.clone());
+                    // A listing that could not tell leaves all of the time in doubt.
+                    own.signs = own.signs.zip(client.signs).map(|(mut own, later)| {
+                        own.add(&later);
+                        own
+                    });
                 }
                 None if is_full => {}
                 None => self.clients.push(client.clone()),
@@ -99,9 +105,17 @@ pub struct Watcher(Arc<(Mutex<Looks>, Condvar)>);
 impl Watcher {
     /// If no thread can be started, the holders are never known.
     pub fn start(gpu: &Gpu, every: Duration) -> Self {
+        Self::with(gpu, every, false)
+    }
+
+    /// With `finds_sleepers`, the clients have their [`signs`](Client::signs).
+    pub(crate) fn with(gpu: &Gpu, every: Duration, finds_sleepers: bool) -> Self {
+        let sleep = finds_sleepers.then(SleepWatch::default);
         let watcher = Self(Arc::default());
         let (gpu, looks) = (gpu.clone(), Arc::downgrade(&watcher.0));
-        drop(task::spawn(Box::new(move || watch(&gpu, every, &looks))));
+        drop(task::spawn(Box::new(move || {
+            watch(&gpu, every, sleep, &looks)
+        })));
         watcher
     }
 
@@ -146,7 +160,12 @@ impl Watcher {
     }
 }
 
-fn watch(gpu: &Gpu, every: Duration, looks: &Weak<(Mutex<Looks>, Condvar)>) {
+fn watch(
+    gpu: &Gpu,
+    every: Duration,
+    mut sleep: Option<SleepWatch>,
+    looks: &Weak<(Mutex<Looks>, Condvar)>,
+) {
     let (mut lister, mut before) = (Lister::new(gpu), Vec::new());
     while let Some(shared) = looks.upgrade() {
         let (when, listed) = (Instant::now(), lister.holders());
@@ -164,6 +183,9 @@ fn watch(gpu: &Gpu, every: Duration, looks: &Weak<(Mutex<Looks>, Condvar)>) {
                 client.process.is_some() || is_first || before.contains(&client.pid)
             });
             before = pids;
+            if let Some((sleep, device)) = sleep.as_mut().zip(lister.device.as_ref()) {
+                sleep.look(device, &mut clients);
+            }
             Holders {
                 clients,
                 has_our_pids: lister.has_our_pids,

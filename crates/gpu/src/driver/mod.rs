@@ -1,5 +1,6 @@
 //! One module for each library. All of them load at run time, on first use.
 
+pub mod cpu_clock;
 pub mod cuda;
 pub mod dcgm;
 pub mod nvml;

@@ -23,12 +23,22 @@ pub struct Logs {
     files: Vec<OsString>,
     sms: Option<u32>,
     counts: Option<OsString>,
+    /// Whether the tool has no use for SM counts, and so no options for them.
+    needs_no_counts: bool,
     names: Names,
     /// Files that the tool writes.
     outputs: Vec<Metadata>,
 }
 
 impl Logs {
+    /// For a tool that has no use for SM counts. Each reading is taken to be of one SM, and no driver is asked.
+    pub fn without_counts() -> Self {
+        Self {
+            needs_no_counts: true,
+            ..Self::default()
+        }
+    }
+
     /// The next option that is the tool's own. It takes the files, `--sms`, `--counts` and `--map`.
     pub fn read_option(&mut self, args: &mut Args) -> Result<Option<String>> {
         while let Some(arg) = args.read()? {
@@ -36,6 +46,7 @@ impl Logs {
                 Arg::Operand(file) => self.files.push(file),
                 Arg::Rest(rest) => self.files.extend(rest),
                 Arg::Option(option) => match option.as_str() {
+                    "--sms" | "--counts" if self.needs_no_counts => return Ok(Some(option)),
                     "--sms" => self.sms = Some(args.value(|text| Ok(parse_sms(text)?))?),
                     "--counts" => self.counts = Some(args.raw_value()?),
                     "--map" => self.names = args.value(|text| self.names.clone().with(text))?,
@@ -80,7 +91,7 @@ impl Logs {
         }
         let counting = Counting {
             saved: self.counts.as_deref().map(read_counts).transpose()?,
-            given: self.sms,
+            given: self.sms.or(self.needs_no_counts.then_some(1)),
             accepts_utilization: self.names.accepts_utilization,
             gpus,
             local,
@@ -93,7 +104,7 @@ impl Logs {
         let mut names = self.names.clone();
         names.figures = figures.without(Keys::of(&[Key::Active])) & Keys::FIGURES;
         if figures.has(Key::Busy) {
-            names.figures = names.figures | Keys::BUSY;
+            names.figures = names.figures | Keys::BUSY | Keys::VIDEO;
         }
         let mut parser = Parser::new(Key::Active, names.into(), Some(&counting));
 

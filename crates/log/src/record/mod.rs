@@ -11,6 +11,7 @@ use gputools_core::card::Device;
 pub use keys::Source;
 pub use lookup::Finder;
 pub(crate) use units::{Doubt, activity, figure, is_amount, scaled};
+pub use values::is_no_name;
 pub(crate) use values::{OWN_POD, complete, gpu_number, is_slice, parse_sms, read};
 
 use crate::cells::Cells;

@@ -65,7 +65,7 @@ pub(crate) fn read<'a>(
 
 /// How scripts write that they know no holder.
 #[inline]
-fn is_no_name(text: &str) -> bool {
+pub fn is_no_name(text: &str) -> bool {
     matches!(
         text,
         "N/A" | "n/a" | "#N/A" | "[N/A]" | "None" | "null" | "NULL" | "(null)" | "nan" | "NaN"
@@ -90,6 +90,15 @@ pub(crate) fn is_slice(device: &Device<'_>) -> bool {
 /// Derives the figures that follow from others.
 pub(crate) fn complete(reading: &mut Reading, device: &Device<'_>) {
     reading.merge_utilization();
+    if !(reading.known() & Keys::VIDEO).is_empty() {
+        let video = Keys::VIDEO
+            .iter()
+            .filter_map(|key| reading.get(key))
+            .reduce(f64::max);
+        Keys::VIDEO
+            .iter()
+            .for_each(|key| reading.set(key, video.filter(|_| key == Key::Video)));
+    }
     // A MIG device has no power of its own, so any that it tells is its card's.
     if let Some(watts) = reading.get(Key::Power).or(reading.get(Key::CardPower)) {
         let is_mig = device.is_mig();

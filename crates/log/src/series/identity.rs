@@ -46,7 +46,9 @@ impl Quantity {
                 && (meaning.scale != NO_UNIT || meaning.rank == 0)
         });
         match metric {
-            "DCGM_FI_DEV_GPU_UTIL_RATIO" => figure.map(Self::PercentOrRatio),
+            "DCGM_FI_DEV_GPU_UTIL_RATIO"
+            | "DCGM_FI_DEV_ENC_UTIL_RATIO"
+            | "DCGM_FI_DEV_DEC_UTIL_RATIO" => figure.map(Self::PercentOrRatio),
             "nvidia_gpu_jobId" => Some(Self::Number("jobid")),
             "nvidia_gpu_jobUid" => Some(Self::Number("userid")),
             "gputools_holder_info" => Some(Self::Held),

@@ -7,7 +7,7 @@ pub type Span = (u64, u64);
 
 pub(crate) const ALL_TIME: Span = (0, u64::MAX);
 /// Times and windows are rounded, and read from two clocks. So many milliseconds are neither a gap nor an overlap.
-pub(super) const SLACK: u64 = 5;
+pub(crate) const SLACK: u64 = 5;
 
 #[derive(Default)]
 pub(crate) struct Cover {

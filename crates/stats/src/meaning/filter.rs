@@ -13,7 +13,7 @@ pub struct Filter {
     now: Option<Time>,
 }
 
-fn parse_condition(text: &str) -> Result<(String, String), String> {
+pub fn parse_condition(text: &str) -> Result<(String, String), String> {
     let (key, value) = text
         .split_once('=')
         .filter(|(key, _)| !key.is_empty())

@@ -14,9 +14,9 @@ mod timing;
 
 pub use batch::{Batch, Labels};
 pub use cover::Span;
-pub(crate) use cover::{ALL_TIME, Cover};
+pub(crate) use cover::{ALL_TIME, Cover, SLACK};
 pub use extent::{Entry, Extent};
-pub use filter::Filter;
+pub use filter::{Filter, parse_condition};
 pub(crate) use gpus::{Gpu, GpuId, Gpus, WHOLE};
 pub use selection::Selection;
 pub(crate) use spacing::RecentGaps;

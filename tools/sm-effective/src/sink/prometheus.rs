@@ -10,7 +10,7 @@ type Get = fn(&Status) -> Option<f64>;
 
 /// Each one's name, decimals, value and help. A missing reading has no line.
 #[rustfmt::skip]
-const METRICS: [(&str, u8, Get, &str); 15] = [
+const METRICS: [(&str, u8, Get, &str); 17] = [
     ("gputools_sm_active_ratio", 5, |gpu| gpu.reading.get(Key::Active), "Share of the SMs' time that had work."),
     ("gputools_sm_effective", 2, |gpu| gpu.reading.effective(), "SMs in use: the active ratio times the SM count."),
     ("gputools_sm_count", 0, sm_count, "SMs that the GPU has."),
@@ -26,6 +26,8 @@ const METRICS: [(&str, u8, Get, &str); 15] = [
     ("gputools_busy_sampled_seconds_total", 3, |gpu| seconds(&gpu.busy), "Time that readings of utilization cover."),
     ("gputools_allocated_jobs", 0, |gpu| gpu.reading.get(Key::Allocated), "Jobs that a scheduler has given the GPU to."),
     ("gputools_processes", 0, |gpu| gpu.reading.get(Key::Processes), "Processes that hold the GPU."),
+    ("gputools_stalled_ratio", 5, |gpu| gpu.reading.get(Key::Stalled), "Share of the time in which a kernel ran and did nothing."),
+    ("gputools_video_ratio", 5, |gpu| gpu.reading.get(Key::Video), "Utilization of the video encoder or decoder."),
 ];
 
 const HOLDER_LABELS: [(&str, Key); 4] = [
@@ -38,6 +40,7 @@ const HOLDER_LABELS: [(&str, Key); 4] = [
 /// The figures that the metrics are of.
 pub const FIGURES: Keys = Keys::of(&[
     Key::Tensor,
+    Key::Stalled,
     Key::Dram,
     Key::MemoryUsed,
     Key::MemoryTotal,

@@ -33,6 +33,12 @@ const HELD_IDLE: Waste = Waste {
     hours: GpuTime::held_idle_hours,
     cost: GpuTime::idle_cost,
 };
+const STALLED: Waste = Waste {
+    title: "Stalled the longest",
+    class: "held",
+    hours: GpuTime::stalled_hours,
+    cost: |_| None,
+};
 const IDLE: Waste = Waste {
     title: "Idle the longest",
     class: "idle",
@@ -101,6 +107,7 @@ fn rankings(fleet: &Fleet<'_>, total: &GpuTime, is_of_jobs: bool, decimals: u8) 
         } @else if !is_of_jobs {
             (section(&IDLE, &by_gpu, ""))
         }
+        (section(&STALLED, contenders, "A kernel ran, but computed and moved nothing, as when a job waits for a rank that is late or dead."))
     }
 }
 

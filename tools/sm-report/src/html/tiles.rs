@@ -58,6 +58,9 @@ pub fn draw(total: &Row, decimals: u8) -> Markup {
             @if let unopened @ Some(_) = account.time.unopened_hours() {
                 (tile("held", &hours(unopened), "GPU-hours allocated, not opened", &detail(unopened, None)))
             }
+            @if let stalled @ Some(_) = account.time.stalled_hours() {
+                (tile("held", &hours(stalled), "GPU-hours stalled", &detail(stalled, None)))
+            }
             (tile("idle", &hours(idle), "GPU-hours idle in all", &detail(idle, None)))
             @if kwh.is_some() {
                 (tile("idle", &amount(kwh, decimals), "kWh", &format!("a mean of {} W for a GPU", amount(watts, 0))))

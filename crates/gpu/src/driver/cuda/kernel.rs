@@ -1,4 +1,4 @@
-//! The two kernels. They are PTX, which the driver compiles for whatever GPU it has.
+//! The kernels. They are PTX, which the driver compiles for whatever GPU it has.
 
 use std::collections::VecDeque;
 use std::ffi::{CStr, c_void};
@@ -14,6 +14,7 @@ use super::api::{Failure, require};
 use super::{Attribute, Context};
 
 const SPIN: &str = concat!(include_str!("spin.ptx"), "\0");
+const STALL: &str = concat!(include_str!("stall.ptx"), "\0");
 const CENSUS: &str = concat!(include_str!("census.ptx"), "\0");
 
 /// A kernel of a bound context, and the shape in which it is launched.
@@ -130,9 +131,15 @@ impl Spinner {
     /// The most slices that are ever queued.
     const DEPTH: u32 = 4;
 
-    pub fn new(context: Context, sms: u32) -> Result<Self> {
+    /// With `stalls`, its kernels compute nothing.
+    pub fn new(context: Context, sms: u32, stalls: bool) -> Result<Self> {
         context.bind()?;
-        let mut kernel = Kernel::load(SPIN, c"spin", sms, context.limit(Attribute::WarpSize)?)?;
+        let (ptx, name) = if stalls {
+            (STALL, c"stall")
+        } else {
+            (SPIN, c"spin")
+        };
+        let mut kernel = Kernel::load(ptx, name, sms, context.limit(Attribute::WarpSize)?)?;
         // With over half of an SM's shared memory each, no two blocks share an SM.
         let wanted = context.limit(Attribute::SharedPerSm)? / 2 + 1024;
         let plain = context.limit(Attribute::SharedPerBlock)?;
@@ -163,7 +170,7 @@ impl Spinner {
             return Ok(());
         };
         let nanoseconds = slice.as_nanos().try_into().unwrap_or(u64::MAX);
-        // SAFETY: the event belongs to the bound context, and spin takes this one parameter.
+        // SAFETY: the event belongs to the bound context, and both kernels take this one parameter.
         unsafe {
             event::synchronize(oldest).map_err(Failure::from)?;
             self.kernel.launch([nanoseconds])?;

@@ -13,12 +13,15 @@ pub const BUSY: u32 = sys::nvmlGpmMetricId_t_NVML_GPM_METRIC_GRAPHICS_UTIL;
 pub const SM_ACTIVE: u32 = sys::nvmlGpmMetricId_t_NVML_GPM_METRIC_SM_UTIL;
 pub const OCCUPANCY: u32 = sys::nvmlGpmMetricId_t_NVML_GPM_METRIC_SM_OCCUPANCY;
 pub const TENSOR: u32 = sys::nvmlGpmMetricId_t_NVML_GPM_METRIC_ANY_TENSOR_UTIL;
+pub const INTEGER: u32 = sys::nvmlGpmMetricId_t_NVML_GPM_METRIC_INTEGER_UTIL;
 pub const FP16: u32 = sys::nvmlGpmMetricId_t_NVML_GPM_METRIC_FP16_UTIL;
 pub const FP32: u32 = sys::nvmlGpmMetricId_t_NVML_GPM_METRIC_FP32_UTIL;
 pub const FP64: u32 = sys::nvmlGpmMetricId_t_NVML_GPM_METRIC_FP64_UTIL;
 pub const DRAM: u32 = sys::nvmlGpmMetricId_t_NVML_GPM_METRIC_DRAM_BW_UTIL;
 pub const PCIE_TX: u32 = sys::nvmlGpmMetricId_t_NVML_GPM_METRIC_PCIE_TX_PER_SEC;
 pub const PCIE_RX: u32 = sys::nvmlGpmMetricId_t_NVML_GPM_METRIC_PCIE_RX_PER_SEC;
+pub const NVLINK_RX: u32 = sys::nvmlGpmMetricId_t_NVML_GPM_METRIC_NVLINK_TOTAL_RX_PER_SEC;
+pub const NVLINK_TX: u32 = sys::nvmlGpmMetricId_t_NVML_GPM_METRIC_NVLINK_TOTAL_TX_PER_SEC;
 
 /// The counters at one moment.
 pub struct Sample(GpmSample<'static>);

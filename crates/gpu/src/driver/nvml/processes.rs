@@ -18,6 +18,38 @@ pub enum List {
 type Listed = (u32, Option<Bytes>);
 
 impl Device {
+    /// The pids that the driver has seen at work in the ten seconds that it remembers. Every 200 ms it names one, and
+    /// gives that one the whole card's utilization, so its figures are no shares. `None` if it does not tell, as under MIG.
+    pub fn working_processes(&self) -> Result<Option<Vec<u32>>> {
+        const ROOM: usize = 1024;
+        let read = || {
+            let get = nvml_sym(
+                self.handle()
+                    .nvml()
+                    .lib()
+                    .nvmlDeviceGetProcessUtilization
+                    .as_ref(),
+            )?;
+            // SAFETY: a sample holds only integers.
+            let none: sys::nvmlProcessUtilizationSample_t = unsafe { std::mem::zeroed() };
+            let (mut samples, mut count) = (vec![none; ROOM], ROOM as u32);
+            // SAFETY: the handle is NVML's own, and the array has as many elements as the call is told.
+            match nvml_try(unsafe {
+                get(self.handle().handle(), samples.as_mut_ptr(), &mut count, 0)
+            }) {
+                Err(NvmlError::NotFound) => Ok(Vec::new()),
+                result => result.map(|()| {
+                    samples
+                        .iter()
+                        .take(count as usize)
+                        .map(|sample| sample.pid)
+                        .collect()
+                }),
+            }
+        };
+        optional(read())
+    }
+
     /// `None` if the driver does not tell.
     pub fn processes(&self, list: List) -> Result<Option<Vec<Listed>>> {
         const MOST: usize = 1 << 16;

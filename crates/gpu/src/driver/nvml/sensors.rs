@@ -81,35 +81,61 @@ impl Device {
     /// driver's current power figure lags by half a second from Ampere on, and its energy counter is
     /// slow to read and moves in steps of 100 ms.
     fn board_watts(&self, span: Duration) -> Result<Option<f64>> {
-        let samples = optional(self.power_samples())?.unwrap_or_default();
-        let newest = samples.iter().map(|&(time, _)| time).max().unwrap_or(0);
-        let recent = samples
-            .iter()
-            .filter(|&&(time, _)| u128::from(newest - time) < span.as_micros());
-        let (sum, count) = recent.fold((0.0, 0.0), |(sum, count), &(_, milliwatts)| {
-            (sum + f64::from(milliwatts), count + 1.0)
-        });
-        let milliwatts = match count > 0.0 {
-            true => Some(sum / count),
-            false => optional(self.board.power_usage())?.map(f64::from),
-        };
+        let milliwatts =
+            match self.sampled_mean(sys::nvmlSamplingType_enum_NVML_TOTAL_POWER_SAMPLES, span)? {
+                None => optional(self.board.power_usage())?.map(f64::from),
+                mean => mean,
+            };
         Ok(milliwatts
             .filter(|&power| power > 0.0)
             .map(|power| power / 1e3))
     }
 
-    /// The driver's power samples, as microseconds and milliwatts. nvml-wrapper would need two calls for them.
-    fn power_samples(&self) -> Result<Vec<(u64, u32)>, NvmlError> {
+    /// The utilization of the video encoder or decoder over the last `span`, whichever is greater. The driver keeps 14
+    /// seconds of samples. They cost 1.4 ms to fetch, and so does its figure for the moment.
+    pub fn video(&self, span: Duration) -> Result<Option<f64>> {
+        if self.mig.is_some() {
+            return Ok(None);
+        }
+        let encoder = self.sampled_mean(
+            sys::nvmlSamplingType_enum_NVML_ENC_UTILIZATION_SAMPLES,
+            span,
+        )?;
+        let decoder = self.sampled_mean(
+            sys::nvmlSamplingType_enum_NVML_DEC_UTILIZATION_SAMPLES,
+            span,
+        )?;
+        Ok(encoder
+            .into_iter()
+            .chain(decoder)
+            .reduce(f64::max)
+            .map(|percent| percent / 100.0))
+    }
+
+    /// The mean of the driver's samples of one kind within the last `span`.
+    fn sampled_mean(&self, kind: sys::nvmlSamplingType_t, span: Duration) -> Result<Option<f64>> {
+        let samples = optional(self.samples(kind))?.unwrap_or_default();
+        let newest = samples.iter().map(|&(time, _)| time).max().unwrap_or(0);
+        let recent = samples
+            .iter()
+            .filter(|&&(time, _)| u128::from(newest - time) < span.as_micros());
+        let (sum, count) = recent.fold((0.0, 0.0), |(sum, count), &(_, value)| {
+            (sum + f64::from(value), count + 1.0)
+        });
+        Ok((count > 0.0).then(|| sum / count))
+    }
+
+    /// The driver's samples of one kind, each behind its microseconds. nvml-wrapper would need two calls for them.
+    fn samples(&self, kind: sys::nvmlSamplingType_t) -> Result<Vec<(u64, u32)>, NvmlError> {
         const ROOM: usize = 512;
         let get = nvml_sym(self.board.nvml().lib().nvmlDeviceGetSamples.as_ref())?;
-        let power = sys::nvmlSamplingType_enum_NVML_TOTAL_POWER_SAMPLES;
-        let (mut kind, mut count) = (0, ROOM as u32);
+        let (mut value_type, mut count) = (0, ROOM as u32);
         // SAFETY: the handle is NVML's own, and the array holds as many samples as the
-        // call is told. They hold only integers, and those of power are unsigned.
+        // call is told. They hold only integers, and those of power and of utilization are unsigned.
         unsafe {
             let mut samples: [sys::nvmlSample_t; ROOM] = std::mem::zeroed();
             let (handle, room) = (self.board.handle(), samples.as_mut_ptr());
-            nvml_try(get(handle, power, 0, &mut kind, &mut count, room))?;
+            nvml_try(get(handle, kind, 0, &mut value_type, &mut count, room))?;
             let filled = samples.iter().take(count as usize);
             Ok(filled
                 .map(|sample| (sample.timeStamp, sample.sampleValue.uiVal))

@@ -1,0 +1,3 @@
+fn main() {
+    gputools_core::os::main("gpu-idle", gputools_gpu_idle::run)
+}

@@ -22,6 +22,7 @@ fn command_of(machine: &Machine, unit: &str) -> String {
         .find_map(|line| line.strip_prefix("ExecStart="));
     command
         .unwrap()
+        .replace("$$", "$")
         .replace("-d 1m", "-d 100ms")
         .replace("-d 15s", "-d 500ms")
 }

@@ -42,3 +42,35 @@ fn a_name_service_that_hangs_delays_no_window() {
         sm-active -d 200ms -c 2 -o active,user; gpu-ps -o user; kill $!";
     contained("", script).gives("0.25000\t0\n0.25000\t0\n0");
 }
+
+#[test]
+#[ignore = "needs unshare"]
+fn the_memory_of_a_container_counts_once_if_a_claims_command_has_started_it() {
+    let script = r#"
+        exec 9>nvidia-uvm; cp $(type -P sleep) docker
+        fits() { gpu-pick --shared --memory 30G -- true 2>/dev/null; echo $?; }
+        for command in sleep ./docker; do
+            echo 0 processes= used_mib=0 >>profile
+            gpu-pick --shared --memory 30G -- sh -c "echo >started; exec $command 600" & picker=$!
+            await 1 '' started; rm started
+            sleep 600 & inside=$!
+            echo 0::/system.slice/docker-$(printf %064d 7).scope >cgroup; mount --bind cgroup /proc/$inside/cgroup
+            echo 0 processes=$inside:c30720 used_mib=30720 >>profile
+            fits; kill $picker $inside; wait
+        done"#;
+    contained("", script).gives("4\n0");
+}
+
+#[test]
+#[ignore = "needs unshare and tmux"]
+fn sm_top_knows_of_the_hooks_allocations_and_of_hidden_holders() {
+    let script = r#"
+        mount -t tmpfs none /run; mkdir /run/gputools-jobs
+        echo 0 active=0 busy=0 >>profile
+        shows() { tmux -S socket new -d -x 120 sm-top; until tmux -S socket capture-pane -p | grep -Eo "$1"; do sleep 0.1; done; tmux -S socket kill-server; rm socket; }
+        echo 'gpus=0 job=12 user=user1' >/run/gputools-jobs/slurm-12
+        shows 'HELD .* user1 +12' | awk '{ print $1, $NF }'
+        rm /run/gputools-jobs/*; echo 0 used_mib=60000 >>profile
+        shows '1 HELD idle'"#;
+    contained("", script).gives("HELD 12\n1 HELD idle");
+}

@@ -154,7 +154,7 @@ fn it_lists_processes_and_shows_the_model_the_temperature_and_throttling() {
     let terminal = Terminal::open(machine, "sm-top");
     terminal.shows(&format!("2 {} {} 1286 0%", holder.pid(), user.trim()));
     terminal.shows("6 5000000 NA NA 700 NA NA NA");
-    let screen = terminal.shows("s gpu-allocate 2 1G -- sh -c echo");
+    let screen = terminal.shows(" gpu-allocate 2 1G -- sh -c echo");
     let row = |gpu: usize| screen.lines().nth(2 + gpu).unwrap();
     for (gpu, words) in [
         (1, "H100"),

@@ -40,7 +40,7 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: 'Job {{ $labels.gpu_job }} of {{ or $labels.user "someone" }} has left GPU {{ $labels.gpu }} of {{ $labels.host }} unopened for half an hour'
+          summary: '{{ with $labels.gpu_job }}Job {{ . }}{{ else }}A job{{ end }}{{ with $labels.user }} of {{ . }}{{ end }} has left GPU {{ $labels.gpu }} of {{ $labels.host }} unopened for half an hour'
 
       - alert: GpuSamplerDead
         # By host, as MIG devices come and go. A host that is taken away stops alerting after a day.

@@ -103,8 +103,8 @@ impl Offer {
 
     /// The free memory less what `claims` have not allocated yet. `None` if they exceed it, or it is not known.
     fn unclaimed_memory(&self, claims: &[Terms]) -> Option<Bytes> {
-        let less = |free: u64, claim: &Terms| free.checked_sub(claim.unallocated(&self.clients).0);
-        claims.iter().try_fold(self.memory.free?.0, less).map(Bytes)
+        let claimed = claim::unallocated(claims, &self.clients);
+        self.memory.free?.0.checked_sub(claimed.0).map(Bytes)
     }
 }
 

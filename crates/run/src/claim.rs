@@ -3,6 +3,7 @@
 //! A claim is a socket with an abstract name, which holds its terms. Any user can list such names, and
 //! Linux takes them back when their process ends. There is no file to plant, or to leave behind.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::io::{self, ErrorKind};
 use std::os::linux::net::SocketAddrExt;
@@ -18,6 +19,9 @@ use rustix::time::{ClockId, clock_gettime};
 
 /// The command of a claim that is newer than this many seconds may not show in the GPU's load yet.
 const NEW_FOR: i64 = 30;
+
+/// The commands that have a daemon start a container.
+const ENGINES: [&str; 3] = ["docker", "podman", "nerdctl"];
 
 pub type Claim = UnixDatagram;
 
@@ -80,15 +84,66 @@ impl Terms {
         proc::ancestors(pid).any(|pid| owner(pid) == self.owner)
     }
 
-    /// The claim's memory, less what the processes that it covers have among `clients`.
-    pub fn unallocated(&self, clients: &[Client]) -> Bytes {
-        let is_covered = |client: &&Client| client.process.is_some() && self.covers(client.pid);
-        let held = clients
-            .iter()
-            .filter(is_covered)
-            .filter_map(|client| client.memory);
-        held.fold(self.memory, Bytes::saturating_sub)
+    /// Whether its command has had a daemon start a container, whose processes are then no descendants of it.
+    fn runs_container(&self) -> bool {
+        let pid = self
+            .owner
+            .split('.')
+            .next()
+            .and_then(|pid| pid.parse().ok());
+        let pid = pid.filter(|&pid| owner(pid) == self.owner);
+        let mut family = pid
+            .into_iter()
+            .flat_map(|pid| proc::descendants_of(pid, &[]));
+        family.any(|pid| proc::stat(pid).is_some_and(|stat| ENGINES.contains(&&*stat.comm)))
     }
+}
+
+/// The memory of `claims` that their commands have not allocated yet, among these `clients` of their GPU.
+///
+/// A container that no claim covers is taken for that of the oldest claim which runs one, and was made before it began.
+pub(crate) fn unallocated(claims: &[Terms], clients: &[Client]) -> Bytes {
+    let mut left = Vec::from_iter(claims.iter().map(|claim| (claim, claim.memory)));
+    // For each container, when its first process on the GPU began, and the memory of all.
+    let mut containers = BTreeMap::<&str, (i64, Bytes)>::new();
+    for client in clients {
+        let Some((process, memory)) = client.process.as_ref().zip(client.memory) else {
+            continue;
+        };
+        let mut is_covered = false;
+        for (_, rest) in left
+            .iter_mut()
+            .filter(|(claim, _)| claim.covers(client.pid))
+        {
+            (*rest, is_covered) = (rest.saturating_sub(memory), true);
+        }
+        let id = process
+            .container
+            .as_deref()
+            .filter(|id| !id.is_empty() && !is_covered);
+        if let Some((id, age)) = id.zip(process.age()) {
+            let (began, sum) = containers.entry(id).or_insert((i64::MAX, Bytes(0)));
+            (*began, sum.0) = (
+                (*began).min(uptime() - age.as_secs() as i64),
+                sum.0.saturating_add(memory.0),
+            );
+        }
+    }
+    let mut containers = Vec::from_iter(containers.into_values());
+    containers.sort_unstable();
+    left.sort_by_key(|(claim, _)| claim.since);
+    for (claim, rest) in &mut left {
+        let next = containers
+            .iter()
+            .position(|&(began, _)| began >= claim.since);
+        if let Some(next) = next.filter(|_| claim.runs_container()) {
+            *rest = rest.saturating_sub(containers.remove(next).1);
+        }
+    }
+    Bytes(
+        left.iter()
+            .fold(0, |sum, (_, rest)| rest.0.saturating_add(sum)),
+    )
 }
 
 /// Lets pickers that start together choose one after another, so that they do not all claim one GPU and

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::gpu_time::{GpuTime, Terms};
 use crate::meaning::{Extent, Span};
-use crate::series::{Histogram, Series, widen};
+use crate::series::{Histogram, Part, Series, widen};
 
 /// A sum over time is given only if this much of that time has its metric.
 const LEAST_COVER: f64 = 0.95;
@@ -135,6 +135,20 @@ impl Account {
         widen(&mut self.times, other.times);
         self.samples += other.samples;
         self.missing += other.missing;
+    }
+
+    /// Keeps a part of the time and of each sum over it, but not of the costs. Means and peaks stay.
+    pub(crate) fn divide_time(&mut self, part: Part) {
+        self.time.divide_time(part);
+        let whole = self.effective.series.millis();
+        self.effective.divide(part);
+        self.offered = Part(self.effective.series.millis(), whole).of(self.offered);
+        self.with_sms = part.of(self.with_sms);
+        self.series
+            .iter_mut()
+            .for_each(|series| series.divide(part));
+        self.millis = part.of_millis(self.millis);
+        self.with_card_power = part.of_millis(self.with_card_power);
     }
 
     /// The series of a figure other than `active`.

@@ -4,6 +4,7 @@ use gputools_core::{IDLE_SMS, Key, Reading};
 use serde::{Deserialize, Serialize};
 
 use crate::meaning::{Extent, WHOLE};
+use crate::series::Part;
 
 const HOUR: f64 = 3.6e6;
 /// A fraction of the time is counted in so many parts. Sums are whole numbers, so that their order does not matter.
@@ -119,6 +120,18 @@ impl GpuTime {
         self.has_unpriced |= other.has_unpriced;
         self.has_lengths |= other.has_lengths;
         self.has_untimed |= other.has_untimed;
+    }
+
+    pub(crate) fn divide_time(&mut self, part: Part) {
+        let sums = [&mut self.all, &mut self.idle, &mut self.stalled];
+        sums.into_iter()
+            .chain(&mut self.held)
+            .for_each(|sum| *sum = part.of(*sum));
+    }
+
+    pub(crate) fn divide_costs(&mut self, part: Part) {
+        let costs = self.costs.iter_mut().flat_map(|costs| costs.iter_mut());
+        costs.for_each(|cost| *cost = part.of(*cost));
     }
 
     /// Some series of the exporter have turned out to name holders, so the GPUs of the others were free.

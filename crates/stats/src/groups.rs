@@ -120,12 +120,7 @@ impl<T: Default> Groups<T> {
         names: &[&str],
         sms: Option<u32>,
     ) -> Result<(&Arc<Names>, &mut T)> {
-        let mut hasher = self.hasher.build_hasher();
-        for name in names.iter().filter(|name| !name.is_empty()) {
-            hasher.write(name.as_bytes());
-        }
-        hasher.write_u32(sms.unwrap_or(0));
-        let hash = hasher.finish();
+        let hash = self.hash(names, sms);
         let (_, key, value) = match self
             .table
             .find_entry(hash, |(_, key, _)| key.is(names, sms))
@@ -134,6 +129,22 @@ impl<T: Default> Groups<T> {
             Err(absent) => Self::insert(absent.into_table(), self.most, hash, names, sms)?,
         };
         Ok((key, value))
+    }
+
+    #[inline]
+    fn hash(&self, names: &[&str], sms: Option<u32>) -> u64 {
+        let mut hasher = self.hasher.build_hasher();
+        for name in names.iter().filter(|name| !name.is_empty()) {
+            hasher.write(name.as_bytes());
+        }
+        hasher.write_u32(sms.unwrap_or(0));
+        hasher.finish()
+    }
+
+    pub(crate) fn get(&self, key: &Names) -> Option<&T> {
+        let hash = self.hash(&Vec::from_iter(key.names()), key.sms);
+        let (.., value) = self.table.find(hash, |(_, own, _)| **own == *key)?;
+        Some(value)
     }
 
     #[cold]

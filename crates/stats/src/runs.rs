@@ -1,4 +1,4 @@
-//! Adds up the readings of a GPU for as long as their labels and their period stay the same. Tables
+//! Adds up the readings of a GPU for as long as their labels, their period and their measure stay the same. Tables
 //! then get one account for the whole run, and not each reading.
 
 use std::sync::Arc;
@@ -25,6 +25,8 @@ pub struct Run {
     pub labels: Arc<Labels>,
     /// All time if there are no periods; `None` for readings outside the chosen time.
     pub period: Option<Span>,
+    /// Whether its readings have SM activity.
+    pub(crate) has_sms: bool,
     pub account: Account,
 }
 
@@ -83,13 +85,18 @@ impl Runs {
                 self.new_card_time(entry, extent)
                     .map(|millis| (watts, millis))
             });
+            let has_sms = entry.reading.known().has(Key::Active);
             let new = || Run {
+                has_sms,
                 labels: entry.labels.clone(),
                 period,
                 account: Account::default(),
             };
             let run = self.open.entry(entry.labels.gpu).or_insert_with(new);
-            if !Arc::ptr_eq(&run.labels, entry.labels) || run.period != period {
+            if !Arc::ptr_eq(&run.labels, entry.labels)
+                || run.period != period
+                || run.has_sms != has_sms
+            {
                 ended(std::mem::replace(run, new()))?;
             }
             run.account.add(entry.reading, extent, terms);

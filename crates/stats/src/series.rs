@@ -7,6 +7,24 @@ const PARTS: f64 = 1e9;
 /// Percentiles are within half a bin: 0.125 SM.
 const BINS_PER_SM: f64 = 4.0;
 
+/// A fraction, as its numerator and its denominator.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) struct Part(pub u64, pub u64);
+
+impl Part {
+    pub const WHOLE: Self = Self(1, 1);
+
+    pub fn of(self, sum: u128) -> u128 {
+        let (numerator, denominator) = (u128::from(self.0), u128::from(self.1.max(1)));
+        sum / denominator * numerator + sum % denominator * numerator / denominator
+    }
+
+    /// Rounded up, so that no time becomes none.
+    pub fn of_millis(self, millis: u64) -> u64 {
+        millis - Self(self.1 - self.0, self.1).of(millis.into()) as u64
+    }
+}
+
 /// The sum and the range of values that each held for some milliseconds. No value may be negative.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub struct Series {
@@ -62,8 +80,18 @@ impl Series {
         self.sum = self.sum.saturating_add(other.sum);
     }
 
+    /// Keeps a part of the time, and so the same mean.
+    pub(crate) fn divide(&mut self, part: Part) {
+        let millis = part.of_millis(self.millis);
+        (self.sum, self.millis) = (Part(millis, self.millis).of(self.sum), millis);
+    }
+
     fn range(&self) -> Option<(f64, f64)> {
         (self.millis > 0).then_some((self.min, self.max))
+    }
+
+    pub(crate) fn millis(&self) -> u64 {
+        self.millis
     }
 
     pub fn seconds(&self) -> f64 {
@@ -136,6 +164,17 @@ impl Histogram {
             .bins
             .iter()
             .for_each(|bin| self.count(bin.number, bin.millis));
+    }
+
+    pub(crate) fn divide(&mut self, part: Part) {
+        self.series.divide(part);
+        // Rounding the running sum keeps the total that of the series.
+        let mut below = 0;
+        for bin in &mut self.bins {
+            let before = part.of_millis(below);
+            below = below.saturating_add(bin.millis);
+            bin.millis = part.of_millis(below) - before;
+        }
     }
 
     /// By nearest rank: the least value at or below which lies `percent` of the time.

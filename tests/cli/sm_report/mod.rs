@@ -1,4 +1,6 @@
+mod bills;
 mod clocks;
+mod explain;
 mod identity;
 mod month;
 mod page;

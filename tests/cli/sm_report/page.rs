@@ -104,7 +104,7 @@ fn the_page_of_a_job_spans_that_job_in_sms_beside_its_utilization() {
         ">SMs<",
         "<b>100.0%</b>utilization",
         "<b>1.00</b>kWh",
-        "<b>1.50</b>GPU-hours unused while held<small>75.0% of the GPU time, at a cost of 4.50",
+        "<b>1.50</b>GPU-hours unused while held<small>75.0% of the GPU time; unused cost 4.50",
         "<b>100.0%</b>of the time has readings",
     ] {
         assert!(page.contains(text), "{text} in {page}");
@@ -132,7 +132,7 @@ fn the_page_of_a_fleet_ranks_its_holders_names_its_outages_and_tells_what_it_lea
         .filter(|text| !text.is_empty());
     let text = text.collect::<Vec<_>>().join("|");
     for wanted in [
-        "40 \u{d7} A100",
+        "|A100|112|GPU-hours held|100.0% of the GPU time|224|total cost|",
         "No real job keeps all SMs busy",
         "cost|u0|24.00|100.0%|48.00|u1|21.60|90.0%|43.20|",
         "Account|GPU-hours|of its time|cost|a0|57.60|80.0%|115|a1|32.80|",
@@ -141,4 +141,41 @@ fn the_page_of_a_fleet_ranks_its_holders_names_its_outages_and_tells_what_it_lea
     ] {
         assert!(text.contains(wanted), "{wanted} in {text}");
     }
+}
+
+#[test]
+fn the_page_of_a_mixed_fleet_has_its_models_and_ranks_each_measure_apart() {
+    let log = [
+        "gpu=0 name=H100 sms=132 active=0.25 busy=0.75 user=new",
+        "gpu=1 name=A100 sms=108 active=NA busy=0.75 user=old",
+        "gpu=2 name=A100 sms=108 active=NA busy=0.75 user=old",
+    ];
+    let log = log.map(|keys| hour(1.0, keys)).concat();
+    let options = "-f html --price H100=3 --price A100=1 --currency EUR --title 'June <b>'";
+    let page = report(&log, options).stdout;
+    let text = Vec::from_iter(
+        page.split('<')
+            .filter_map(|tag| tag.split_once('>'))
+            .map(|(_, text)| text),
+    );
+    let text = Vec::from_iter(text.into_iter().filter(|text| !text.is_empty()))
+        .join("|")
+        .replace('\u{a0}', " ");
+    for words in [
+        "|June &lt;b&gt;|3 GPUs",
+        "|3.00|GPU-hours held|100.0% of the GPU time|5.00 EUR|total cost|",
+        "|in the 33.3% of the GPU time that has SM figures|",
+        "only 33.3% of the GPU time has SM activity",
+        "|A100|2|2.00|2.00 EUR|0.00|NA|75.0%|H100|1|1.00|3.00 EUR|0.00|25.0%|75.0%|",
+        "count their busy SMs|User|GPU-hours|of its time|unused cost|new|0.75|75.0%|2.25 EUR|On cards",
+        "only their utilization|User|GPU-hours|of its time|unused cost|old|0.50|25.0%|0.50 EUR|",
+    ] {
+        assert!(text.contains(words), "{words} in {text}");
+    }
+    assert!(
+        report(&log, "--by user --sort unused_hours")
+            .stderr
+            .contains("look less wasteful")
+    );
+    assert_eq!(report(&log, "--title June").status.code(), Some(2));
 }

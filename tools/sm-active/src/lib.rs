@@ -10,6 +10,7 @@ use std::time::Instant;
 use gputools_core::os::{self, Wake, Watch};
 use gputools_core::{Error, Result, Status};
 use gputools_gpu::activity::{Monitor, WithoutSource};
+use gputools_gpu::client::JobFolder;
 
 use options::Options;
 use printer::Printer;
@@ -21,7 +22,7 @@ pub fn run() -> Result<()> {
     watches.extend(options.log.is_none().then_some(Watch::OutputClosed));
     let mut printer = Printer::open(&options)?;
     let mut monitor = Monitor::open(&options.common.gpus, &options.plan, options.without_source)?;
-    monitor.follow(options.jobs.clone(), options.cuts);
+    monitor.follow(options.jobs.clone().map(JobFolder::new), options.cuts);
     os::catch_signals()?;
 
     let schedule = Schedule::new(monitor.mark(), options.interval, options.total);

@@ -1,6 +1,7 @@
 //! sm-report: where a fleet's GPU time went.
 
 mod columns;
+mod explanation;
 mod fields;
 mod html;
 mod options;
@@ -44,6 +45,12 @@ pub fn run() -> Result<()> {
             _ => return Err(Error::usage(format!("no key '{key}' in the input"))),
         }
     }
+    let sorts_by_use = options
+        .sort
+        .is_some_and(|field| field.name.starts_with("unused_"));
+    if sorts_by_use && fleet.has_both_measures() {
+        notes.push("rows that have only utilization look less wasteful than they are; compare those of one kind of card, as under --by account,name".into());
+    }
     notes.iter().for_each(os::warn);
     let (mut output, mut count) = (Output::stdout()?.in_bulk(), 0);
     if common.own_format.is_some() {
@@ -52,6 +59,29 @@ pub fn run() -> Result<()> {
             output.line(&page)?;
         }
         output.flush()?;
+    } else if plan.wants_stories {
+        let mut rows = Vec::new();
+        sorted_rows(&mut fleet, &options, |row| {
+            rows.push(row);
+            Ok(())
+        })?;
+        for lines in rows
+            .iter()
+            .filter_map(|row| explanation::lines(&fleet, row, &options.by))
+        {
+            let gap = (count > 0).then(String::new);
+            gap.iter()
+                .chain(&lines)
+                .try_for_each(|line| output.line(line))?;
+            count += 1;
+        }
+        output.flush()?;
+        if count == 0 && !rows.is_empty() {
+            return Err(Error::failed(format!(
+                "the readings name no {}; give --by with a key that they have",
+                options.by.join(" or ")
+            )));
+        }
     } else {
         let columns = Columns::new(&options, &fleet, common.format() == Some(Format::Table));
         let mut writer = common.writer(output);

@@ -3,10 +3,10 @@
 use gputools_core::cli::{Args, Common, Tool};
 use gputools_core::record::{Field, Format, Unit};
 use gputools_core::units::parse_keys;
-use gputools_core::{IDLE_SMS, Keys, Result, os};
+use gputools_core::{Error, IDLE_SMS, Key, Keys, Result, os};
 use gputools_log::Logs;
 use gputools_stats::Filter;
-use gputools_stats::fleet::Plan;
+use gputools_stats::fleet::{Plan, Sharing};
 
 use crate::fields::{FIELDS, Get, figures};
 
@@ -21,9 +21,13 @@ Tell from logs how much GPU time was used, idle, or held idle, and by whom.
       --since TIME      from this time on: 2026-12-25, or 7d for the last 7 days
       --until TIME      up to this time
       --where KEY=VALUE only readings with this value, such as job=4711
+      --split           share a GPU's time evenly among those who held it together
+      --explain         tell each job in a few sentences, for its owner
       --idle SMS        a GPU is idle under so many busy SMs (default 0.5)
       --price AMOUNT    what a GPU-hour costs; or MODEL=AMOUNT, such as H100=2.5
       --sort FIELD      put the rows with the largest FIELD first
+      --title TEXT      the title of the page
+      --currency TEXT   what the page calls its money, such as EUR
       --sms N           every GPU has N SMs
       --counts FILE     take SM counts from saved sm-count output
       --map KEY=COLUMN  read this column as active, gpu, host, time or the like
@@ -33,8 +37,8 @@ Tell from logs how much GPU time was used, idle, or held idle, and by whom.
     gpu_option: true,
 };
 
-/// The groupings that the page needs beside the user's own: the total, the GPUs and the hosts.
-pub const PAGE_GROUPINGS: [&[&str]; 3] = [&[], &["host", "gpu", "name"], &["host"]];
+/// The groupings that the page needs beside the user's own: the total, the models and the hosts.
+pub const PAGE_GROUPINGS: [&[&str]; 3] = [&[], &["name"], &["host"]];
 /// Those whose waste the page ranks, each with its title.
 pub const PAGE_RANKINGS: [(&str, &[&str]); 4] = [
     ("User", &["user"]),
@@ -52,6 +56,8 @@ pub struct Options {
     pub sort: Option<&'static Field<Get>>,
     /// Whether `--by`, `--every` or `--sort` is given.
     pub asks_for_rows: bool,
+    pub title: Option<String>,
+    pub currency: Option<String>,
     pub fields: Vec<&'static Field<Get>>,
     pub common: Common,
 }
@@ -71,17 +77,49 @@ fn parse_field(text: &str) -> Result<&'static Field<Get>, String> {
     field.ok_or_else(|| "no such field; see --list-fields".into())
 }
 
+fn parse_text(text: &str) -> Result<String, String> {
+    match text.trim() {
+        "" => Err("it is empty".into()),
+        text => Ok(text.into()),
+    }
+}
+
+/// The keys of the rows that `--explain` tells: jobs, unless the user has named pods or other holders.
+fn explained_keys(by: Option<Vec<String>>, filter: &Filter) -> Result<Vec<String>> {
+    let is_of_pods = filter
+        .conditions
+        .iter()
+        .any(|(key, _)| Keys::of(&[Key::Pod, Key::Namespace]).fit(key));
+    let default: &[&str] = if is_of_pods {
+        &["namespace", "pod"]
+    } else {
+        &["job"]
+    };
+    let by = by.unwrap_or_else(|| default.iter().map(|&key| key.into()).collect());
+    match by.iter().any(|key| Keys::OF_HOLDERS.fit(key)) {
+        true => Ok(by),
+        false => Err(Error::usage(
+            "--explain tells of holders, so --by needs a key such as job, user or pod",
+        )),
+    }
+}
+
 impl Options {
     pub fn read() -> Result<Self> {
         let (mut args, mut logs) = (Args::new(&TOOL, FIELDS), Logs::default());
         let (mut by, mut every, mut sort, mut prices) = (None, None, None, Vec::new());
         let (mut filter, mut idle) = (Filter::default(), IDLE_SMS);
+        let (mut splits, mut explains, mut title, mut currency) = (false, false, None, None);
         while let Some(option) = logs.read_option(&mut args)? {
             match option.as_str() {
                 "--by" => by = Some(args.value(parse_keys)?),
                 "--every" => every = Some(args.value(str::parse)?),
                 "--price" => prices.push(args.value(str::parse)?),
                 "--sort" => sort = Some(args.value(parse_field)?),
+                "--split" => splits = true,
+                "--explain" => explains = true,
+                "--title" => title = Some(args.value(parse_text)?),
+                "--currency" => currency = Some(args.value(parse_text)?),
                 "--idle" => idle = args.value(parse_idle)?,
                 _ => filter.read(&option, &mut args)?,
             }
@@ -89,6 +127,18 @@ impl Options {
         logs.accept_utilization();
         let mut common = args.finish();
         let asks_for_rows = by.is_some() || every.is_some() || sort.is_some();
+        if explains {
+            common.refuse_layout_with("--explain")?;
+            if let Some(option) = every.map(|_| "--every").or(splits.then_some("--split")) {
+                return Err(Error::usage(format!("--explain does not go with {option}")));
+            }
+            by = Some(explained_keys(by, &filter)?);
+        }
+        if common.own_format.is_none() && (title.is_some() || currency.is_some()) {
+            return Err(Error::usage(
+                "--title and --currency are for the page; give -f html",
+            ));
+        }
         common.prefer(Format::Table);
         let mut by = by.unwrap_or_else(|| vec!["host".into(), "gpu".into()]);
         by.retain(|key| key != "all");
@@ -112,7 +162,14 @@ impl Options {
             .chain(&sort)
             .map(|field| field.name)
             .chain(["energy", "stalled_hours"].into_iter().filter(|_| is_page));
-        let figures = names.map(figures).fold(Plan::FIGURES, |all, own| all | own);
+        let of_work = Keys::of(if explains {
+            &[Key::Stalled, Key::PcieTx, Key::PcieRx]
+        } else {
+            &[]
+        });
+        let figures = names
+            .map(figures)
+            .fold(Plan::FIGURES | of_work, |all, own| all | own);
         let plan = Plan {
             groupings,
             every,
@@ -126,6 +183,12 @@ impl Options {
                 .collect(),
             prices,
             wants_histories: is_page,
+            wants_stories: explains,
+            sharing: match splits {
+                true => Sharing::Split,
+                false if explains => Sharing::Repeated,
+                false => Sharing::Listed,
+            },
         };
         Ok(Self {
             logs,
@@ -134,6 +197,8 @@ impl Options {
             figures,
             sort,
             asks_for_rows,
+            title,
+            currency,
             fields,
             common,
         })

@@ -9,7 +9,7 @@ use gputools_core::os::{self, Wake};
 use gputools_core::record::Value;
 use gputools_core::{Error, Key, Keys, Result};
 use gputools_gpu::activity::{LEAST_INTERVAL, Monitor, Plan, Row, WithoutSource};
-use gputools_gpu::client::ProcessTable;
+use gputools_gpu::client::{JobFolder, ProcessTable};
 use gputools_gpu::{Gpu, LocalCounts, task};
 use gputools_log::{Pause, Record, Rejection, Sink, Split};
 use gputools_stats::{Batch, Latest, Status};
@@ -44,7 +44,7 @@ impl Feed {
             } => {
                 let plan = Plan::new(KEYS, dcgm, timeout);
                 let mut monitor = Monitor::open(&gpus, &plan, WithoutSource::Accept)?;
-                monitor.follow(jobs, false);
+                monitor.follow(jobs.map(JobFolder::new).or_else(JobFolder::usual), false);
                 Box::new(move |feed| feed.sample(monitor, interval))
             }
             Source::Input(logs) => Box::new(move |feed| {

@@ -35,13 +35,18 @@ pub fn ancestors(first: u32) -> impl Iterator<Item = u32> {
 
 /// The descendants of this process, less those in `spared` and all of theirs.
 pub fn descendants(spared: &[u32]) -> Vec<u32> {
+    descendants_of(std::process::id(), spared)
+}
+
+/// As [`descendants`], of any process.
+pub fn descendants_of(ancestor: u32, spared: &[u32]) -> Vec<u32> {
     let mut children = BTreeMap::<u32, Vec<u32>>::new();
     let all = procfs::process::all_processes().into_iter().flatten();
     for stat in all.filter_map(|process| process.ok()?.stat().ok()) {
         let pid = Some(stat.pid as u32).filter(|pid| !spared.contains(pid));
         children.entry(stat.ppid as u32).or_default().extend(pid);
     }
-    let (mut found, mut parents) = (Vec::new(), vec![std::process::id()]);
+    let (mut found, mut parents) = (Vec::new(), vec![ancestor]);
     while let Some(parent) = parents.pop() {
         let own = children.remove(&parent).unwrap_or_default();
         parents.extend(&own);

@@ -10,7 +10,7 @@ mod zone;
 
 pub use calendar::{Period, local_time, parse_moment, time_ago};
 pub use duration::{FOREVER, parse_duration, parse_duration_or_zero, show_duration};
-pub use ratio::Ratio;
+pub use ratio::{Ratio, percent};
 pub use size::Bytes;
 pub use time::Time;
 pub use zone::{is_local_abbreviation, local_moments, local_zone};

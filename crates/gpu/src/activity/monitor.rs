@@ -2,7 +2,6 @@
 //! and join or return when they can.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use gputools_core::card::GpuList;
@@ -90,8 +89,8 @@ impl Monitor {
 
     /// Follows the allocations in the folder `jobs`. With `cuts`, a GPU's window also ends
     /// when its jobs or users change, and its `memory_used` is the most within the window.
-    pub fn follow(&mut self, jobs: Option<PathBuf>, cuts: bool) {
-        (self.jobs, self.cuts) = (jobs.map(JobFolder::new), cuts);
+    pub fn follow(&mut self, jobs: Option<JobFolder>, cuts: bool) {
+        (self.jobs, self.cuts) = (jobs, cuts);
         for member in self.members.values_mut().filter(|_| cuts) {
             member.tenancy.cut_at_changes();
         }

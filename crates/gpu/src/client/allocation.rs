@@ -12,6 +12,10 @@ use gputools_core::card::GpuList;
 use gputools_core::text::{KeyValue, Scanner, shortened, take_pair};
 use gputools_core::{Error, Key, Keys, Role, os};
 
+use crate::gpu::Gpu;
+
+/// Where the hook for Slurm keeps its files.
+const USUAL_FOLDER: &str = "/run/gputools-jobs";
 const MOST_BYTES: u64 = 64 << 10;
 /// A bad file is reported only after this time, as it may be in the middle of being written.
 const TIME_TO_WRITE: Duration = Duration::from_millis(80);
@@ -33,6 +37,11 @@ impl Allocation {
     /// Empty if its file lacks the key.
     pub fn name(&self, key: Key) -> &str {
         self.names.get(key.name()).map_or("", |name| name)
+    }
+
+    /// Whether the job has this GPU. The call may hang.
+    pub fn has(&self, gpu: &Gpu) -> bool {
+        gpu.is_in(&self.gpus, gpu.pci().ok().flatten())
     }
 
     fn parse(text: &str) -> Result<Self, String> {
@@ -94,8 +103,10 @@ fn stamp(file: &Metadata) -> (u64, u64, i64, i64) {
     (file.ino(), file.len(), file.ctime(), file.ctime_nsec())
 }
 
-pub(crate) struct JobFolder {
+pub struct JobFolder {
     path: PathBuf,
+    /// Whether the user has named it. Otherwise its faults are not theirs to hear of.
+    is_named: bool,
     files: BTreeMap<PathBuf, JobFile>,
     is_failing: bool,
 }
@@ -105,8 +116,18 @@ impl JobFolder {
         Self {
             path,
             files: BTreeMap::new(),
+            is_named: true,
             is_failing: false,
         }
+    }
+
+    /// The hook's folder, if there is one that this user may read.
+    pub fn usual() -> Option<Self> {
+        fs::read_dir(USUAL_FOLDER).ok()?;
+        Some(Self {
+            is_named: false,
+            ..Self::new(USUAL_FOLDER.into())
+        })
     }
 
     /// The allocations now, or `None` if the folder cannot be read. Each fault is reported once.
@@ -116,7 +137,7 @@ impl JobFolder {
         fault: impl Fn(&Allocation) -> Option<String>,
     ) -> Option<Vec<Arc<Allocation>>> {
         let listed = self.list();
-        if let (Err(error), false) = (&listed, self.is_failing) {
+        if let (Err(error), false) = (&listed, self.is_failing || !self.is_named) {
             let option = format!("--jobs '{}'", self.path.display());
             os::report(&Error::io(option, error));
         }
@@ -131,7 +152,7 @@ impl JobFolder {
             let is_due = file.unchecked.take_if(is_written).is_some();
             match file.content.clone().and_then(check) {
                 Ok(job) => jobs.push(job),
-                Err(error) if is_due => os::report(&error),
+                Err(error) if is_due && self.is_named => os::report(&error),
                 Err(_) => {}
             }
         }

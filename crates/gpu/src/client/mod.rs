@@ -20,8 +20,7 @@ use crate::driver::nvml::{self, List};
 use crate::gpu::Gpu;
 use users::user_name;
 
-pub use allocation::Allocation;
-pub(crate) use allocation::JobFolder;
+pub use allocation::{Allocation, JobFolder};
 pub use process::Process;
 pub use sleep::Signs;
 pub use table::{ProcessRow, ProcessTable};

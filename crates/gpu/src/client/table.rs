@@ -42,6 +42,8 @@ struct Followed {
     command: Option<String>,
     /// Reading the command line hangs while the process is stuck in the driver, so a thread does it.
     reader: Option<Receiver<Option<String>>>,
+    /// How often it has been looked at.
+    looks: u64,
 }
 
 impl Followed {
@@ -55,7 +57,9 @@ impl Followed {
                 .map(|used| used.div_duration_f64(now - then));
             self.cpu = Some((now, cpu_time));
         }
-        if with_command && self.reader.is_none() {
+        self.looks += 1;
+        // A process that sets its title mostly does so early.
+        if with_command && self.reader.is_none() && self.looks.is_power_of_two() {
             let process = process.clone();
             self.reader = task::start(move || process.command()).ok();
         }

@@ -91,8 +91,9 @@ pub fn run_command(command: Command, group: Group<'_>) -> ExitStatus {
 
 fn follow(mut command: Command, group: Group<'_>) -> io::Result<ExitStatus> {
     let (mut wanted, mut terminal) = (signal::fatal(), None);
+    wanted.push(SIGTSTP);
     if let Group::Own(_) = group {
-        wanted.extend([SIGTSTP, SIGTTIN, SIGTTOU, SIGCONT, SIGWINCH]);
+        wanted.extend([SIGTTIN, SIGTTOU, SIGCONT, SIGWINCH]);
         terminal = Terminal::open();
         match &terminal {
             Some(terminal) => terminal.give_group(&mut command)?,

@@ -10,12 +10,15 @@ use std::ffi::c_int;
 use std::io::{Read, Write};
 use std::os::fd::AsFd;
 use std::process::{Child, Command, Stdio};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use gputools_core::os::readable_within;
-use libc::{SIGCHLD, SIGINT, SIGQUIT, siginfo_t};
-use rustix::process::{Pid, Signal, getpgid, getpgrp, kill_process};
+use gputools_core::os::{is_not_ignored, proc, readable_within};
+use libc::{SIGCHLD, SIGCONT, SIGINT, SIGQUIT, SIGTSTP, siginfo_t};
+use rustix::process::{Pid, Signal, getpgid, getpgrp, getpid, kill_process};
+use signal_hook::flag;
 
 use crate::signal::{self, Signals};
 
@@ -29,19 +32,53 @@ const SAME_MOMENT: Duration = Duration::from_millis(50);
 pub(super) struct SameGroup {
     command: Pid,
     probe: SignalProbe,
+    /// Which of SIGTSTP and SIGCONT has come last.
+    latest: Arc<AtomicUsize>,
 }
 
 impl SameGroup {
     pub(super) fn new(command: Pid) -> Self {
-        let probe = SignalProbe::start(&signal::fatal());
-        Self { command, probe }
+        let (probe, latest) = (SignalProbe::start(&signal::fatal()), Arc::default());
+        for number in [SIGTSTP, SIGCONT].into_iter().filter(is_not_ignored) {
+            drop(flag::register_usize(
+                number,
+                Arc::clone(&latest),
+                number as usize,
+            ));
+        }
+        Self {
+            command,
+            probe,
+            latest,
+        }
     }
 
     pub(super) fn wait(&mut self, signals: &mut Signals) {
         let mut received: Vec<_> = signals.wait().collect();
-        if received.iter().all(|info| info.si_signo == SIGCHLD) && !self.probe.has_news() {
-            return;
+        let is_routine = |info: &siginfo_t| [SIGCHLD, SIGTSTP].contains(&info.si_signo);
+        if !received.iter().all(is_routine) || self.probe.has_news() {
+            self.pass_on(signals, &mut received);
         }
+        if received.iter().any(|info| info.si_signo == SIGTSTP) {
+            self.stop_after_command();
+        }
+    }
+
+    /// The shell takes the terminal as soon as this process stops, but a program such as top restores the terminal's modes
+    /// before it stops itself.
+    fn stop_after_command(&self) {
+        let (pid, start) = (self.command.as_raw_pid() as u32, Instant::now());
+        let runs = || proc::stat(pid).is_some_and(|stat| !matches!(stat.state, 'T' | 't' | 'Z'));
+        let is_due = || self.latest.load(Ordering::SeqCst) != SIGCONT as usize;
+        while is_due() && runs() && start.elapsed() < PATIENCE {
+            thread::sleep(Duration::from_millis(5));
+        }
+        if is_due() {
+            signal::with_default(SIGTSTP, || signal::send(getpid(), SIGTSTP));
+        }
+    }
+
+    fn pass_on(&mut self, signals: &mut Signals, received: &mut Vec<siginfo_t>) {
         thread::sleep(SAME_MOMENT);
         let to_all = self.probe.signals();
         received.extend(signals.pending());

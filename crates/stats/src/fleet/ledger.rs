@@ -3,31 +3,37 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use gputools_core::Result;
 use gputools_core::text::shortened;
 use gputools_core::units::Time;
+use gputools_core::{Key, Reading, Result};
 use la_arena::ArenaMap;
 
 use super::census::Census;
 use super::plan::Plan;
 use super::prices::price_of;
+use super::sharing::Divider;
+use super::story::Stories;
 use super::table::{Row, Table};
 use super::timeline::{GpuHistory, Timeline};
 use crate::account::Account;
 use crate::gpu_time::{GpuTime, Terms};
 use crate::groups::{Groups, Names};
-use crate::meaning::{Consumer, Entry, Extent, GpuId, Labels, Span, Stage, WHOLE};
+use crate::meaning::{Consumer, Entry, Extent, GpuId, Gpus, Labels, Span, Stage, WHOLE};
 use crate::runs::{MOST_ROWS, Run, Runs};
 
 pub type Fleet<'a> = Stage<Ledger<'a>>;
 
 pub struct Ledger<'a> {
-    plan: &'a Plan,
+    pub(super) plan: &'a Plan,
+    pub(super) stories: Option<Stories>,
     runs: Runs,
     pub(super) books: Books,
     timeline: Option<Timeline>,
     /// For each GPU that has had a chosen reading, the labels of the latest, and the terms that follow from them.
     terms: ArenaMap<GpuId, (Arc<Labels>, Terms)>,
+    /// With prices: the names of all cards, chosen or not, and the GPUs whose names are among them.
+    pub(super) cards: BTreeSet<String>,
+    named: ArenaMap<GpuId, ()>,
     /// The names of the cards that have no price.
     pub(super) unpriced: BTreeSet<String>,
     /// Whether any idle reading has not told of holders: one of an exporter, and any other.
@@ -35,11 +41,21 @@ pub struct Ledger<'a> {
     pub(super) has_idle_unknown: bool,
 }
 
+/// What a GPU's use is judged by. Utilization makes the same job look better than its SM activity does.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Measure {
+    Sms,
+    Utilization,
+}
+
+type Ranking = Groups<Box<GpuTime>>;
+
 /// All that gets the runs.
 pub(super) struct Books {
+    divider: Divider,
     pub tables: Vec<Table>,
-    /// Each has the positions of its keys among the selection's.
-    rankings: Vec<(Vec<usize>, Groups<Box<GpuTime>>)>,
+    /// Each has the positions of its keys among the selection's, and its groups for each [`Measure`].
+    rankings: Vec<(Vec<usize>, [Ranking; 2])>,
     pub total: Account,
     /// Whether any chosen reading lies between `--since` and `--until`.
     has_entries: bool,
@@ -50,16 +66,29 @@ impl Books {
         self.has_entries |= run.period.is_some();
         self.total.merge(&run.account);
         let is_repeat = run.period.is_some() && run.account.is_empty();
-        for (columns, groups) in self.rankings.iter_mut().filter(|_| !is_repeat) {
-            groups
-                .entry(&run.labels.values_at(columns), None)?
-                .merge(&run.account.time);
+        for (columns, [by_sms, by_utilization]) in self.rankings.iter_mut().filter(|_| !is_repeat) {
+            let groups = if run.has_sms { by_sms } else { by_utilization };
+            self.divider
+                .divide((&run.labels, &run.account), columns, |names, account| {
+                    groups
+                        .entry(names, None)
+                        .map(|time| time.merge(&account.time))
+                })?;
         }
-        self.tables.iter_mut().try_for_each(|table| table.add(&run))
+        self.tables
+            .iter_mut()
+            .try_for_each(|table| table.add(&run, &self.divider))
     }
 }
 
 impl Consumer for Ledger<'_> {
+    #[inline]
+    fn arrive(&mut self, _: &Reading, labels: &Arc<Labels>, _: &mut Gpus) {
+        if !self.plan.prices.is_empty() && self.named.insert(labels.gpu, ()).is_none() {
+            self.cards.insert(card_name(labels).into());
+        }
+    }
+
     #[inline]
     fn take(&mut self, entry: &Entry<'_>) -> Result<()> {
         let Entry {
@@ -84,6 +113,9 @@ impl Consumer for Ledger<'_> {
         }
         if let (Some(timeline), Extent::Dated(span)) = (&mut self.timeline, extent) {
             timeline.add(labels.gpu, span, reading, terms.idle_sms);
+        }
+        if let Some(stories) = &mut self.stories {
+            stories.add(entry, &terms, &self.books.divider)?;
         }
         self.runs.add(entry, &terms, |run| self.books.add(run))
     }
@@ -110,6 +142,9 @@ impl Ledger<'_> {
                 .filter(|_| labels.has_known_share())
                 .and_then(|_| price_of(&self.plan.prices, card_name(labels))),
         };
+        if terms.price.is_some() && !self.cards.contains(card_name(labels)) {
+            self.cards.insert(card_name(labels).into());
+        }
         self.terms.insert(labels.gpu, (labels.clone(), terms));
         terms
     }
@@ -125,6 +160,7 @@ impl<'a> Fleet<'a> {
             )
         };
         let books = Books {
+            divider: Divider::new(plan.sharing, &selection),
             tables: plan
                 .groupings
                 .iter()
@@ -134,12 +170,17 @@ impl<'a> Fleet<'a> {
             rankings: plan
                 .rankings
                 .iter()
-                .map(|keys| (columns(keys), Groups::up_to(MOST_ROWS)))
+                .map(|keys| (columns(keys), [(); 2].map(|()| Groups::up_to(MOST_ROWS))))
                 .collect(),
             total: Account::default(),
             has_entries: false,
         };
+        let nodes = columns(&[Key::Nodes.name().into()]).pop();
+        let told = plan.groupings.first().filter(|_| plan.wants_stories);
         let ledger = Ledger {
+            stories: told.map(|keys| Stories::new(columns(keys), nodes)),
+            cards: BTreeSet::new(),
+            named: ArenaMap::new(),
             runs: Runs::new(plan.every),
             timeline: plan.wants_histories.then(Timeline::new),
             terms: ArenaMap::new(),
@@ -194,15 +235,29 @@ impl<'a> Fleet<'a> {
             })
     }
 
-    /// The groups of one of the plan's rankings, in no order.
-    pub fn ranking(&self, index: usize) -> impl Iterator<Item = (&Names, &GpuTime)> {
+    /// Whether some of the time is judged by each [`Measure`].
+    pub fn has_both_measures(&self) -> bool {
+        self.consumer
+            .books
+            .total
+            .sm_coverage()
+            .is_some_and(|share| share > 0.0 && share < 1.0)
+    }
+
+    /// The groups of one of the plan's rankings, in no order, with their time that was judged by `measure`.
+    pub fn ranking(
+        &self,
+        index: usize,
+        measure: Measure,
+    ) -> impl Iterator<Item = (&Names, &GpuTime)> {
         let groups = self
             .consumer
             .books
             .rankings
             .get(index)
             .into_iter()
-            .flat_map(|(_, groups)| groups.iter());
+            .filter_map(move |(_, groups)| groups.get(measure as usize))
+            .flat_map(Groups::iter);
         groups.map(|(names, time)| (&**names, &**time))
     }
 

@@ -1,8 +1,10 @@
 //! What a reader of a report should know of the readings behind it.
 
 use gputools_core::text::shortened;
+use gputools_core::units::percent;
 
 use super::ledger::Fleet;
+use super::prices::Price;
 use super::strays;
 use super::table::Table;
 
@@ -41,13 +43,23 @@ impl Fleet<'_> {
         notes.extend(total.sm_coverage().filter(|&share| share < 1.0).map(|share| {
             let subject = match share {
                 0.0 => "the input has no SM activity".into(),
-                _ => format!("only {:.1}% of the GPU time has SM activity, and the SM figures are of that", (share * 1e3).floor() / 10.0),
+                _ => format!("only {} of the GPU time has SM activity, and the SM figures are of that", percent(share)),
             };
             format!("{subject}; a GPU without it counts as idle under 1% utilization, which the field busy shows")
         }));
         notes.extend(ledger.unpriced.iter().take(10).map(|name| match &**name {
             "" => "some readings name no card, so their costs are NA; give a --price with no model".into(),
             name => format!("no --price fits the card {name}, so its costs are NA"),
+        }));
+        let is_unused = |price: &&Price| {
+            !ledger.cards.is_empty() && !ledger.cards.iter().any(|card| price.fits(card))
+        };
+        let unused = ledger.plan.prices.iter().filter(is_unused);
+        notes.extend(unused.map(|price| {
+            format!(
+                "--price {} fits no card in the input",
+                shortened(&price.text, 60)
+            )
         }));
         notes
     }

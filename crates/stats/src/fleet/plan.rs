@@ -6,6 +6,7 @@ use gputools_core::units::{Period, Time};
 use gputools_core::{Key, Keys};
 
 use super::prices::Price;
+use super::sharing::Sharing;
 use super::table::Table;
 use crate::meaning::Selection;
 
@@ -28,6 +29,9 @@ pub struct Plan {
     pub prices: Vec<Price>,
     /// Whether each GPU's history is kept, for a page. A page of jobs spans only those.
     pub wants_histories: bool,
+    /// Whether each row of the first grouping gets a story.
+    pub wants_stories: bool,
+    pub sharing: Sharing,
 }
 
 impl Plan {
@@ -54,6 +58,7 @@ impl Plan {
             .chain(self.condition_keys())
             .cloned()
             .collect();
+        keys.extend(self.wants_stories.then(|| Key::Nodes.name().into()));
         keys.sort();
         keys.dedup();
         // The card's name comes last, for its price.

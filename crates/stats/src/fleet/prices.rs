@@ -8,6 +8,8 @@ pub struct Price {
     /// The words that a card's name must have. With none, the price is for every card.
     words: Vec<String>,
     millionths: u64,
+    /// As the user has written it.
+    pub(super) text: String,
 }
 
 /// `A100-SXM4-80GB` is three words, and `A10` is not one of them.
@@ -32,18 +34,23 @@ impl FromStr for Price {
         let amount: f64 =
             amount.ok_or("write the price of a GPU-hour as 2.5 or H100=2.5, with no currency")?;
         Ok(Self {
+            text: text.into(),
             words: words(model),
             millionths: (amount * 1e6).round() as u64,
         })
     }
 }
 
+impl Price {
+    pub(super) fn fits(&self, card: &str) -> bool {
+        // A MIG device has the price of its card, and its profile's `40gb` is not the card's size.
+        let own = words(card.split(" MIG ").next().unwrap_or(card));
+        self.words.iter().all(|word| own.contains(word))
+    }
+}
+
 /// In millionths. Of the prices that fit the card's name, the one with the most words counts, and of those the last.
-pub(super) fn price_of(prices: &[Price], name: &str) -> Option<u64> {
-    // A MIG device has the price of its card, and its profile's `40gb` is not the card's size.
-    let own = words(name.split(" MIG ").next()?);
-    let fitting = prices
-        .iter()
-        .filter(|price| price.words.iter().all(|word| own.contains(word)));
+pub(super) fn price_of(prices: &[Price], card: &str) -> Option<u64> {
+    let fitting = prices.iter().filter(|price| price.fits(card));
     Some(fitting.max_by_key(|price| price.words.len())?.millionths)
 }

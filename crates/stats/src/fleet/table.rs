@@ -8,6 +8,7 @@ use gputools_core::units::Period;
 use la_arena::{Arena, Idx};
 
 use super::census::Census;
+use super::sharing::Divider;
 use crate::account::Account;
 use crate::groups::{Groups, Names};
 use crate::meaning::{GpuId, Span};
@@ -84,20 +85,26 @@ impl Table {
         }
     }
 
-    pub fn add(&mut self, run: &Run) -> Result<()> {
+    pub fn add(&mut self, run: &Run, divider: &Divider) -> Result<()> {
         if run.period.is_none() && self.is_of_holders {
             return Ok(());
         }
-        let (key, group) = self
-            .by_key
-            .keyed_entry(&run.labels.values_at(&self.columns), None)?;
+        let columns = std::mem::take(&mut self.columns);
+        let add = |names: &[&str], account: &Account| self.add_part(run, names, account);
+        let result = divider.divide((&run.labels, &run.account), &columns, add);
+        self.columns = columns;
+        result
+    }
+
+    fn add_part(&mut self, run: &Run, names: &[&str], account: &Account) -> Result<()> {
+        let (key, group) = self.by_key.keyed_entry(names, None)?;
         let start = run
             .period
             .map(|(start, _)| if self.every.is_some() { start } else { 0 });
         // Repeats make no row of their own.
-        if let Some(start) = start.filter(|_| run.account.is_empty()) {
+        if let Some(start) = start.filter(|_| account.is_empty()) {
             let cell = group.and_then(|group| self.groups[group].cells.get(&start));
-            cell.inspect(|&&cell| self.cells[cell].account.merge(&run.account));
+            cell.inspect(|&&cell| self.cells[cell].account.merge(account));
             return Ok(());
         }
         let new = || {
@@ -110,7 +117,7 @@ impl Table {
         let group = *group.get_or_insert_with(new);
         // A GPU with no reading that counts is still part of the fleet, and has had an outage.
         enlist(&mut self.groups[group].members, run.labels.gpu);
-        let Some(start) = start.filter(|_| run.account.seconds() > 0.0) else {
+        let Some(start) = start.filter(|_| account.seconds() > 0.0) else {
             return Ok(());
         };
         let cell = self.groups[group].cells.entry(start);
@@ -118,7 +125,7 @@ impl Table {
         if self.is_of_holders && self.every.is_some() {
             enlist(&mut self.cells[cell].members, run.labels.gpu);
         }
-        self.cells[cell].account.merge(&run.account);
+        self.cells[cell].account.merge(account);
         (self.cells.len() <= MOST_ROWS)
             .then_some(())
             .ok_or_else(too_many_rows)

@@ -1,17 +1,18 @@
 //! The page as a whole.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
+use std::ops::Range;
 
 use gputools_core::text::printable;
 use gputools_core::units::local_time;
 use gputools_core::{Key, Result};
 use gputools_stats::GpuTime;
-use gputools_stats::fleet::{Fleet, Row};
+use gputools_stats::fleet::{Fleet, Measure};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use super::axis::Axis;
 use super::tables::{self, Contenders, Waste};
-use super::words::{STATES, name, number};
+use super::words::{STATES, Style, name, number};
 use super::{chart, map, tiles};
 use crate::columns::{Columns, decimals, sorted_rows};
 use crate::options::{Options, PAGE_GROUPINGS, PAGE_RANKINGS};
@@ -19,30 +20,33 @@ use crate::options::{Options, PAGE_GROUPINGS, PAGE_RANKINGS};
 const MOST_ROWS: usize = 2000;
 /// Unless the user asks for rows, a longer table is left out.
 const FEW_ROWS: usize = 32;
-const MOST_MODELS: usize = 6;
 
 const UNUSED: Waste = Waste {
     title: "Unused while held",
     class: "spare",
     hours: GpuTime::unused_hours,
+    cost_title: "unused cost",
     cost: GpuTime::unused_cost,
 };
 const HELD_IDLE: Waste = Waste {
     title: "Held idle the longest",
     class: "held",
     hours: GpuTime::held_idle_hours,
+    cost_title: "idle cost",
     cost: GpuTime::idle_cost,
 };
 const STALLED: Waste = Waste {
     title: "Stalled the longest",
     class: "held",
     hours: GpuTime::stalled_hours,
+    cost_title: "",
     cost: |_| None,
 };
 const IDLE: Waste = Waste {
     title: "Idle the longest",
     class: "idle",
     hours: GpuTime::idle_hours,
+    cost_title: "",
     cost: |_| None,
 };
 
@@ -59,55 +63,65 @@ fn legend(is_shown: impl Fn(&str) -> bool) -> Markup {
     }
 }
 
-/// The cards by name, the commonest first: `24 × NVIDIA H100, 8 × Tesla T4`.
-fn models(gpus: &[Row]) -> String {
-    let mut counts = BTreeMap::<_, f64>::new();
-    for row in gpus
-        .iter()
-        .filter(|row| !matches!(row.key.name(2), "" | "NA"))
-    {
-        *counts.entry(row.key.name(2)).or_default() += row.gpus.ceil();
-    }
-    let mut counts = Vec::from_iter(counts);
-    counts.sort_by(|a, b| b.1.total_cmp(&a.1));
-    let words = |&(model, count): &(&str, f64)| match count > 1.0 {
-        true => format!("{} \u{d7} {}", number(count, 0), name(model, 60)),
-        false => name(model, 60),
-    };
-    let others = (counts.len() > MOST_MODELS).then(|| "and others".into());
-    let named = counts.iter().take(MOST_MODELS).map(words);
-    named.chain(others).collect::<Vec<_>>().join(", ")
-}
-
 /// Ranks the holders; or the GPUs, where the log names no holder or only one job.
-fn rankings(fleet: &Fleet<'_>, total: &GpuTime, is_of_jobs: bool, decimals: u8) -> Markup {
-    let mut indices = 0..;
-    let [users, accounts, jobs, gpus] = PAGE_RANKINGS
-        .map(|(title, _)| Contenders::new(title, fleet.ranking(indices.next().unwrap_or(0))));
-    let is_one_job = is_of_jobs && jobs.all.len() <= 1;
-    let (has_one_gpu, by_gpu, by_holder) = (gpus.all.len() <= 1, [gpus], [users, accounts, jobs]);
-    let contenders: &[_] =
-        match is_one_job || by_holder.iter().all(|holders| holders.all.is_empty()) {
-            true if is_one_job && has_one_gpu => &[],
-            true => &by_gpu,
-            false => &by_holder,
-        };
-    let section = |waste: &Waste, contenders: &[Contenders<'_>], remark: &str| {
-        let tables = html! { @for contenders in contenders { (tables::ranking(contenders, waste, decimals)) } };
+fn rankings(fleet: &Fleet<'_>, total: &GpuTime, is_of_jobs: bool, style: Style<'_>) -> Markup {
+    let ranked = [Measure::Sms, Measure::Utilization].map(|measure| {
+        let mut indices = 0..;
+        PAGE_RANKINGS.map(|(title, _)| {
+            Contenders::new(title, fleet.ranking(indices.next().unwrap_or(0), measure))
+        })
+    });
+    let distinct = |index: usize| {
+        let all = ranked
+            .iter()
+            .filter_map(|own| own.get(index))
+            .flat_map(|contenders| &contenders.all);
+        all.map(|&(names, _)| names).collect::<BTreeSet<_>>().len()
+    };
+    let [users, accounts, jobs, gpus] = [0, 1, 2, 3].map(distinct);
+    let (by_holder, by_gpu) = (0..3, 3..4);
+    let chosen = match is_of_jobs && jobs <= 1 {
+        true if gpus <= 1 => 0..0,
+        false if users + accounts + jobs > 0 => by_holder,
+        _ => by_gpu.clone(),
+    };
+    let section = |waste: &Waste, chosen: &Range<usize>, remark: &str| {
+        let tables = ranked.each_ref().map(|own| html! {
+            @for contenders in own.get(chosen.clone()).unwrap_or_default() { (tables::ranking(contenders, waste, style)) }
+        });
+        let measures = [
+            "On cards that count their busy SMs",
+            "On cards that tell only their utilization",
+        ];
         html! {
-            @if !tables.0.is_empty() {
-                section { h2 { (waste.title) } @if !remark.is_empty() { p.remark { (remark) } } div.rankings { (tables) } }
+            @if tables.iter().any(|tables| !tables.0.is_empty()) {
+                section {
+                    h2 { (waste.title) }
+                    @if !remark.is_empty() { p.remark { (remark) } }
+                    @for (tables, measure) in tables.iter().zip(measures).filter(|(tables, _)| !tables.0.is_empty()) {
+                        @if fleet.has_both_measures() { h3 { (measure) } }
+                        div.rankings { (tables) }
+                    }
+                }
             }
         }
     };
+    let remark = match fleet.has_both_measures() {
+        true => {
+            "No real job keeps all SMs busy, and utilization makes the same job look better. So compare only within one list."
+        }
+        false => {
+            "No real job keeps all SMs busy, so compare these with each other and not with zero."
+        }
+    };
     html! {
-        (section(&UNUSED, contenders, "No real job keeps all SMs busy, so compare these with each other and not with zero."))
+        (section(&UNUSED, &chosen, remark))
         @if total.held_idle_hours() > Some(0.0) {
-            (section(&HELD_IDLE, contenders, ""))
+            (section(&HELD_IDLE, &chosen, ""))
         } @else if !is_of_jobs {
             (section(&IDLE, &by_gpu, ""))
         }
-        (section(&STALLED, contenders, "A kernel ran, but computed and moved nothing, as when a job waits for a rank that is late or dead."))
+        (section(&STALLED, &chosen, "A kernel ran, but computed and moved nothing, as when a job waits for a rank that is late or dead."))
     }
 }
 
@@ -120,7 +134,7 @@ pub fn page(fleet: &mut Fleet<'_>, options: &Options, notes: &[String]) -> Resul
         count += 1;
         Ok(())
     })?;
-    let [total, gpus, hosts] = PAGE_GROUPINGS.map(|_| {
+    let [total, models, hosts] = PAGE_GROUPINGS.map(|_| {
         let mut rows = Vec::new();
         let result = fleet.rows(|row| {
             rows.push(row);
@@ -128,10 +142,16 @@ pub fn page(fleet: &mut Fleet<'_>, options: &Options, notes: &[String]) -> Resul
         });
         result.map(|()| rows)
     });
-    let (Some(total), gpus, hosts) = (total?.pop(), gpus?, hosts?) else {
+    let (Some(total), models, hosts) = (total?.pop(), models?, hosts?) else {
         return Ok(None);
     };
     let (decimals, plan) = (decimals(span), &options.plan);
+    let style = Style {
+        has_prices: !plan.prices.is_empty(),
+        currency: options.currency.as_deref(),
+        decimals,
+    };
+    let title = options.title.as_deref().map(|title| name(title, 200));
     let format = match span {
         Some((start, end)) if end - start < 600_000 => "%-d %b %Y, %H:%M:%S %Z",
         _ => "%-d %b %Y, %H:%M %Z",
@@ -161,24 +181,25 @@ pub fn page(fleet: &mut Fleet<'_>, options: &Options, notes: &[String]) -> Resul
             head {
                 meta charset="utf-8";
                 meta name="viewport" content="width=device-width";
-                title { "GPU report" }
+                title { (title.as_deref().unwrap_or("GPU report")) }
                 style { (PreEscaped(include_str!("page.css"))) }
             }
             body {
                 (PreEscaped(include_str!("patterns.svg")))
-                h1 { "Where the GPU time went" }
+                h1 { (title.as_deref().unwrap_or("Where the GPU time went")) }
                 p.lead {
                     @if total.gpus.is_nan() { "The GPUs of jobs" } @else {
-                        (number(total.gpus, if total.gpus.fract() == 0.0 { 0 } else { 2 }))
+                        (tables::count(total.gpus))
                         (if total.gpus == 1.0 { " GPU" } else { " GPUs" })
                     }
                     (period.unwrap_or_default())
                     @for (key, value) in &plan.conditions { "; " (name(key, 40)) "=" (name(value, 60)) }
-                    br; (models(&gpus))
+                    @if let [model] = &models[..] { @if !matches!(model.key.name(0), "" | "NA") { br; (name(model.key.name(0), 60)) } }
                 }
-                (tiles::draw(&total, decimals))
+                (tiles::draw(&total, style))
                 @for note in notes { p.note { "Note: " (printable(note)) "." } }
-                (rankings(fleet, &total.account.time, plan.is_of_jobs(), decimals))
+                (tables::models(&models, style))
+                (rankings(fleet, &total.account.time, plan.is_of_jobs(), style))
                 @if let Some((axis, histories)) = &histories {
                     section { h2 { "Over time" } (legend(is_shown)) (chart::draw(axis, histories, total.account.sms())) }
                     @if histories.len() > 1 { (map::section(axis, histories, sm_coverage, legend(is_on_map))?) }
@@ -195,6 +216,7 @@ pub fn page(fleet: &mut Fleet<'_>, options: &Options, notes: &[String]) -> Resul
                     "A GPU computes on its streaming multiprocessors (SMs), and one that works may use few of them. "
                     "It is idle under " (plan.idle) " busy SMs, and held idle if a process or a job has it meanwhile. "
                     "Unused hours are held hours times the fraction of the SMs that had no work; no real job keeps all of them busy. "
+                    @if style.has_prices { "The total cost is that of the held hours. The idle cost and the unused cost are parts of it, which overlap. " }
                     @if sm_coverage < 1.0 { "A card that does not count its busy SMs is shown by its utilization, the share of time in which any kernel ran, and is idle under 1%; its unused hours are a least value. " }
                     "Time with no readings is an outage of the GPU or of its sampler, and is not counted as idle. Made by sm-report."
                 }

@@ -1,16 +1,17 @@
-//! The page's tables: who wasted the most, which hosts had outages, and the report's own rows.
+//! The page's tables: the models, who wasted the most, which hosts had outages, and the report's own rows.
 
+use gputools_core::Key;
 use gputools_core::record::Pair;
 use gputools_stats::fleet::Row;
 use gputools_stats::{GpuTime, Names};
 use maud::{Markup, html};
 
-use super::words::{name, number, percent};
+use super::words::{Style, amount, name, number, percent};
 use crate::columns::Columns;
 use crate::fields::FIELDS;
 
 const MOST_RANKED: usize = 8;
-const MOST_OUTAGES: usize = 20;
+const MOST_LISTED: usize = 20;
 /// Hosts start and end their windows at different times, so a shorter lack of readings is no outage.
 const LEAST_OUTAGE_HOURS: f64 = 2.0 / 60.0;
 /// In a short report, the lack of this share of the readings is an outage all the same.
@@ -46,11 +47,13 @@ pub struct Waste {
     pub title: &'static str,
     pub class: &'static str,
     pub hours: fn(&GpuTime) -> Option<f64>,
+    /// The title of the column of its cost, and that cost.
+    pub cost_title: &'static str,
     pub cost: fn(&GpuTime) -> Option<f64>,
 }
 
 /// A table of the contenders with the most of `waste`.
-pub fn ranking(contenders: &Contenders<'_>, waste: &Waste, decimals: u8) -> Markup {
+pub fn ranking(contenders: &Contenders<'_>, waste: &Waste, style: Style<'_>) -> Markup {
     let wasted = contenders.all.iter().filter_map(|&(names, time)| {
         Some((
             names,
@@ -63,25 +66,72 @@ pub fn ranking(contenders: &Contenders<'_>, waste: &Waste, decimals: u8) -> Mark
     wasted.truncate(MOST_RANKED);
     let costs = wasted.iter().filter_map(|(_, time, _)| (waste.cost)(time));
     let greatest_cost = costs.reduce(f64::max);
-    let cost_decimals = if greatest_cost >= Some(100.0) { 0 } else { 2 };
-    let cost = |time| (waste.cost)(time).map_or("NA".into(), |cost| number(cost, cost_decimals));
+    let cost = |time| style.money((waste.cost)(time), greatest_cost);
     html! {
         @if let Some(&(.., most)) = wasted.first() {
             table class=(format!("ranking {}", waste.class)) {
                 tr {
                     th { (contenders.title) } th.figure { "GPU-hours" } th.figure { "of its time" }
-                    @if greatest_cost.is_some() { th.figure { "cost" } }
+                    @if greatest_cost.is_some() { th.figure { (waste.cost_title) } }
                 }
                 @for (names, time, hours) in wasted {
                     tr {
                         td { (name(&Vec::from_iter(names.names().filter(is_name)).join(" \u{b7} "), 40)) i style=(format!("width:{:.0}%", 100.0 * hours / most)) {} }
-                        td.figure { (number(hours, decimals)) }
+                        td.figure { (number(hours, style.decimals)) }
                         td.figure { (percent(time.gpu_hours().map(|all| hours / all))) }
                         @if greatest_cost.is_some() { td.figure { (cost(time)) } }
                     }
                 }
             }
         }
+    }
+}
+
+/// A row for each model of card, if the readings name several.
+pub fn models(models: &[Row], style: Style<'_>) -> Markup {
+    let mut rows = Vec::from_iter(models);
+    rows.sort_by(|a, b| b.gpus.total_cmp(&a.gpus));
+    let greatest_cost = rows
+        .iter()
+        .filter_map(|row| row.account.time.cost())
+        .reduce(f64::max);
+    let hours = |hours| amount(hours, style.decimals);
+    html! {
+        @if rows.len() > 1 {
+            section {
+                h2 { "By model" }
+                div.scrolling {
+                    table.figures.models {
+                        tr {
+                            th { "Model" } th { "GPUs" } th { "hours held" }
+                            @if style.has_prices { th { "total cost" } }
+                            th { "hours held idle" } th { "SM time used" } th { "utilization" }
+                        }
+                        @for Row { key, gpus, account, .. } in rows.iter().take(MOST_LISTED) {
+                            tr {
+                                td { (name(Some(key.name(0)).filter(is_name).unwrap_or("not named"), 40)) }
+                                td { (count(*gpus)) } td { (hours(account.time.held_hours())) }
+                                @if style.has_prices { td { (style.money(account.time.cost(), greatest_cost)) } }
+                                td { (hours(account.time.held_idle_hours())) }
+                                td { (percent(account.active())) } td { (percent(account.of(Key::Busy).mean())) }
+                            }
+                        }
+                    }
+                }
+                @if rows.len() > MOST_LISTED {
+                    p.note { (rows.len() - MOST_LISTED) " more models are not shown; sm-report --by name lists all." }
+                }
+            }
+        }
+    }
+}
+
+/// A number of GPUs, which has decimals if some are slices.
+pub fn count(gpus: f64) -> String {
+    match gpus.fract() {
+        _ if gpus.is_nan() => "NA".into(),
+        0.0 => number(gpus, 0),
+        _ => number(gpus, 2),
     }
 }
 
@@ -106,13 +156,13 @@ pub fn outages(hosts: &[Row], decimals: u8) -> Markup {
                 div.scrolling {
                     table {
                         tr { th { "Host" } th.figure { "GPU-hours with no readings" } th.figure { "of its time" } }
-                        @for (row, hours, share) in lacking.iter().take(MOST_OUTAGES) {
+                        @for (row, hours, share) in lacking.iter().take(MOST_LISTED) {
                             tr { td { (name(row.key.name(0), 40)) } td.figure { (number(*hours, decimals)) } td.figure { (percent(Some(*share))) } }
                         }
                     }
                 }
-                @if lacking.len() > MOST_OUTAGES {
-                    p.note { (lacking.len() - MOST_OUTAGES) " more hosts had outages; sm-report --by host lists all." }
+                @if lacking.len() > MOST_LISTED {
+                    p.note { (lacking.len() - MOST_LISTED) " more hosts had outages; sm-report --by host lists all." }
                 }
             }
         }
@@ -131,7 +181,7 @@ pub fn figures(rows: &[Row], columns: &Columns<'_>) -> Markup {
         div.scrolling {
             table.figures {
                 @for record in records.iter().take(1) {
-                    tr { @for (key, _) in record { th { (name(&key.replace('_', " "), 40)) } } }
+                    tr { @for (key, _) in record { th { @if *key == "cost" { "total " } (name(&key.replace('_', " "), 40)) } } }
                 }
                 @for record in &records {
                     tr { @for pair in record { td { (cell(pair)) } } }

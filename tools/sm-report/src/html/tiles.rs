@@ -4,7 +4,7 @@ use gputools_core::Key;
 use gputools_stats::fleet::Row;
 use maud::{Markup, html};
 
-use super::words::{amount, percent};
+use super::words::{Style, amount, percent};
 
 const JOULES_PER_KWH: f64 = 3.6e6;
 
@@ -12,14 +12,17 @@ fn tile(class: &str, figure: &str, words: &str, detail: &str) -> Markup {
     html! { div class=(class) { b { (figure) } (words) small { (detail) } } }
 }
 
-pub fn draw(total: &Row, decimals: u8) -> Markup {
-    let account = &total.account;
+pub fn draw(total: &Row, style: Style<'_>) -> Markup {
+    let (account, decimals) = (&total.account, style.decimals);
+    let money = |amount| style.money(amount, amount);
     let hours = |hours| amount(hours, decimals);
-    let detail = |part: Option<f64>, cost: Option<f64>| {
+    let detail = |part: Option<f64>, cost: Option<(&str, Option<f64>)>| {
         let share = part
             .zip(account.time.gpu_hours())
             .map(|(part, all)| part / all);
-        let cost = cost.map(|cost| format!(", at a cost of {}", amount(Some(cost), 2)));
+        let cost = cost
+            .filter(|(_, cost)| cost.is_some())
+            .map(|(kind, cost)| format!("; {kind} cost {}", money(cost)));
         match share.filter(|share| share.is_finite()) {
             None => "the log does not tell".into(),
             share => format!(
@@ -49,12 +52,17 @@ pub fn draw(total: &Row, decimals: u8) -> Markup {
         .map(|(joules, hours)| joules / hours / 3600.0);
     html! {
         div.tiles {
+            @if let held @ Some(_) = account.time.held_hours() { (tile("total", &hours(held), "GPU-hours held", &detail(held, None))) }
+            @if style.has_prices {
+                @let cost = account.time.cost();
+                (tile("total", &money(cost), "total cost", if cost.is_some() { "of the held hours" } else { "a price or the holders are not known" }))
+            }
             @if has_sms { (tile("work", &percent(account.active()), "of the SM time was used", &of_sms)) }
             @if let busy @ Some(_) = account.of(Key::Busy).mean() { (tile("busy", &percent(busy), "utilization", of_utilization)) }
             @if let unused @ Some(_) = account.time.unused_hours() {
-                (tile("spare", &hours(unused), "GPU-hours unused while held", &detail(unused, account.time.unused_cost())))
+                (tile("spare", &hours(unused), "GPU-hours unused while held", &detail(unused, Some(("unused", account.time.unused_cost())))))
             }
-            (tile("held", &hours(held_idle), "GPU-hours held idle", &detail(held_idle, account.time.idle_cost())))
+            (tile("held", &hours(held_idle), "GPU-hours held idle", &detail(held_idle, Some(("idle", account.time.idle_cost())))))
             @if let unopened @ Some(_) = account.time.unopened_hours() {
                 (tile("held", &hours(unopened), "GPU-hours allocated, not opened", &detail(unopened, None)))
             }

@@ -1,4 +1,4 @@
-//! The script, and the recipe of gputools(7), that takes a month from a Prometheus server to sm-report.
+//! The script, and the recipe of gputools-fleet(7), that takes a month from a Prometheus server to sm-report.
 
 use std::net::TcpListener;
 
@@ -58,7 +58,7 @@ fn follow_recipe(machine: &Machine) -> Outcome {
             .status
             .success()
     });
-    let recipe = examples(&manual("gputools.7"))
+    let recipe = examples(&manual("gputools-fleet.7"))
         .find(|block| block.contains("prometheus-month"))
         .unwrap();
     let recipe = recipe.replace("/usr/share/gputools", &format!("{ROOT}/tools/fleet"));

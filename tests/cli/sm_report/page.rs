@@ -104,7 +104,7 @@ fn the_page_of_a_job_spans_that_job_in_sms_beside_its_utilization() {
         ">SMs<",
         "<b>100.0%</b>utilization",
         "<b>1.00</b>kWh",
-        "<b>1.50</b>GPU-hours unused while held<small>75.0% of the GPU time; unused cost 4.50",
+        "<b>1.50</b>GPU-hours unused while held<small>75.0% of the GPU time\nunused cost 4.50",
         "<b>100.0%</b>of the time has readings",
     ] {
         assert!(page.contains(text), "{text} in {page}");
@@ -135,8 +135,8 @@ fn the_page_of_a_fleet_ranks_its_holders_names_its_outages_and_tells_what_it_lea
         "|A100|112|GPU-hours held|100.0% of the GPU time|224|total cost|",
         "No real job keeps all SMs busy",
         "cost|u0|24.00|100.0%|48.00|u1|21.60|90.0%|43.20|",
-        "Account|GPU-hours|of its time|cost|a0|57.60|80.0%|115|a1|32.80|",
-        "Held idle the longest|User|GPU-hours|of its time|cost|u0|24.00|100.0%|48.00|Account",
+        "Account|GPU-hours|of its time|unused cost|a0|57.60|80.0%|115|a1|32.80|",
+        "Held idle the longest|User|GPU-hours|of its time|idle cost|u0|24.00|100.0%|48.00|Account",
         "of its time|n3|8.00|33.3%|The figures|The table of 40 GPUs is left out",
     ] {
         assert!(text.contains(wanted), "{wanted} in {text}");
@@ -158,17 +158,15 @@ fn the_page_of_a_mixed_fleet_has_its_models_and_ranks_each_measure_apart() {
             .filter_map(|tag| tag.split_once('>'))
             .map(|(_, text)| text),
     );
-    let text = Vec::from_iter(text.into_iter().filter(|text| !text.is_empty()))
-        .join("|")
-        .replace('\u{a0}', " ");
+    let text = Vec::from_iter(text.into_iter().filter(|text| !text.is_empty())).join("|");
     for words in [
         "|June &lt;b&gt;|3 GPUs",
         "|3.00|GPU-hours held|100.0% of the GPU time|5.00 EUR|total cost|",
         "|in the 33.3% of the GPU time that has SM figures|",
         "only 33.3% of the GPU time has SM activity",
         "|A100|2|2.00|2.00 EUR|0.00|NA|75.0%|H100|1|1.00|3.00 EUR|0.00|25.0%|75.0%|",
-        "count their busy SMs|User|GPU-hours|of its time|unused cost|new|0.75|75.0%|2.25 EUR|On cards",
-        "only their utilization|User|GPU-hours|of its time|unused cost|old|0.50|25.0%|0.50 EUR|",
+        "count their busy SMs|User|GPU-hours|of its time|unused cost, EUR|new|0.75|75.0%|2.25|On cards",
+        "only their utilization|User|GPU-hours|of its time|unused cost, EUR|old|0.50|25.0%|0.50|",
     ] {
         assert!(text.contains(words), "{words} in {text}");
     }

@@ -16,7 +16,7 @@ Usage: sm-load [OPTION]... GPU SMS DURATION
 Keep exactly SMS of one GPU's SMs busy, to check a monitor against.
 SMS is a number, a percentage or all. DURATION is 30, 10s, 5m or inf.
 
-      --duty RATIO      work for this share of the time: 0.5 or 50%
+      --duty RATIO      work for this fraction of the time: 0.5 or 50%
       --stall           compute nothing, as a job that hangs, to try an alert
 ",
     example: "sm-load 0 33 10s",

@@ -34,7 +34,10 @@ struct Teller<'a> {
 fn duration(millis: u64) -> String {
     match millis {
         ..1000 => format!("{millis}ms"),
-        _ => show_duration(Duration::from_secs((millis + 500) / 1000)).replace(' ', ""),
+        _ => show_duration(Duration::from_secs((millis + 500) / 1000))
+            .replace("days", "d")
+            .replace("day", "d")
+            .replace(' ', ""),
     }
 }
 

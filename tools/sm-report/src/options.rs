@@ -21,7 +21,7 @@ Tell from logs how much GPU time was used, idle, or held idle, and by whom.
       --since TIME      from this time on: 2026-12-25, or 7d for the last 7 days
       --until TIME      up to this time
       --where KEY=VALUE only readings with this value, such as job=4711
-      --split           share a GPU's time evenly among those who held it together
+      --split           divide a shared GPU's time evenly among its holders
       --explain         tell each job in a few sentences, for its owner
       --idle SMS        a GPU is idle under so many busy SMs (default 0.5)
       --price AMOUNT    what a GPU-hour costs; or MODEL=AMOUNT, such as H100=2.5

@@ -57,7 +57,7 @@ fn judged(line: &UsageRecord, verdict: &Verdict) -> (String, &'static str) {
         ),
         Cause::Narrow => (
             format!("{kernels}, so they are likely too small for this card"),
-            "Try larger batches, or a smaller share; sm-try measures how many copies fit under MPS",
+            "Try larger batches, or a smaller part of a card; sm-try measures how many copies fit under MPS",
         ),
         Cause::Memory => (
             format!("{units}, so the bandwidth is likely the limit"),

@@ -158,7 +158,7 @@ impl<'a> Rig<'a> {
         for copies in self.options.copies.iter().flatten() {
             if setups.iter().all(|setup| setup.copies != *copies) {
                 os::warn(format_args!(
-                    "cannot try {} with {copies} copies: it has no such share",
+                    "cannot try {} with {copies} copies: it has no such part",
                     way.name()
                 ));
             }

@@ -35,7 +35,7 @@ impl FromStr for Ratio {
         ratio
             .map(Self)
             .filter(|ratio| ratio.0 > 0.0 && ratio.0 <= 1.0)
-            .ok_or_else(|| "not a share above 0 and up to 100%".into())
+            .ok_or_else(|| "not a fraction above 0 and up to 100%".into())
     }
 }
 

@@ -26,7 +26,7 @@ const METRICS: [(&str, u8, Get, &str); 17] = [
     ("gputools_busy_sampled_seconds_total", 3, |gpu| seconds(&gpu.busy), "Time that readings of utilization cover."),
     ("gputools_allocated_jobs", 0, |gpu| gpu.reading.get(Key::Allocated), "Jobs that a scheduler has given the GPU to."),
     ("gputools_processes", 0, |gpu| gpu.reading.get(Key::Processes), "Processes that hold the GPU."),
-    ("gputools_stalled_ratio", 5, |gpu| gpu.reading.get(Key::Stalled), "Share of the time in which a kernel ran and did nothing."),
+    ("gputools_stalled_ratio", 5, |gpu| gpu.reading.get(Key::Stalled), "Fraction of the time in which a kernel ran and did nothing."),
     ("gputools_video_ratio", 5, |gpu| gpu.reading.get(Key::Video), "Utilization of the video encoder or decoder."),
 ];
 

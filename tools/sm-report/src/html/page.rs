@@ -217,7 +217,7 @@ pub fn page(fleet: &mut Fleet<'_>, options: &Options, notes: &[String]) -> Resul
                     "It is idle under " (plan.idle) " busy SMs, and held idle if a process or a job has it meanwhile. "
                     "Unused hours are held hours times the fraction of the SMs that had no work; no real job keeps all of them busy. "
                     @if style.has_prices { "The total cost is that of the held hours. The idle cost and the unused cost are parts of it, which overlap. " }
-                    @if sm_coverage < 1.0 { "A card that does not count its busy SMs is shown by its utilization, the share of time in which any kernel ran, and is idle under 1%; its unused hours are a least value. " }
+                    @if sm_coverage < 1.0 { "A card that does not count its busy SMs is shown by its utilization, the fraction of time in which any kernel ran, and is idle under 1%; its unused hours are a least value. " }
                     "Time with no readings is an outage of the GPU or of its sampler, and is not counted as idle. Made by sm-report."
                 }
             }

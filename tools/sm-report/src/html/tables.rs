@@ -66,13 +66,18 @@ pub fn ranking(contenders: &Contenders<'_>, waste: &Waste, style: Style<'_>) -> 
     wasted.truncate(MOST_RANKED);
     let costs = wasted.iter().filter_map(|(_, time, _)| (waste.cost)(time));
     let greatest_cost = costs.reduce(f64::max);
-    let cost = |time| style.money((waste.cost)(time), greatest_cost);
+    // The names need the room, so the currency is in the title.
+    let plain = Style {
+        currency: None,
+        ..style
+    };
+    let cost = |time| plain.money((waste.cost)(time), greatest_cost);
     html! {
         @if let Some(&(.., most)) = wasted.first() {
             table class=(format!("ranking {}", waste.class)) {
                 tr {
                     th { (contenders.title) } th.figure { "GPU-hours" } th.figure { "of its time" }
-                    @if greatest_cost.is_some() { th.figure { (waste.cost_title) } }
+                    @if greatest_cost.is_some() { th.figure { (waste.cost_title) @if let Some(currency) = style.currency { ", " (name(currency, 12)) } } }
                 }
                 @for (names, time, hours) in wasted {
                     tr {

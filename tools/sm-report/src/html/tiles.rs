@@ -22,7 +22,7 @@ pub fn draw(total: &Row, style: Style<'_>) -> Markup {
             .map(|(part, all)| part / all);
         let cost = cost
             .filter(|(_, cost)| cost.is_some())
-            .map(|(kind, cost)| format!("; {kind} cost {}", money(cost)));
+            .map(|(kind, cost)| format!("\n{kind} cost {}", money(cost)));
         match share.filter(|share| share.is_finite()) {
             None => "the log does not tell".into(),
             share => format!(

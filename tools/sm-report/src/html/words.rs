@@ -53,7 +53,7 @@ impl Style<'_> {
         let figure = number(amount, if greatest >= Some(100.0) { 0 } else { 2 });
         match self.currency.map(|currency| name(currency, 12)) {
             Some(sign) if !sign.ends_with(char::is_alphanumeric) => sign + &figure,
-            Some(word) => format!("{figure}\u{a0}{word}"),
+            Some(word) => format!("{figure} {word}"),
             None => figure,
         }
     }

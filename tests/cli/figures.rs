@@ -247,11 +247,15 @@ fn a_mig_device_has_the_price_of_its_card_and_not_of_its_profile() {
         "time={START} gpu=0:0 window=3600 sms=54 active=0 processes=1 name=\"NVIDIA A100-SXM4-80GB MIG 4g.40gb\"\n"
     );
     let cost = |prices: &str| run(&log, &format!("sm-report {prices} -o cost log"));
-    assert_eq!(
-        cost("--price 'A100 40GB=2'").says(0, "no --price fits"),
-        "NA\n"
+    let unpriced = cost("--price 'A100 40GB=2'");
+    assert!(
+        unpriced.stdout == "NA\n" && unpriced.stderr.contains("no --price fits"),
+        "{unpriced:#?}"
     );
-    cost("--price 'A100 40GB=2' --price 'A100 80GB=4'").gives("2.0000");
+    assert_eq!(
+        cost("--price 'A100 40GB=2' --price 'A100 80GB=4'").says(0, "40GB=2 fits no card"),
+        "2.0000\n"
+    );
 }
 
 #[test]

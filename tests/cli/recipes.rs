@@ -107,7 +107,7 @@ fn the_recipes_for_bills_and_for_waste_run() {
     };
     assert_eq!(
         words("--by account --split"),
-        "account held_hours cost chem 1.5 3.75 physics 0.5 1.25"
+        "account held_hours cost chem 1.50 3.75 physics 0.50 1.25"
     );
     assert!(
         machine

@@ -138,7 +138,7 @@ fn each_job_gets_its_own_figures(tracking: &str) {
     );
     let summary = machine.read("user2/out/slurm-3.node1.gpu.txt");
     assert!(
-        summary.starts_with("Job 3 on node1, for ") && summary.contains("were enough for 95%"),
+        summary.starts_with("Job 3 on node1, for ") && summary.contains("for 95% of the time"),
         "{summary}"
     );
     let summary = machine.read("user1/slurm-1.node1.gpu.txt");
@@ -191,6 +191,8 @@ fn the_hook_costs_no_job_and_no_node_whatever_fails() {
         wait_until '[ -z "$(squeue -h)" ]'
         as user1 srun -Q echo no GPU
         wait_until '[ -z "$(squeue -h)" ] && ! grep -qs "gputool[s].--work" /proc/[0-9]*/cmdline'
+        # The driver comes back while job 2 ends, which may or may not be recorded then.
+        sed -i '/job 2:/d' syslog; rm -f user1/slurm-2.*
         ls user1 /run/gputools-jobs | grep slurm-
         sinfo -h -o %t"#;
     let (machine, output) = on_cluster("linuxproc", script);
@@ -228,7 +230,7 @@ fn idle_and_stalled_jobs_are_warned_once_and_then_cancelled_and_no_other() {
         sort mails; rm mails; clear
 
         submit user1 --gres=gpu:1 --array 1-2 --wrap '[ $SLURM_ARRAY_TASK_ID = 2 ] && sleep 600; load 1 inf'
-        submit user1 --gres=gpu:1 -A kept --wrap 'sleep 600'
+        has 2; submit user1 --gres=gpu:1 -A kept --wrap 'sleep 600'
         suspended=$(as user2 sbatch --parsable --gres=gpu:1 --wrap 'sleep 600')
         has 4; scontrol suspend $suspended
         sweep_until '! running | grep -q 4_2'
@@ -251,7 +253,7 @@ fn idle_and_stalled_jobs_are_warned_once_and_then_cancelled_and_no_other() {
             "would warn user2: job 2 on node1 has been stalled",
             "user1: Job 1 does no work on its GPUs",
             "user2: Job 2 does no work on its GPUs",
-            "4_1 5 6",
+            "4_1 6 7",
             "user1: Job 4_2 does no work on its GPUs",
             "1",
             "8",
@@ -350,7 +352,7 @@ fn a_summary_finds_its_place_and_root_opens_nothing_of_others() {
     assert_eq!(
         output,
         "user1/node1/slurm-1.node1.gpu.txt:1\nuser1/slurm-2.node1.gpu.txt:1\n\
-         Readings are missing for N of that time, so this summary is only of the rest.\n\
+         Readings are missing for N of its time, so this summary is only of the rest.\n\
          In the recorded time, this job did not use its GPU: no process opened it.\n"
     );
 }

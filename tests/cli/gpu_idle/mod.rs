@@ -259,3 +259,19 @@ fn a_log_of_the_last_release_is_read() {
         .run(&format!("gpu-idle --for 100ms --at {last} {log}"))
         .gives("");
 }
+
+#[test]
+fn a_gpu_that_is_held_idle_by_nobody_known_gets_a_message() {
+    let script = r#"printf "time=$(date +%s) window=4000 busy=0 %s\n" 'gpu=0 processes=1 user=NA' 'gpu=1 processes=0 user=""' | gpu-idle"#;
+    let outcome = Machine::without_driver().run(script);
+    assert!(
+        outcome.status.success() && outcome.stdout.is_empty(),
+        "{outcome:#?}"
+    );
+    assert!(
+        outcome
+            .stderr
+            .contains("1 GPU is held idle by processes that the logger cannot see"),
+        "{outcome:#?}"
+    );
+}

@@ -28,12 +28,16 @@ fn a_shared_hour_is_split_among_those_who_are_known_to_have_had_it() {
     bill("--by account --split -o account,held_hours,sm_hours,mean,energy,cost").gives(
         "chem,2.5000,125.0000,50.00,900000,5.0000\nphysics,0.5000,25.0000,50.00,180000,1.0000",
     );
-    bill("--by all --where account=chem -o held_hours,cost").gives("3.0000,5.0000");
+    let whole = bill("--by all --where account=chem -o held_hours,cost");
+    assert!(
+        whole.stdout == "3.0000,5.0000\n" && whole.stderr.contains("--split divides both"),
+        "{whole:#?}"
+    );
     bill("--by account --where account=physics --split -o account,held_hours,cost")
         .gives("physics,0.5000,1.0000");
     // The lists are not paired, so nobody knows which of the two users is of chem.
     bill("--by user --where account=chem --split -o user,cost")
-        .gives("u1,3.0000\n\"u1,u2\",1.0000\nu3,1.0000");
+        .gives("NA,1.0000\nu1,3.0000\nu3,1.0000");
     bill("--by account,user --split -o account,user,cost")
         .gives("chem,u1,3.0000\nchem,\"u1,u2\",1.0000\nchem,u3,1.0000\nphysics,\"u1,u2\",1.0000");
 }
@@ -43,7 +47,7 @@ fn a_price_that_fits_no_card_gets_a_warning() {
     let log = shared() + &hour(1.0, "gpu=1 name=T4 sms=40 active=0.5 account=bio user=u4");
     let outcome = report(
         log,
-        "--where account=chem --price 1 --price H100=2 --price T4=1 --price H1OO=3",
+        "--where account=chem --split --price 1 --price H100=2 --price T4=1 --price H1OO=3",
     );
     assert_eq!(
         outcome.stderr,
@@ -76,7 +80,7 @@ fn the_costs_of_all_accounts_add_up_to_the_total() {
                 "sm-report log --price H100=2501 --price T4=317 -o cost,idle_cost,unused_cost {options}"
             ));
             let figures = Vec::from_iter(
-                rows.ok()
+                rows.stdout
                     .split_whitespace()
                     .map(|cell| cell.parse().unwrap_or(0.0)),
             );

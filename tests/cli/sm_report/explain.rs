@@ -45,7 +45,7 @@ fn a_good_job_is_told_with_its_time_and_its_memory() {
             "Job 7 on node1, for 10m from 2026-06-01 00:00:00 to 00:10:00 UTC:",
             "This job made good use of its GPU.",
             "Kernels ran for 98.0% of the time, which nvidia-smi calls utilization.",
-            "On average, 105.6 of a GPU's 132 streaming multiprocessors were busy, and 106 were enough for 95% of the time.",
+            "On average, 105.6 of a GPU's 132 streaming multiprocessors were busy, and at most 106 for 95% of the time.",
             "Memory peaked at 20 GiB of the GPU's 80 GiB.",
             "The time for which it was held cost 0.50.",
         ]
@@ -56,7 +56,33 @@ fn a_good_job_is_told_with_its_time_and_its_memory() {
 fn it_starts_with_what_the_owner_can_act_on() {
     let at_end = |last: &'static str| move |minute| if minute <= 4 { WORK } else { last };
     let stall = "a kernel ran, but computed and moved nothing.";
+    let first_only = |first: &'static str, rest: &'static str| {
+        move |minute| if minute == 1 { first } else { rest }
+    };
     for (said, expected) in [
+        (
+            opening(&[&first_only("active=0.001 busy=0.002 processes=0", UNOPENED)]),
+            "never used its GPU: no process opened it.",
+        ),
+        (
+            opening(&[&|_| WORK, &first_only("active=0.1 busy=0.2", IDLE)]),
+            "did nearly all of its work on 1 of its 2 GPUs.",
+        ),
+        (
+            opening(&[
+                &|minute| if minute % 2 == 0 { WORK } else { IDLE },
+                &|minute| if minute % 2 == 1 { WORK } else { IDLE },
+            ]),
+            "left its 2 GPUs waiting for 51.0% of the time.",
+        ),
+        (
+            opening(&[&|minute| match minute {
+                ..5 => WORK,
+                5 => "active=0.01 busy=0.6 stalled=0.6",
+                _ => IDLE,
+            }]),
+            "stalled, and did no work on its GPU for the last 6m.",
+        ),
         (
             opening(&[&|_| UNOPENED]),
             "never used its GPU: no process opened it.",
@@ -91,7 +117,7 @@ fn it_starts_with_what_the_owner_can_act_on() {
         ),
         (
             opening(&[&|_| HUNG]),
-            &format!("did no work on its GPU: {stall}"),
+            &format!("did no work on its GPU: for 100.0% of the time, {stall}"),
         ),
         (
             opening(&[&|_| WORK, &|_| UNOPENED, &|_| IDLE, &|_| UNOPENED]),
@@ -113,7 +139,7 @@ fn it_starts_with_what_the_owner_can_act_on() {
 #[test]
 fn it_claims_nothing_of_time_that_it_has_not_seen() {
     let late = log(&[&|minute| if minute > 8 { UNOPENED } else { "" }]);
-    let rest = "of that time, so this summary is only of the rest.";
+    let rest = "of its time, so this summary is only of the rest.";
     let unused = "In the recorded time, this job did not use its GPU: no process opened it.";
     assert_eq!(
         explained(&late, &format!("--since {START} --until {}", START + 600))[1..],
@@ -139,14 +165,16 @@ fn it_claims_nothing_of_time_that_it_has_not_seen() {
     }
     let whole = log(&[&|_| IDLE]);
     let unfinished: String = whole.split_inclusive('\n').take(5).collect();
-    for (log, options) in [
-        (&unfinished, String::new()),
-        (&whole, format!("--since {}", START + 300)),
-    ] {
-        assert!(
-            explained(log, &options)[1].starts_with("As far as these readings go, this job never")
-        );
-    }
+    assert!(
+        explained(&unfinished, "")[1].starts_with("As far as these readings go, this job never")
+    );
+    assert_eq!(
+        explained(&whole, &format!("--since {}", START + 300))[1..3],
+        [
+            "It also ran before or after that time, which this summary leaves out.",
+            "In that time, this job did not use its GPU: no work was seen on it."
+        ]
+    );
     let of_two = whole.replace("job=7", "job=7 nodes=2");
     assert!(explained(&of_two, "")[1].starts_with("On 1 of its 2 nodes, this job never"));
 }
@@ -170,7 +198,14 @@ fn a_job_that_shared_its_gpu_is_not_praised_and_hears_no_other_name() {
 
 #[test]
 fn what_it_cannot_tell_is_refused() {
-    for options in ["--every 1h", "--split", "--by host", "-f csv", "-o gpus"] {
+    for options in [
+        "--every 1h",
+        "--split",
+        "--by host",
+        "-i 0",
+        "-f csv",
+        "-o gpus",
+    ] {
         let outcome = report(log(&[&|_| WORK]), &format!("--explain {options}"));
         assert!(
             outcome.status.code() == Some(2) && outcome.stderr.contains("--explain"),
@@ -181,5 +216,23 @@ fn what_it_cannot_tell_is_refused() {
     assert!(
         outcome.status.code() == Some(1) && outcome.stderr.contains("name no job"),
         "{outcome:#?}"
+    );
+}
+
+#[test]
+fn a_condition_on_another_key_chooses_whole_jobs() {
+    let two = log(&[&|_| IDLE, &|_| WORK]);
+    assert_eq!(
+        explained(&two, "--where gpu=0")[1],
+        "This job used only 1 of its 2 GPUs."
+    );
+    let two = two
+        .replace("job=7 active=0 ", "job=7,8 user=a,b active=0 ")
+        .replace("job=7 ", "job=7 user=a ");
+    let of_user = explained(&two, "--where user=a --price 3");
+    assert_eq!(of_user, explained(&two, "--where job=7 --price 3"));
+    assert_eq!(
+        of_user.last().unwrap(),
+        "The time for which it was held cost 0.75."
     );
 }

@@ -129,7 +129,7 @@ fn a_heavy_phase_counts_and_utilizations_lag_does_not() {
         (
             NO_COUNTERS,
             format!("--copies 3 {RATE}"),
-            "job work=1 2>/dev/null; job work=6 busy=0.3",
+            "job work=1.5 2>/dev/null; job work=9 busy=0.3",
             9.0 / 7.0,
         ),
         (NO_COUNTERS, "--copies 2 --time".into(), lag, 2.0),

@@ -20,8 +20,8 @@ pub fn now() -> i64 {
 /// A kernel's start and end, its share of the SMs, and whether it only waits. A new context is one of no length.
 type Kernel = (i64, i64, f64, bool);
 
-/// The kernels of all processes meet in a file.
-fn kernels(gpu: &Subject) -> Vec<Kernel> {
+/// The kernels of all processes meet in a file. This gives those that end after `since`, the latest first.
+fn kernels(gpu: &Subject, since: i64) -> Vec<Kernel> {
     let text = fs::read_to_string(folder().join(format!("kernels-{}", gpu.name)));
     let kernel = |line: &str| {
         let mut words = line.strip_suffix('\n')?.split(' ');
@@ -34,13 +34,17 @@ fn kernels(gpu: &Subject) -> Vec<Kernel> {
         ))
     };
     let text = text.unwrap_or_default();
-    text.split_inclusive('\n').filter_map(kernel).collect()
+    let latest = text.split_inclusive('\n').rev().filter_map(kernel);
+    latest.take_while(|kernel| kernel.1 > since).collect()
 }
 
 /// Queues a kernel behind the others.
 pub fn launch(gpu: &Subject, sms: u32, micros: i64, stalls: bool) {
     if gpu.text("active") == "kernels" {
-        let start = kernels(gpu).last().map_or(0, |last| last.1).max(now());
+        let start = kernels(gpu, now())
+            .first()
+            .map_or(0, |last| last.1)
+            .max(now());
         let path = folder().join(format!("kernels-{}", gpu.name));
         let mut file = fs::File::options().create(true).append(true).open(path);
         let line = format!("{start} {} {sms} {}\n", start + micros, u8::from(stalls));
@@ -78,8 +82,8 @@ impl Counts {
                 gpu.or("stalls", false),
             );
         }
-        let kernels = kernels(gpu);
         let hold = gpu.or("hold_ms", 2000) * 1000;
+        let kernels = kernels(gpu, from - hold);
         for from in (from..to).step_by(5000) {
             let to = to.min(from + 5000);
             let length = (to - from) as f64;

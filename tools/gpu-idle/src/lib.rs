@@ -33,6 +33,9 @@ pub fn run() -> Result<()> {
     tally.judge(&gpus)?;
     let now = question.at.or_else(Time::now).map_or(0, Time::millis);
     if !idleness.is_fresh(now) {
+        if os::has_reported() {
+            return Err(Error::quiet(Status::Failed));
+        }
         return Err(Error::failed(match question.at {
             Some(_) => "no reading lies in the five minutes before --at",
             None => {
@@ -48,6 +51,16 @@ pub fn run() -> Result<()> {
     if !idleness.knows_holders() {
         return Err(Error::failed(
             "the readings name no job, pod or user; sm-active -o all records them",
+        ));
+    }
+    if let count @ 1.. = idleness.unnamed(now) {
+        let gpus = if count == 1 {
+            "1 GPU is".into()
+        } else {
+            format!("{count} GPUs are")
+        };
+        os::warn(format_args!(
+            "{gpus} held idle by processes that the logger cannot see, as from a container or under hidepid"
         ));
     }
     let mut spells = idleness.spells(now);

@@ -45,7 +45,7 @@ pub fn sorted_rows(
 
 impl<'a> Columns<'a> {
     pub fn new(options: &'a Options, fleet: &Fleet<'_>, for_eyes: bool) -> Self {
-        let span = fleet.span();
+        let span = fleet.recorded_span();
         let period = options.plan.every.map(|every| every.around(0));
         Self {
             options,

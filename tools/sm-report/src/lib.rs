@@ -76,7 +76,7 @@ pub fn run() -> Result<()> {
             count += 1;
         }
         output.flush()?;
-        if count == 0 && !rows.is_empty() {
+        if count == 0 && rows.iter().any(|row| fleet.story(&row.key).is_some()) {
             return Err(Error::failed(format!(
                 "the readings name no {}; give --by with a key that they have",
                 options.by.join(" or ")

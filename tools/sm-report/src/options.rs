@@ -129,7 +129,11 @@ impl Options {
         let asks_for_rows = by.is_some() || every.is_some() || sort.is_some();
         if explains {
             common.refuse_layout_with("--explain")?;
-            if let Some(option) = every.map(|_| "--every").or(splits.then_some("--split")) {
+            if let Some(option) = every
+                .map(|_| "--every")
+                .or(splits.then_some("--split"))
+                .or((!common.gpus.is_all()).then_some("--gpu"))
+            {
                 return Err(Error::usage(format!("--explain does not go with {option}")));
             }
             by = Some(explained_keys(by, &filter)?);

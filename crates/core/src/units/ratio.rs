@@ -41,10 +41,9 @@ impl FromStr for Ratio {
 
 /// A fraction as a percentage with one decimal, for people. Only 0 reads 0.0%, and only 1 reads 100.0%.
 pub fn percent(fraction: f64) -> String {
-    let tenths = match (fraction * 1e3).round() {
-        0.0 if fraction > 0.0 => 1.0,
-        1e3 if fraction < 1.0 => 999.0,
-        tenths => tenths,
-    };
-    format!("{:.1}%", tenths / 10.0)
+    match (fraction * 1e3).round() {
+        0.0 if fraction > 1e-9 => "under 0.1%".into(),
+        1e3 if fraction < 1.0 - 1e-9 => "over 99.9%".into(),
+        tenths => format!("{:.1}%", tenths / 10.0),
+    }
 }

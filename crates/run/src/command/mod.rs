@@ -17,6 +17,7 @@ use rustix::process::{Pid, WaitOptions, getpid, set_child_subreaper, setsid, wai
 
 use crate::signal::{self, Signals};
 use handover::Terminal;
+pub use own_group::GpuUse;
 use own_group::OwnGroup;
 use same_group::SameGroup;
 
@@ -58,15 +59,6 @@ pub fn children_cpu() -> Duration {
         Duration::from_secs(time.tv_sec as u64) + Duration::from_micros(time.tv_usec as u64)
     };
     span(usage.ru_utime) + span(usage.ru_stime)
-}
-
-/// What a command in a process group of its own does with the GPU.
-pub trait GpuUse {
-    /// Whether any of its processes may have the GPU just now. Ctrl-C must then not reach them directly.
-    fn has_clients(&self) -> bool;
-
-    /// Called before each signal that is meant to end the command.
-    fn end_clients(&self);
 }
 
 /// The process group in which a command runs, which decides how signals reach it.

@@ -9,9 +9,17 @@ use libc::{
 };
 use rustix::process::{Pid, Signal, getpid, kill_current_process_group, kill_process_group};
 
-use super::GpuUse;
 use super::handover::{Handover, NoShell, Terminal};
 use crate::signal::{self, Signals};
+
+/// What a command in a process group of its own does with the GPU.
+pub trait GpuUse {
+    /// Whether any of its processes may have the GPU just now. Ctrl-C must then not reach them directly.
+    fn has_clients(&self) -> bool;
+
+    /// Called before each signal that is meant to end the command.
+    fn end_clients(&self);
+}
 
 pub(super) struct OwnGroup<'a> {
     command: Pid,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use gputools_core::text::shortened;
 use gputools_core::units::Time;
-use gputools_core::{Key, Reading, Result};
+use gputools_core::{Reading, Result};
 use la_arena::ArenaMap;
 
 use super::census::Census;
@@ -59,11 +59,14 @@ pub(super) struct Books {
     pub total: Account,
     /// Whether any chosen reading lies between `--since` and `--until`.
     has_entries: bool,
+    /// Whether `--where` has chosen only some of the holders of a reading.
+    pub has_narrowed: bool,
 }
 
 impl Books {
     fn add(&mut self, run: Run) -> Result<()> {
         self.has_entries |= run.period.is_some();
+        self.has_narrowed |= !run.account.is_empty() && self.divider.is_narrowed(&run.labels);
         self.total.merge(&run.account);
         let is_repeat = run.period.is_some() && run.account.is_empty();
         for (columns, [by_sms, by_utilization]) in self.rankings.iter_mut().filter(|_| !is_repeat) {
@@ -174,11 +177,11 @@ impl<'a> Fleet<'a> {
                 .collect(),
             total: Account::default(),
             has_entries: false,
+            has_narrowed: false,
         };
-        let nodes = columns(&[Key::Nodes.name().into()]).pop();
         let told = plan.groupings.first().filter(|_| plan.wants_stories);
         let ledger = Ledger {
-            stories: told.map(|keys| Stories::new(columns(keys), nodes)),
+            stories: told.map(|keys| Stories::new(plan, &selection, columns(keys))),
             cards: BTreeSet::new(),
             named: ArenaMap::new(),
             runs: Runs::new(plan.every),
@@ -216,6 +219,12 @@ impl<'a> Fleet<'a> {
         let latest = Time::now().map_or(last, |now| now.millis().max(last));
         let end = plan.until.map_or(last, |until| until.millis().min(latest));
         Some((plan.since.map_or(first, Time::millis), end)).filter(|(start, end)| start <= end)
+    }
+
+    /// The part of the report's span that lies between the input's first reading and its last.
+    pub fn recorded_span(&self) -> Option<Span> {
+        let ((start, end), (first, last)) = self.span().zip(self.found.span)?;
+        Some((start.max(first), end.min(last))).filter(|(start, end)| start <= end)
     }
 
     /// Hands over the rows of the plan's first grouping; when it is called again, those of the next.

@@ -5,6 +5,7 @@ use gputools_core::units::percent;
 
 use super::ledger::Fleet;
 use super::prices::Price;
+use super::sharing::Sharing;
 use super::strays;
 use super::table::Table;
 
@@ -19,6 +20,7 @@ impl Fleet<'_> {
             (self.gpus.has_unknown_card(), "the log does not tell the card or the size of some MIG devices, so each counts as a GPU and has no price; record name and sms too"),
             (found.has_two_levels, "the log has readings of GPUs and of their MIG devices for the same time; only one level is summed"),
             ((total.time.knows_holders || found.has_holder_labels) && lacks_holders, "some idle readings do not tell of holders, so held_idle_hours may be too low"),
+            (ledger.books.has_narrowed && ledger.plan.sharing == Sharing::Listed && !ledger.plan.prices.is_empty(), "the costs of a shared GPU are the chosen holders' part, but its hours are whole; --split divides both"),
             (ledger.books.tables.iter().any(Table::has_too_little_power), "energy is NA where over 5% of the time has no reading of power"),
         ];
         let mut notes = Vec::from_iter(

@@ -49,6 +49,15 @@ impl Plan {
         self.conditions.iter().map(|(key, _)| key)
     }
 
+    /// A story is of all its holder's readings, so a condition on another key than the rows' chooses whole stories.
+    pub(super) fn chooses_stories_by(&self, key: &String) -> bool {
+        self.wants_stories
+            && self
+                .groupings
+                .first()
+                .is_some_and(|keys| !keys.contains(key))
+    }
+
     pub(super) fn selection(&self) -> Selection {
         let mut keys: Vec<String> = self
             .groupings
@@ -65,7 +74,12 @@ impl Plan {
         keys.extend(self.prices.first().map(|_| Key::Name.name().into()));
         Selection {
             keys,
-            conditions: self.conditions.clone(),
+            conditions: self
+                .conditions
+                .iter()
+                .filter(|(key, _)| !self.chooses_stories_by(key))
+                .cloned()
+                .collect(),
             since: self.since,
             until: self.until,
             horizon: Time::now().and_then(|now| now.after(MOST_AHEAD).max(self.until)),

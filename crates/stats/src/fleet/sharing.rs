@@ -88,9 +88,14 @@ impl Divider {
         !self.lists(labels).is_empty()
     }
 
+    /// Whether `--where` has chosen only some of its holders.
+    pub fn is_narrowed(&self, labels: &Labels) -> bool {
+        self.lists(labels).iter().any(List::is_narrowed)
+    }
+
     /// The names of each row that gets a part of a reading, and that part. `columns` are the positions of the rows' keys.
     pub fn rows<'a>(&self, labels: &'a Labels, columns: &[usize]) -> Vec<(Vec<&'a str>, Part)> {
-        let (names, lists) = (labels.values_at(columns), self.lists(labels));
+        let (mut names, lists) = (labels.values_at(columns), self.lists(labels));
         let fraction = |list: &&List<'_>| list.chosen.len() as f64 / list.all as f64;
         let narrowest = lists.iter().filter(|list| list.is_narrowed());
         let narrowest = narrowest.min_by(|a, b| fraction(a).total_cmp(&fraction(b)));
@@ -100,6 +105,18 @@ impl Divider {
             let is_free = narrowest.is_none_or(|other| fraction(&list) <= fraction(&other));
             (is_free && self.sharing != Sharing::Listed).then_some((column, list))
         });
+        // A bill for one account must not name the users of another.
+        for (name, position) in names
+            .iter_mut()
+            .zip(columns)
+            .filter(|_| narrowest.is_some() && self.sharing != Sharing::Listed)
+        {
+            *name = if lists.iter().any(|list| list.position == *position) {
+                "NA"
+            } else {
+                name
+            };
+        }
         let Some((column, list)) = divided else {
             let part = narrowest.map_or(Part::WHOLE, |list| list.part(list.chosen.len()));
             return vec![(names, part)];

@@ -4,17 +4,17 @@ use std::collections::BTreeMap;
 
 use gputools_core::{Key, Result};
 
-use super::ledger::Fleet;
+use super::plan::Plan;
 use super::sharing::Divider;
 use crate::account::Account;
 use crate::gpu_time::Terms;
 use crate::groups::{Groups, Names};
-use crate::meaning::{Entry, Extent, GpuId, Span};
+use crate::meaning::{Entry, Extent, GpuId, Selection, Span};
 use crate::runs::MOST_ROWS;
 use crate::series::widen;
 
 /// A job's allocation and its readings begin and end within so many milliseconds of each other.
-const EDGE: u64 = 1000;
+pub(super) const EDGE: u64 = 1000;
 
 /// One row's time on one GPU.
 #[derive(Default)]
@@ -28,7 +28,7 @@ pub struct Stay {
 
 #[derive(Default)]
 pub struct Story {
-    stays: BTreeMap<GpuId, Stay>,
+    pub(super) stays: BTreeMap<GpuId, Stay>,
     /// The end of the last reading of a stalled GPU.
     pub last_stall: u64,
     /// Whether the video encoder or decoder has worked.
@@ -36,35 +36,49 @@ pub struct Story {
     /// On how many nodes the job ran, or 0.
     pub nodes: usize,
     /// Whether some of its time lies before `--since` or after `--until`.
-    is_cut: bool,
-}
-
-/// How much of a row's life has readings.
-pub struct Knowledge {
-    /// Its readings, and the gaps that touch them, in which it may have run too.
-    pub span: Span,
-    /// The fraction of that which has no readings. It is 0 if no GPU lacks more than a second.
-    pub missing: f64,
-    /// Whether a gap at its start or end may be of other jobs' time.
-    pub may_miss_less: bool,
-    /// Whether it may have begun before the report's span, or may go on after it.
-    pub is_open: bool,
+    pub is_cut: bool,
+    /// For each of the stories' tests, whether a reading of it has passed that.
+    passed: Vec<bool>,
 }
 
 pub(super) struct Stories {
     /// The positions of the rows' keys, and that of `nodes`, among the selection's.
     columns: Vec<usize>,
     nodes: Option<usize>,
+    /// The position of each key by which whole stories are chosen, and its wanted values.
+    tests: Vec<(usize, Vec<String>)>,
     rows: Groups<Story>,
 }
 
 impl Stories {
-    pub fn new(columns: Vec<usize>, nodes: Option<usize>) -> Self {
+    pub fn new(plan: &Plan, selection: &Selection, columns: Vec<usize>) -> Self {
+        let keys = selection.keys.iter().enumerate();
+        let tests = keys
+            .filter(|(_, key)| plan.chooses_stories_by(key))
+            .map(|(position, key)| {
+                let conditions = plan.conditions.iter().filter(|(own, _)| own == key);
+                (
+                    position,
+                    Vec::from_iter(conditions.map(|(_, value)| value.clone())),
+                )
+            });
         Self {
             rows: Groups::up_to(MOST_ROWS),
+            nodes: selection
+                .keys
+                .iter()
+                .position(|key| key == Key::Nodes.name()),
+            tests: tests.filter(|(_, wanted)| !wanted.is_empty()).collect(),
             columns,
-            nodes,
         }
+    }
+
+    /// `None` unless the row is chosen.
+    pub fn get(&self, key: &Names) -> Option<&Story> {
+        let is_chosen = |story: &&Story| {
+            story.passed.iter().filter(|&&passed| passed).count() == self.tests.len()
+        };
+        self.rows.get(key).filter(is_chosen)
     }
 
     pub fn add(&mut self, entry: &Entry<'_>, terms: &Terms, divider: &Divider) -> Result<()> {
@@ -73,12 +87,34 @@ impl Stories {
             .nodes
             .and_then(|position| labels.values().nth(position));
         let nodes = nodes.and_then(|count| count.parse().ok()).unwrap_or(0);
+        // Between the lists of several holders, a value is one holder's own only if it is that of all.
+        let is_of_several = labels
+            .values_at(&self.columns)
+            .iter()
+            .any(|name| name.contains(','));
+        let passes = |(position, wanted): &(usize, Vec<String>)| {
+            let value = labels.values().nth(*position).unwrap_or_default();
+            let mut found = value
+                .split(',')
+                .map(|name| wanted.iter().any(|own| own == name || own == value));
+            if is_of_several {
+                found.all(|is_wanted| is_wanted)
+            } else {
+                found.any(|is_wanted| is_wanted)
+            }
+        };
         for (names, _) in divider.rows(labels, &self.columns) {
             let story = self.rows.entry(&names, None)?;
             if extent == Extent::Outside {
                 story.is_cut |= reading.window.is_none_or(|window| window > EDGE);
                 continue;
             }
+            story.passed.resize(self.tests.len(), false);
+            story
+                .passed
+                .iter_mut()
+                .zip(&self.tests)
+                .for_each(|(passed, test)| *passed |= passes(test));
             story.nodes = story.nodes.max(nodes);
             let stay = story.stays.entry(labels.gpu).or_default();
             stay.account.add(reading, extent, terms);
@@ -86,10 +122,15 @@ impl Stories {
                 continue;
             };
             let span = extent.span().unwrap_or_default();
-            if reading
+            // The counters lag, so the last work of the job before can show in a window in which no process had the GPU.
+            let is_others = reading.is_unopened() == Some(true)
+                && reading
+                    .get(Key::Busy)
+                    .is_some_and(|busy| busy * (millis as f64) < EDGE as f64);
+            let works = reading
                 .shows_work()
-                .unwrap_or(reading.get(Key::Active) > Some(0.0))
-            {
+                .unwrap_or(reading.get(Key::Active) > Some(0.0));
+            if works && !is_others {
                 widen(&mut stay.work, Some(span));
             }
             story.has_video |= reading.get(Key::Video) > Some(0.0);
@@ -107,63 +148,5 @@ impl Stories {
 impl Story {
     pub fn stays(&self) -> impl Iterator<Item = &Stay> + Clone {
         self.stays.values()
-    }
-}
-
-impl Fleet<'_> {
-    /// The story of a row of the first grouping, if the plan asks for stories.
-    pub fn story(&self, key: &Names) -> Option<&Story> {
-        self.consumer.stories.as_ref()?.rows.get(key)
-    }
-
-    /// The hosts of its GPUs, in order.
-    pub fn hosts(&self, story: &Story) -> Vec<&str> {
-        let mut names = Vec::from_iter(story.stays.keys().map(|&id| &self.gpus[id].names));
-        names.sort();
-        let mut hosts = Vec::from_iter(names.iter().map(|names| names.device().host));
-        hosts.dedup();
-        hosts.retain(|host| !host.is_empty());
-        hosts
-    }
-
-    /// `None` if its readings have no time.
-    pub fn knowledge(&self, story: &Story) -> Option<Knowledge> {
-        let (mut life, (from, to), plan) = (None, self.span()?, self.consumer.plan);
-        story
-            .stays()
-            .for_each(|stay| widen(&mut life, stay.account.span()));
-        let (first, last) = life?;
-        let (mut span, mut gaps, mut all) = (life, Vec::new(), 0);
-        let (mut may_miss_less, mut is_open) = (false, story.is_cut);
-        for &id in story.stays.keys() {
-            let parts = |span| self.gpus[id].cover.within(span);
-            let start = parts((from, first)).map(|(_, end)| end).max();
-            let end = parts((last, to)).map(|(start, _)| start).min();
-            is_open |=
-                start.is_none() && plan.since.is_none() || end.is_none() && plan.until.is_none();
-            may_miss_less |= start.map_or(plan.since.is_none() && from + EDGE < first, |start| {
-                start + EDGE < first
-            }) || end.map_or(plan.until.is_none() && to > last + EDGE, |end| {
-                end > last + EDGE
-            });
-            let own = (
-                start.unwrap_or(from).min(first),
-                end.unwrap_or(to).max(last),
-            );
-            let covered: u64 = parts(own).map(|(start, end)| end - start).sum();
-            gaps.push((own.1 - own.0).saturating_sub(covered));
-            all += own.1 - own.0;
-            widen(&mut span, Some(own));
-        }
-        let missing = match gaps.iter().any(|&gap| gap > EDGE) {
-            true => gaps.iter().sum::<u64>() as f64 / all as f64,
-            false => 0.0,
-        };
-        Some(Knowledge {
-            span: span?,
-            missing,
-            may_miss_less,
-            is_open,
-        })
     }
 }

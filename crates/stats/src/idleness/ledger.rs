@@ -68,6 +68,8 @@ pub(super) struct Gpu {
     pub told: [Cover; 2],
     /// For each set of sleepers, the end of the last work beside them. Nobody else can be cleared of that work.
     pub work: Vec<(Vec<Idx<Record>>, u64)>,
+    /// The end of its last reading in which it was held idle, and no holder was named.
+    pub last_unnamed: u64,
     roles: Option<Roles>,
 }
 
@@ -224,6 +226,10 @@ impl Consumer for Ledger<'_> {
             .filter(|_| shows_work == Some(true))
         {
             *last = end.max(*last);
+        }
+        if roles.holders.is_empty() && shows_work == Some(false) && reading.is_held() == Some(true)
+        {
+            gpu.last_unnamed = gpu.last_unnamed.max(end);
         }
         for &(record, place, is_asleep) in &roles.holders {
             let record = &mut self.records[record];

@@ -172,6 +172,18 @@ impl Idleness<'_> {
         covers.any(|told| told.within(ALL_TIME).next().is_some())
     }
 
+    /// How many GPUs are held idle `now` by someone whom their readings do not name.
+    pub fn unnamed(&self, now: u64) -> usize {
+        let is_unnamed = |time: u64, last| time == last && time.abs_diff(now) <= PATIENCE;
+        let gpus = self.consumer.gpus.values();
+        gpus.filter(|gpu| {
+            gpu.names
+                .as_ref()
+                .is_some_and(|(_, time)| is_unnamed(*time, gpu.last_unnamed))
+        })
+        .count()
+    }
+
     /// The spells that last `now`, the longest first. The stage must have been finished.
     pub fn spells(&self, now: u64) -> Vec<Spell> {
         let ledger = &self.consumer;

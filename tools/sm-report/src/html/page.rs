@@ -145,7 +145,7 @@ pub fn page(fleet: &mut Fleet<'_>, options: &Options, notes: &[String]) -> Resul
     let (Some(total), models, hosts) = (total?.pop(), models?, hosts?) else {
         return Ok(None);
     };
-    let (decimals, plan) = (decimals(span), &options.plan);
+    let (decimals, plan) = (decimals(fleet.recorded_span()), &options.plan);
     let style = Style {
         has_prices: !plan.prices.is_empty(),
         currency: options.currency.as_deref(),

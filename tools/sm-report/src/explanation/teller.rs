@@ -1,37 +1,37 @@
-//! `--explain`: a row in a few sentences, for the owner of a job. What they can act on comes first.
+//! What a row's story shows, in words: its findings, and its figures.
 
 use std::time::Duration;
 
-use gputools_core::text::{printable, shortened};
-use gputools_core::units::{Bytes, local_time, percent, show_duration};
-use gputools_core::{Key, Keys};
+use gputools_core::Key;
+use gputools_core::units::{Bytes, percent, show_duration};
+use gputools_stats::Account;
 use gputools_stats::fleet::{Fleet, Knowledge, Row, Stay, Story};
-use gputools_stats::{Account, Span};
 
 /// A pause at the start or the end is told if it is this long in milliseconds, and a fifth of the time.
 const LEAST_PAUSE: u64 = 10_000;
 /// With more of the readings missing, no advice is given.
-const MOST_MISSING: f64 = 0.05;
-/// Under this utilization the GPU mostly waits. Kernels that fill under this fraction of its SMs are small.
-const LEAST_BUSY: f64 = 0.5;
+pub const MOST_MISSING: f64 = 0.05;
+/// Under this utilization the GPU often waits. Kernels that fill under this fraction of its SMs are small.
+const LEAST_BUSY: f64 = 0.75;
 const LEAST_WIDTH: f64 = 1.0 / 3.0;
-const MOST_HOSTS: usize = 4;
+/// A GPU with under this fraction of the utilization of its job's busiest one is as good as unused.
+const LEAST_PART: f64 = 0.1;
 
 /// What a row did, as a predicate of its subject, and the step to take.
-struct Finding(String, &'static str);
+pub struct Finding(pub String, pub &'static str);
 
-struct Teller<'a> {
+pub struct Teller<'a> {
     story: &'a Story,
     /// `None` if the readings have no time.
-    knowledge: Option<Knowledge>,
-    /// The stays that have readings, and how many of those show work.
-    stays: Vec<&'a Stay>,
+    pub knowledge: Option<Knowledge>,
+    /// The stays that have readings, and how many of those have done a real part of the work.
+    pub stays: Vec<&'a Stay>,
     working: usize,
     /// The sums of the GPUs that worked, or of all if none did.
     account: Account,
 }
 
-fn duration(millis: u64) -> String {
+pub fn duration(millis: u64) -> String {
     match millis {
         ..1000 => format!("{millis}ms"),
         _ => show_duration(Duration::from_secs((millis + 500) / 1000))
@@ -49,14 +49,17 @@ fn gpus(count: usize) -> String {
 }
 
 impl<'a> Teller<'a> {
-    fn new(fleet: &Fleet<'_>, story: &'a Story) -> Self {
+    pub fn new(fleet: &Fleet<'_>, story: &'a Story) -> Self {
         let stays = Vec::from_iter(story.stays().filter(|stay| stay.account.seconds() > 0.0));
-        let working = stays.iter().filter(|stay| stay.work.is_some()).count();
+        let busy = |stay: &Stay| stay.account.of(Key::Busy).mean();
+        let workers = || stays.iter().filter(|stay| stay.work.is_some());
+        let least = LEAST_PART * workers().filter_map(|stay| busy(stay)).fold(0.0, f64::max);
+        let works = |stay: &Stay| {
+            stay.work.is_some() && (story.has_video || busy(stay).is_none_or(|busy| busy >= least))
+        };
+        let working = stays.iter().filter(|stay| works(stay)).count();
         let mut account = Account::default();
-        for stay in stays
-            .iter()
-            .filter(|stay| working == 0 || stay.work.is_some())
-        {
+        for stay in stays.iter().filter(|stay| working == 0 || works(stay)) {
             account.merge(&stay.account);
         }
         Self {
@@ -68,7 +71,7 @@ impl<'a> Teller<'a> {
         }
     }
 
-    fn missing(&self) -> f64 {
+    pub fn missing(&self) -> f64 {
         self.knowledge.as_ref().map_or(0.0, |known| known.missing)
     }
 
@@ -101,24 +104,29 @@ impl<'a> Teller<'a> {
             .map(|pause| Some(pause).filter(is_long))
     }
 
-    fn findings(&self) -> Vec<Finding> {
+    pub fn findings(&self) -> Vec<Finding> {
         const HUNG: &str = "Look for a rank or a peer that was late or had died.";
         const STALL: &str = "a kernel ran, but computed and moved nothing";
         let (all, time) = (gpus(self.stays.len()), &self.account.time);
         // "Never" would be heard as a claim about the time with no readings too.
-        let never_used = if self.missing() > 0.0 {
+        let never_used = if self.missing() > 0.0 || self.story.is_cut {
             "did not use"
         } else {
             "never used"
         };
         let it = if self.stays.len() == 1 { "it" } else { "them" };
+        let is_stalled = self.stalled() >= 0.1;
         if self.working == 0 {
             let is_unopened =
                 time.unopened_hours().is_some() && time.unopened_hours() == time.held_hours();
             return vec![match is_unopened {
-                _ if self.story.last_stall > 0 => {
-                    Finding(format!("did no work on its {all}: {STALL}"), HUNG)
-                }
+                _ if is_stalled => Finding(
+                    format!(
+                        "did no work on its {all}: for {} of the time, {STALL}",
+                        percent(self.stalled())
+                    ),
+                    HUNG,
+                ),
                 true => Finding(
                     format!("{never_used} its {all}: no process opened {it}"),
                     "If it needs no GPU, ask for none; otherwise check that the program finds CUDA.",
@@ -131,17 +139,29 @@ impl<'a> Teller<'a> {
         }
         let (mut found, [before, after]) = (Vec::new(), self.pauses());
         if self.working < self.stays.len() {
-            let what = format!("used only {} of its {all}", self.working);
+            let what = match self.stays.iter().filter(|stay| stay.work.is_some()).count() {
+                count if count == self.working => format!("used only {count} of its {all}"),
+                _ => format!(
+                    "did nearly all of its work on {} of its {all}",
+                    self.working
+                ),
+            };
             found.push(Finding(
                 what,
                 "Ask for fewer GPUs, or check that the program is set to use them all.",
             ));
         }
-        let has_hung = self
+        let has_stalled_since = self
             .stays
             .iter()
             .all(|stay| stay.work.is_none_or(|(_, end)| end < self.story.last_stall));
-        let is_stalled = self.stalled() >= 0.1;
+        let longest_stall = self
+            .stays
+            .iter()
+            .filter_map(|stay| stay.account.time.stalled_hours())
+            .fold(0.0, f64::max);
+        let has_hung = has_stalled_since
+            && after.is_some_and(|pause| longest_stall * 3.6e6 >= 0.9 * pause as f64);
         match after.map(duration) {
             Some(pause) if has_hung => found.push(Finding(
                 format!("seems to have hung for its last {pause}: {STALL}"),
@@ -154,8 +174,12 @@ impl<'a> Teller<'a> {
                 );
                 found.extend(is_stalled.then_some(Finding(what, HUNG)));
                 let step = "End the job when its GPU work is done, or move the last steps to a job with no GPU.";
-                found.extend(pause.map(|pause| {
-                    Finding(format!("left its {all} idle for the last {pause}"), step)
+                found.extend(pause.map(|pause| match has_stalled_since {
+                    true => Finding(
+                        format!("stalled, and did no work on its {all} for the last {pause}"),
+                        HUNG,
+                    ),
+                    false => Finding(format!("left its {all} idle for the last {pause}"), step),
                 }));
             }
         }
@@ -207,7 +231,7 @@ impl<'a> Teller<'a> {
     }
 
     /// What is said where there is no finding.
-    fn verdict(&self) -> String {
+    pub fn verdict(&self) -> String {
         let all = gpus(self.stays.len());
         match self.account.sm_coverage() > Some(0.0) {
             _ if self.is_shared() => format!("had its {all} at work"),
@@ -216,7 +240,7 @@ impl<'a> Teller<'a> {
         }
     }
 
-    fn figures(&self, row: &Row) -> Vec<String> {
+    pub fn figures(&self, row: &Row) -> Vec<String> {
         let (account, mut lines) = (&self.account, Vec::new());
         let place = match self.working {
             0 => None,
@@ -240,7 +264,7 @@ impl<'a> Teller<'a> {
             .zip(account.effective.percentile(95));
         lines.extend((self.working > 0).then(|| match sms {
             Some(((mean, sms), p95)) => format!(
-                "On average, {mean:.1} of a GPU's {sms:.0} streaming multiprocessors were busy, and {:.0} were enough for 95% of the time.",
+                "On average, {mean:.1} of a GPU's {sms:.0} streaming multiprocessors were busy, and at most {:.0} for 95% of the time.",
                 p95.ceil()
             ),
             None => "The readings do not tell how much of the GPU those kernels filled.".into(),
@@ -282,118 +306,4 @@ impl<'a> Teller<'a> {
         );
         lines
     }
-}
-
-fn period((start, end): Span) -> Option<String> {
-    let day = |millis| local_time(millis, "%F").map(|(text, _)| text);
-    let (from, _) = local_time(start, "%F %T")?;
-    let (to, _) = local_time(
-        end,
-        if day(start) == day(end) {
-            "%T %Z"
-        } else {
-            "%F %T %Z"
-        },
-    )?;
-    Some(format!(
-        ", for {} from {from} to {to}",
-        duration(end - start)
-    ))
-}
-
-/// The subject of a row's sentences: its narrowest holder.
-fn subject(by: &[String]) -> &'static str {
-    const SUBJECTS: [(&[Key], &str); 7] = [
-        (&[Key::Job, Key::Task], "this job"),
-        (&[Key::Pod, Key::Container], "this pod"),
-        (&[Key::Array], "this array"),
-        (&[Key::User], "this user"),
-        (&[Key::Account], "this account"),
-        (&[Key::Namespace], "this namespace"),
-        (&[Key::Partition], "this partition"),
-    ];
-    let found = SUBJECTS
-        .iter()
-        .find(|(keys, _)| by.iter().any(|key| Keys::of(keys).fit(key)));
-    found.map_or("this group", |(_, subject)| subject)
-}
-
-fn capitalized(text: &str) -> String {
-    let mut letters = text.chars();
-    letters
-        .next()
-        .into_iter()
-        .flat_map(char::to_uppercase)
-        .chain(letters)
-        .collect()
-}
-
-/// The lines for one row, whose keys are `by`. `None` for the time in which nobody held the GPUs.
-pub fn lines(fleet: &Fleet<'_>, row: &Row, by: &[String]) -> Option<Vec<String>> {
-    let story = fleet
-        .story(&row.key)
-        .filter(|_| row.key.names().any(|name| !matches!(name, "" | "NA")))?;
-    let (teller, hosts, subject) = (Teller::new(fleet, story), fleet.hosts(story), subject(by));
-    let text = |name: &str| shortened(&printable(name), 60);
-    let names = Vec::from_iter(
-        by.iter()
-            .zip(row.key.names())
-            .map(|(key, name)| format!("{key} {}", text(name))),
-    );
-    let place = match hosts.len() {
-        0 => String::new(),
-        1..=MOST_HOSTS => format!(
-            " on {}",
-            Vec::from_iter(hosts.iter().map(|host| text(host))).join(", ")
-        ),
-        count => format!(" on {count} hosts"),
-    };
-    let known = teller.knowledge.as_ref();
-    let period = known
-        .and_then(|known| period(known.span))
-        .unwrap_or_default();
-    let mut lines = vec![capitalized(&format!(
-        "{}{place}{period}:",
-        names.join(", ")
-    ))];
-    if teller.stays.is_empty() {
-        lines.push("No reading tells what its GPUs did.".into());
-        return Some(lines);
-    }
-    let missing = teller.missing();
-    if missing > 0.0 {
-        let most = if known.is_some_and(|known| known.may_miss_less) {
-            "up to "
-        } else {
-            ""
-        };
-        lines.push(format!(
-            "Readings are missing for {most}{} of that time, so this summary is only of the rest.",
-            percent(missing)
-        ));
-    }
-    let scope = match known {
-        _ if missing > 0.0 => "in the recorded time, ".into(),
-        _ if story.nodes > hosts.len().max(1) => {
-            format!("on {} of its {} nodes, ", hosts.len().max(1), story.nodes)
-        }
-        Some(known) if !known.is_open => String::new(),
-        _ => "as far as these readings go, ".into(),
-    };
-    let findings = teller.findings();
-    if findings.is_empty() {
-        lines.push(capitalized(&format!(
-            "{scope}{subject} {}.",
-            teller.verdict()
-        )));
-    }
-    for (index, Finding(what, step)) in findings.into_iter().enumerate() {
-        lines.push(match index {
-            0 => capitalized(&format!("{scope}{subject} {what}.")),
-            _ => format!("It also {what}."),
-        });
-        lines.extend((missing <= MOST_MISSING).then(|| step.into()));
-    }
-    lines.extend(teller.figures(row));
-    Some(lines)
 }

@@ -28,7 +28,8 @@ pub struct Stay {
 
 #[derive(Default)]
 pub struct Story {
-    pub(super) stays: BTreeMap<GpuId, Stay>,
+    /// Boxed, as the map makes room for eleven at once, and most jobs have one GPU.
+    pub(super) stays: BTreeMap<GpuId, Box<Stay>>,
     /// The end of the last reading of a stalled GPU.
     pub last_stall: u64,
     /// Whether the video encoder or decoder has worked.
@@ -147,6 +148,6 @@ impl Stories {
 
 impl Story {
     pub fn stays(&self) -> impl Iterator<Item = &Stay> + Clone {
-        self.stays.values()
+        self.stays.values().map(|stay| &**stay)
     }
 }

@@ -150,3 +150,17 @@ fn prometheus_answers_every_query_of_the_board() {
         .run("promtool check metrics <gputools/gpu.prom")
         .ok();
 }
+
+#[test]
+fn the_metrics_name_a_holder_only_on_request() {
+    for (setting, is_named) in [("", false), ("user,job,account,partition", true)] {
+        let machine = Machine::new("h100");
+        let command = command_of(&machine, "gputools-metrics.service");
+        let job = "mkdir gputools-jobs; echo gpus=0 job=7 user=user1 >gputools-jobs/7";
+        machine.run(job).ok();
+        let _service = machine.start(&format!("METRICS_NAMES={setting} {command}"));
+        let metrics = || machine.read("gputools/gpu.prom");
+        eventually("a holder", || metrics().contains("gputools_holder_info{"));
+        assert_eq!(metrics().contains("user1"), is_named, "{}", metrics());
+    }
+}

@@ -219,3 +219,22 @@ fn counters_that_stick_at_0_are_missing_until_they_move_again() {
     machine.set("0 active=0 busy=0.1");
     live.until("0.00000");
 }
+
+#[test]
+fn utilization_that_shows_work_before_the_counters_do_is_no_fault() {
+    let machine = Machine::new("old").with("machine engine=1\n0 active=0 busy=0");
+    let live = machine.start("sm-active -i 0 -d 100ms -o active");
+    live.until("0.00000");
+    let began = std::time::Instant::now();
+    machine.set("0 busy=1");
+    live.until("NA");
+    machine.set("0 active=0.2");
+    live.until("0.20000");
+    live.signal("TERM");
+    let outcome = live.finish();
+    // On a loaded machine the lag may last so long that the counters do count as stuck.
+    assert!(
+        outcome.stderr.is_empty() || began.elapsed().as_millis() > 700,
+        "{outcome:#?}"
+    );
+}

@@ -13,6 +13,9 @@ use crate::client::{Allocation, Holders};
 use crate::gpu::Gpu;
 use crate::task::Retry;
 
+/// When work begins, utilization shows it before DCGM does. So for these milliseconds, nothing is told of the dropped counters.
+const ONSET: u64 = 800;
+
 /// One GPU: its fixed facts, and its latest window.
 pub struct Row {
     pub gpu: Gpu,
@@ -61,6 +64,8 @@ pub(super) struct Member {
     pci: Option<PciAddress>,
     /// The milliseconds since the last window that had SM activity.
     since_work: Option<u64>,
+    /// The milliseconds of the latest windows in which the counters have seemed stuck. A run's first window has no onset.
+    stuck_for: u64,
     pub tenancy: Tenancy,
     /// Where this GPU's window was last cut apart from the others.
     pub cut: Option<Instant>,
@@ -112,6 +117,7 @@ impl Member {
             tenancy: tenancy.unwrap_or_default(),
             pci: None,
             since_work: None,
+            stuck_for: ONSET,
             cut: None,
             health: None,
             reported: None,
@@ -178,7 +184,9 @@ impl Member {
         {
             reading.set(key, reading.get(key).map(|ratio| ratio.min(1.0)));
         }
-        let percent = utilization? * 100.0;
+        let window = self.row.reading.window.unwrap_or(0);
+        self.stuck_for = utilization.map_or(0, |_| self.stuck_for.saturating_add(window));
+        let percent = utilization.filter(|_| self.stuck_for >= ONSET)? * 100.0;
         Some(Error::failed(format!(
             "DCGM's counters are stuck at 0 while the utilization is {percent:.0}%; restart nv-hostengine"
         )))
@@ -208,6 +216,7 @@ impl Member {
         let health = match (reading.get(Key::Active), &fault) {
             (None, None) if has_only_sensors => Health::Good,
             (None, _) if is_stuck => Health::Faulty,
+            (None, None) if self.stuck_for > 0 => Health::Good,
             (None, _) if self.health.is_none() => return None,
             (None, _) => Health::Down,
             (_, Some(_)) => Health::Faulty,

@@ -83,29 +83,32 @@ fn each_method_measures_the_command_beside_an_endless_or_a_silent_neighbour() {
 fn a_neighbour_that_ends_fails_or_only_sums_up_gives_no_figure() {
     let cases = [
         (
-            "job work=2.3",
+            "job work=3",
             "NA NA",
             "the neighbour's work ended before the command's; let it work for",
         ),
         (
-            "echo >>runs; job work=2.3; [ $(wc -l <runs) -lt 3 ]",
+            "echo >>runs; job work=3; [ $(wc -l <runs) -lt 3 ]",
             "failed NA",
             "the neighbour exited with status 1",
         ),
         (
-            "job work=6 2>/dev/null; echo 7it/s",
+            "job work=8 2>/dev/null; echo 7it/s",
             "slowdown NA",
             "prints its number only at its end",
         ),
-        ("job mib=50000 work=2.3", "memory NA", "the two take"),
+        ("job mib=50000 work=3", "memory NA", "the two take"),
     ];
     side_by_side(cases, |(neighbour, expected, words)| {
         let arguments = format!(
-            "--share timeslice {LATENCY} {NEIGHBOURS_RATE} --beside '{neighbour}' -- job mib=40000 work=4"
+            "--share timeslice {LATENCY} {NEIGHBOURS_RATE} --beside '{neighbour}' -- job mib=40000 work=5.5"
         );
         let outcome = try_on(&machine(), &arguments);
         assert!(
-            column(&outcome, &["limit", "beside_slowdown"])[1..] == [expected]
+            column(&outcome, &["limit", "beside_slowdown"])
+                .iter()
+                .skip(1)
+                .eq([expected])
                 && outcome.stderr.contains(words),
             "{outcome:#?}"
         );

@@ -16,6 +16,11 @@ pub struct Columns<'a> {
     unseen: Vec<String>,
 }
 
+/// Whether a row's key names something, and is neither empty nor unknown.
+pub fn is_name(name: &&str) -> bool {
+    !matches!(*name, "" | "NA")
+}
+
 /// The shorter a report is, the more decimals its hours get.
 pub fn decimals(span: Option<Span>) -> u8 {
     match span.map_or(0, |(start, end)| (end - start) / 3_600_000) {

@@ -4,7 +4,7 @@ use gputools_core::units::Time;
 use gputools_core::{Key, Keys};
 use gputools_log::is_no_name;
 
-use crate::meaning::{GpuId, Labels, Selection};
+use crate::meaning::{GpuId, Labels, Selection, has_value};
 
 pub struct Question {
     /// The milliseconds for which a holder must have done no work.
@@ -161,9 +161,7 @@ impl Values<'_> {
                 _ if key == own_key.name() || (key == "job" && own_key == Key::Pod) => {
                     name == value
                 }
-                own => {
-                    own.is_some_and(|own| own == value || own.split(',').any(|part| part == value))
-                }
+                own => own.is_some_and(|own| has_value(own, value)),
             };
             let sleepers = if own_key == Key::User {
                 Key::AsleepUsers

@@ -12,6 +12,7 @@ mod spacing;
 mod stage;
 mod timing;
 
+pub(crate) use self::selection::has_value;
 pub use batch::{Batch, Labels};
 pub use cover::Span;
 pub(crate) use cover::{ALL_TIME, Cover, SLACK};

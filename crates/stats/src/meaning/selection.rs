@@ -4,6 +4,11 @@ use gputools_core::units::Time;
 
 use super::cover::Span;
 
+/// Whether a key's own value is `wanted`, or lists it between commas.
+pub(crate) fn has_value(own: &str, wanted: &str) -> bool {
+    own == wanted || own.split(',').any(|part| part == wanted)
+}
+
 #[derive(Clone, Default)]
 pub struct Selection {
     /// The keys whose values each entry has. They must include those of `conditions`.
@@ -38,8 +43,7 @@ impl Selection {
     pub(super) fn chooses<'a>(&self, values: impl Iterator<Item = &'a str>) -> bool {
         self.keys.iter().zip(values).all(|(key, own)| {
             let wanted = self.conditions.iter().filter(|(other, _)| other == key);
-            let matches =
-                wanted.map(|(_, value)| own == value || own.split(',').any(|part| part == value));
+            let matches = wanted.map(|(_, value)| has_value(own, value));
             matches.max().unwrap_or(true)
         })
     }

@@ -8,6 +8,7 @@ use gputools_core::{Key, Keys};
 use gputools_stats::Span;
 use gputools_stats::fleet::{Fleet, Row};
 
+use crate::columns::is_name;
 use teller::{Finding, MOST_MISSING, Teller, duration};
 
 const MOST_HOSTS: usize = 4;
@@ -53,7 +54,7 @@ fn capitalized(text: &str) -> String {
 pub fn lines(fleet: &Fleet<'_>, row: &Row, by: &[String]) -> Option<Vec<String>> {
     let story = fleet
         .story(&row.key)
-        .filter(|_| row.key.names().any(|name| !matches!(name, "" | "NA")))?;
+        .filter(|_| row.key.names().any(|name| is_name(&name)))?;
     let (teller, hosts, subject) = (Teller::new(fleet, story), fleet.hosts(story), subject(by));
     let text = |name: &str| shortened(&printable(name), 60);
     let names = Vec::from_iter(

@@ -14,7 +14,7 @@ use super::axis::Axis;
 use super::tables::{self, Contenders, Waste};
 use super::words::{STATES, Style, name, number};
 use super::{chart, map, tiles};
-use crate::columns::{Columns, decimals, sorted_rows};
+use crate::columns::{Columns, decimals, is_name, sorted_rows};
 use crate::options::{Options, PAGE_GROUPINGS, PAGE_RANKINGS};
 
 const MOST_ROWS: usize = 2000;
@@ -194,7 +194,7 @@ pub fn page(fleet: &mut Fleet<'_>, options: &Options, notes: &[String]) -> Resul
                     }
                     (period.unwrap_or_default())
                     @for (key, value) in &plan.conditions { "; " (name(key, 40)) "=" (name(value, 60)) }
-                    @if let [model] = &models[..] { @if !matches!(model.key.name(0), "" | "NA") { br; (name(model.key.name(0), 60)) } }
+                    @if let [model] = &models[..] { @if is_name(&model.key.name(0)) { br; (name(model.key.name(0), 60)) } }
                 }
                 (tiles::draw(&total, style))
                 @for note in notes { p.note { "Note: " (printable(note)) "." } }

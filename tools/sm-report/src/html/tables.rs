@@ -7,7 +7,7 @@ use gputools_stats::{GpuTime, Names};
 use maud::{Markup, html};
 
 use super::words::{Style, amount, name, number, percent};
-use crate::columns::Columns;
+use crate::columns::{Columns, is_name};
 use crate::fields::FIELDS;
 
 const MOST_RANKED: usize = 8;
@@ -21,10 +21,6 @@ const LEAST_OUTAGE_SHARE: f64 = 0.1;
 pub struct Contenders<'a> {
     title: &'static str,
     pub all: Vec<(&'a Names, &'a GpuTime)>,
-}
-
-fn is_name(name: &&str) -> bool {
-    !matches!(*name, "" | "NA")
 }
 
 impl<'a> Contenders<'a> {
@@ -146,11 +142,7 @@ pub fn outages(hosts: &[Row], decimals: u8) -> Markup {
         let ((start, end), share) = (row.span?, 1.0 - row.coverage?);
         let hours = share * (end - start) as f64 / 3.6e6;
         let is_outage = hours > LEAST_OUTAGE_HOURS || share > LEAST_OUTAGE_SHARE;
-        (is_outage && !matches!(row.key.name(0), "" | "NA")).then_some((
-            row,
-            hours * row.gpus,
-            share,
-        ))
+        (is_outage && is_name(&row.key.name(0))).then_some((row, hours * row.gpus, share))
     });
     let mut lacking: Vec<_> = lacking.collect();
     lacking.sort_by(|a, b| b.1.total_cmp(&a.1));
